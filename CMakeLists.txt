@@ -1,0 +1,19 @@
+cmake_minimum_required(VERSION 3.22)
+project(envring VERSION 0.1.0 LANGUAGES C CXX)
+
+option(ENVRING_PYTHON "Build the Python package's extension modules" OFF)
+option(ENVRING_TESTS "Build the C++ tests and the benchmark's C++ parts" OFF)
+set(ENVRING_SANITIZE "" CACHE STRING "For -fsanitize=, such as thread or address,undefined")
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Layers.cmake)
+
+add_subdirectory(proto)
+add_subdirectory(shared)
+add_subdirectory(server)
+add_subdirectory(client)
+if(ENVRING_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()

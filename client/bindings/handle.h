@@ -1,0 +1,76 @@
+// A session as Python holds it: envring._client.Handle.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "client/bindings/unpacker.h"
+#include "client/src/session.h"
+
+namespace envring::python {
+
+// Lets Python run its signal handlers during a wait, with or without the GIL. Throws what they raise.
+void check_signals();
+
+// The GIL is released during every wait. Threads take turns.
+class Handle {
+ public:
+  using Slots = std::vector<uint32_t>;
+
+  Handle(client::Grant grant, client::Settings settings, ObjectCodec codec);
+
+  // What the server said of the pool.
+  nb::dict describe();
+  // Must come before the first result.
+  void set_hooks(nb::object hooks, bool report_episodes);
+
+  // Sends a step to `envs`, or to all after dropping what is pending. Sends nothing and returns
+  // false unless `actions` is an array that fits the rows as it is.
+  bool send_rows(nb::handle actions, const std::optional<Slots>& envs);
+  // The same for a list of any actions, one for each env.
+  void send_each(const nb::list& actions, const std::optional<Slots>& envs);
+  // Sends a reset or a call to each slot, after dropping what is pending.
+  void send(bool is_reset, Slots slots, const nb::list& requests);
+
+  // These wait for all that is pending, and return None if `timeout` seconds pass first.
+  nb::object gymnasium_step(std::optional<double> timeout, bool views);
+  nb::object gymnasium_reset(std::optional<double> timeout, bool views);
+  nb::object replies(std::optional<double> timeout);
+  nb::object sb3_step();
+  nb::object sb3_reset();
+  // First-ready: (the results of gymnasium_step(), the envs).
+  nb::object receive(uint32_t min_envs);
+  // Calls idle slots, and leaves other envs' steps pending.
+  nb::list call(const Slots& slots, const nb::list& requests);
+
+  void drain();
+  uint32_t pending() const { return session_.exchange().busy() + session_.exchange().ready(); }
+  bool needs_reset(uint32_t env) const { return env < session_.batch().num_envs && session_.needs_reset(env); }
+  void remember(uint32_t env, const std::string& key, nb::handle request);
+  nb::object stats();
+  void close(std::optional<double> grace_seconds);
+
+ private:
+  using Lock = std::unique_lock<std::recursive_mutex>;
+
+  Lock lock();
+  // The envs that a step goes to, checked.
+  std::span<const uint32_t> prepare_step(const std::optional<Slots>& envs);
+  void send_step(const std::optional<Slots>& envs);
+  void write_requests(const Slots& slots, const nb::list& requests);
+  bool wait_for_all(std::optional<double> timeout);
+
+  ObjectCodec codec_;
+  nb::object hooks_;
+  client::Session session_;
+  std::optional<Unpacker> unpacker_;
+  Slots sent_;  // by the last send()
+  std::recursive_mutex mutex_;
+  std::atomic<bool> closing_ = false;  // ends another thread's wait
+};
+
+}  // namespace envring::python

@@ -1,0 +1,69 @@
+#include "client/bindings/info_columns.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace envring::python {
+namespace {
+
+bool same_layout(const Item& a, const Item& b) {
+  return without_plain(a.type) == without_plain(b.type) && std::ranges::equal(a.shape(), b.shape());
+}
+
+// The memory of an array that can take these rows, or null.
+char* memory_of(PyObject* object, uint8_t type, size_t rows, std::span<const uint64_t> shape) {
+  PyArrayObject* array = object != nullptr ? as_array(object) : nullptr;
+  const bool fits = array != nullptr && type_of(PyArray_DESCR(array)) == without_plain(type) &&
+                    has_shape(array, shape, 1) && static_cast<size_t>(PyArray_DIM(array, 0)) == rows &&
+                    PyArray_ISCARRAY(array);
+  return fits ? PyArray_BYTES(array) : nullptr;
+}
+
+}  // namespace
+
+InfoColumns::Column* InfoColumns::column_for(const nb::object& key, const Item& value) {
+  for (size_t tried = 0; tried < columns_.size(); ++tried) {
+    if (next_ >= columns_.size()) next_ = 0;
+    Column& column = columns_[next_++];
+    if (column.key.is(key)) return same_layout(column.like, value) ? &column : nullptr;
+  }
+  const nb::object mask_key = checked(PyUnicode_Concat(nb::str("_").ptr(), key.ptr()));
+  if (!infos.contains(key)) {
+    if (infos.contains(mask_key)) return nullptr;
+    const auto zeros = [&](uint8_t type, std::span<const uint64_t> shape, size_t row_bytes) {
+      nb::object array = new_array(type, static_cast<int64_t>(rows_), shape);
+      std::memset(data_of(array), 0, rows_ * row_bytes);
+      return array;
+    };
+    infos[key] = zeros(value.type, value.shape(), value.data.size());
+    infos[mask_key] = zeros(ENVRING_BOOL, {}, 1);
+  }
+  char* data = memory_of(PyDict_GetItem(infos.ptr(), key.ptr()), value.type, rows_, value.shape());
+  char* mask = memory_of(PyDict_GetItem(infos.ptr(), mask_key.ptr()), ENVRING_BOOL, rows_, {});
+  if (data == nullptr || mask == nullptr) return nullptr;
+  return &columns_.emplace_back(Column{key, value, data, reinterpret_cast<uint8_t*>(mask)});
+}
+
+void InfoColumns::add_item(size_t row, Reader& reader) {
+  const Item head = reader.next();
+  const nb::object key = codec_.read_key(head, reader);
+  const Item value = reader.next();
+  // Gymnasium's versions differ on NumPy's bools, and it treats "final_obs" apart.
+  const bool numeric = value.kind == Kind::kArray || (value.kind == Kind::kScalar && value.type != ENVRING_BOOL);
+  const bool ordinary = head.kind == Kind::kText && head.data != "final_obs" && !head.data.starts_with('_');
+  if (const Column* column = numeric && ordinary ? column_for(key, value) : nullptr) {
+    std::memcpy(column->data + (row * value.data.size()), value.data.data(), value.data.size());
+    column->mask[row] = 1;
+    return;
+  }
+  const nb::dict single;
+  single[key] = codec_.read(value, reader);
+  add_info(row, single);
+}
+
+void InfoColumns::add_info(size_t row, nb::handle info) {
+  columns_.clear();  // Python may replace their arrays
+  add_info_(infos, info, row, rows_);
+}
+
+}  // namespace envring::python

@@ -1,0 +1,16 @@
+"""Vector envs that run in worker processes and hand their results over in shared memory."""
+
+from envring._errors import Error, ServerGone, StepTimeout, WorkerDied
+from envring._factory import attach, make_vec
+from envring._vector import AsyncVectorEnv
+
+__version__ = "0.1.0"
+__all__ = [
+    "AsyncVectorEnv",
+    "Error",
+    "ServerGone",
+    "StepTimeout",
+    "WorkerDied",
+    "attach",
+    "make_vec",
+]

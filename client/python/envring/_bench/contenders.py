@@ -1,0 +1,226 @@
+"""Each way to step envs, as a generator that yields (run, note) once and then cleans up.
+
+run(seconds) returns steps/s. All take random actions that were drawn beforehand. A peer imports
+itself only when it is asked for, and nothing here needs envring unless it measures envring.
+"""
+
+import contextlib
+import functools
+import importlib
+import itertools
+import multiprocessing
+import os
+import subprocess
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+Run = Callable[[float], float]
+Contender = Iterator[tuple[Run, str]]
+
+
+def maker(env: str) -> Callable[[], gym.Env]:
+    """`env` is an id, "module:id" or "module:function"."""
+    module, _, name = env.rpartition(":")
+    found = getattr(importlib.import_module(module), name, None) if module else None
+    return found or functools.partial(gym.make, env)
+
+
+def _target(env: str) -> Any:
+    """The id if there is one, as users would pass it."""
+    make = maker(env)
+    return env if isinstance(make, functools.partial) and make.args == (env,) else make
+
+
+def _actions(space: gym.Space, n: int) -> list[Any]:
+    batched = gym.vector.utils.batch_space(space, n)
+    batched.seed(0)
+    return [batched.sample() for _ in range(251)]
+
+
+def _timed(step: Callable[[Any], Any], actions: list[Any], n: int) -> Run:
+    stream = itertools.cycle(actions)
+
+    def run(seconds: float) -> float:
+        start, steps, burst = time.perf_counter(), 0, 1
+        while (elapsed := time.perf_counter() - start) < seconds:
+            for action in itertools.islice(stream, burst):
+                step(action)
+            steps += burst
+            burst += elapsed < seconds / 50
+        return steps * n / elapsed
+
+    return run
+
+
+def _gymnasium_face(envs: Any) -> Contender:
+    with contextlib.closing(envs):
+        envs.reset(seed=0)
+        run = _timed(envs.step, _actions(envs.single_action_space, envs.num_envs), envs.num_envs)
+        yield run, getattr(envs, "backend", "")
+
+
+def _sb3_face(envs: Any) -> Contender:
+    with contextlib.closing(envs):
+        envs.reset()
+        yield _timed(envs.step, _actions(envs.action_space, envs.num_envs), envs.num_envs), getattr(envs, "backend", "")
+
+
+def envring_gymnasium(env: str, n: int, copy: bool = True, **settings: Any) -> Contender:
+    import envring
+
+    yield from _gymnasium_face(envring.make_vec(_target(env), n, vector_kwargs={"copy": copy}, **settings))
+
+
+def envring_sb3(env: str, n: int, **settings: Any) -> Contender:
+    from envring.sb3 import make_vec_env
+
+    yield from _sb3_face(make_vec_env(_target(env), n, seed=0, **settings))
+
+
+def envring_first_ready(env: str, n: int, min_envs: int = 1, **settings: Any) -> Contender:
+    import envring
+
+    with contextlib.closing(envring.make_vec(_target(env), n, **settings)) as envs:
+        actions = itertools.cycle(_actions(envs.single_action_space, n))
+        envs.reset(seed=0)
+
+        def run(seconds: float) -> float:
+            start, steps = time.perf_counter(), 0
+            envs.send(next(actions))
+            while (elapsed := time.perf_counter() - start) < seconds:
+                ids = envs.recv(min_envs)[-1]
+                envs.send(next(actions)[: len(ids)], ids)
+                steps += len(ids)
+            envs.recv(n)
+            return steps / elapsed
+
+        yield run, envs.backend
+
+
+def sb3(env: str, n: int, cls: str) -> Contender:
+    from stable_baselines3.common import env_util, vec_env
+
+    # Forked workers step as fast as any, and start in a fraction of the time.
+    keywords = {"start_method": "fork"} if cls == "SubprocVecEnv" else {}
+    yield from _sb3_face(env_util.make_vec_env(_target(env), n, 0, vec_env_cls=getattr(vec_env, cls), vec_env_kwargs=keywords))
+
+
+def gymnasium(env: str, n: int, cls: str) -> Contender:
+    yield from _gymnasium_face(getattr(gym.vector, cls)([maker(env)] * n))
+
+
+def gymnasium_numpy(env: str, n: int) -> Contender:
+    for run, _ in _gymnasium_face(gym.make_vec(env, n, "vector_entry_point")):
+        yield run, "one random stream for all envs, float32 rewards"
+
+
+def plain_loop(env: str, n: int) -> Contender:
+    """Python envs stepped one after another, with their results thrown away."""
+    envs = [maker(env)() for _ in range(n)]
+    for seed, one in enumerate(envs):
+        one.reset(seed=seed)
+    space = gym.vector.utils.batch_space(envs[0].action_space, n)
+    actions = [list(gym.vector.utils.iterate(space, batch)) for batch in _actions(envs[0].action_space, n)]
+
+    def step(batch: list[Any]) -> None:
+        for one, action in zip(envs, batch, strict=False):
+            _, _, terminated, truncated, _ = one.step(action)
+            if terminated or truncated:
+                one.reset()
+
+    yield _timed(step, actions, n), ""
+
+
+def _physics(env: str, n: int) -> tuple[Any, list[np.ndarray], Iterator[bool]]:
+    """The env, actions, and for each step whether to start again.
+
+    A robot that has fallen costs far more to simulate, so bare physics must start again as often
+    as the env does.
+    """
+    real: Any = maker(env)()
+    real.reset(seed=0)
+    real.action_space.seed(0)
+    episodes = 0
+    for _ in range(2000):
+        if any(real.step(real.action_space.sample())[2:4]):
+            episodes += 1
+            real.reset()
+    length = 2000 // max(episodes, 1)
+    actions = [batch.astype(np.float64) for batch in _actions(real.action_space, n)]
+    return real.unwrapped, actions, itertools.cycle([True] + [False] * (length - 1))
+
+
+def bare_mj_step(env: str, n: int) -> Contender:
+    import mujoco
+
+    core, actions, restarts = _physics(env, n)
+    model, substeps = core.model, core.frame_skip
+    sims = [(data, data.ctrl) for data in (mujoco.MjData(model) for _ in range(n))]
+    starts = [(core.reset()[0], core.data.qpos.copy(), core.data.qvel.copy())[1:] for _ in sims]
+
+    def step(batch: list[np.ndarray]) -> None:
+        for (data, _), (qpos, qvel) in zip(sims, starts, strict=True) if next(restarts) else ():
+            mujoco.mj_resetData(model, data)
+            data.qpos[:], data.qvel[:] = qpos, qvel
+        for (data, ctrl), action in zip(sims, batch, strict=False):
+            ctrl[:] = action
+            mujoco.mj_step(model, data, substeps)
+
+    yield _timed(step, [list(batch) for batch in actions], n), "physics only"
+
+
+def mujoco_batch(env: str, n: int) -> Contender:
+    from mujoco.batch import Batch
+
+    core, actions, restarts = _physics(env, n)
+    batch = Batch(core.model, n, nthread=len(os.sched_getaffinity(0)))
+    ctrl, qpos, qvel = (batch.bind(name) for name in ("ctrl", "qpos", "qvel"))
+    for sim in range(n):
+        core.reset()
+        qpos[sim], qvel[sim] = core.data.qpos, core.data.qvel
+    start = batch.state.copy()
+
+    def step(action: np.ndarray) -> None:
+        if next(restarts):
+            batch.state[:] = start
+        ctrl[:] = action
+        batch.step(nstep=core.frame_skip)
+
+    yield _timed(step, actions, n), "physics only"
+
+
+def bare_native(env: str, n: int) -> Contender:
+    from envring import _launch
+
+    command = [os.path.join(_launch.PROGRAMS, "envring-worker"), "--bare", env, str(n)]
+    yield lambda seconds: float(subprocess.check_output([*command, str(seconds)])), ""
+
+
+def _serve_share(kind: str, env: str, n: int, pipe: Any) -> None:
+    for run, note in globals()[kind](env, n):
+        pipe.send(note)
+        while seconds := pipe.recv():
+            pipe.send(run(seconds))
+
+
+def limit(env: str, n: int, kind: str, processes: int | None = None) -> Contender:
+    """`kind` on each allowed core at once, with its share of the envs and no hand-off at all."""
+    count = min(n, processes or len(os.sched_getaffinity(0)))
+    context = multiprocessing.get_context("fork")
+    pipes = []
+    for share in range(count):
+        ours, theirs = context.Pipe()
+        context.Process(target=_serve_share, args=(kind, env, (n + share) // count, theirs), daemon=True).start()
+        theirs.close()
+        pipes.append(ours)
+
+    def run(seconds: float) -> float:
+        for pipe in pipes:
+            pipe.send(seconds)
+        return sum(pipe.recv() for pipe in pipes)
+
+    yield run, [pipe.recv() for pipe in pipes][-1]

@@ -1,0 +1,106 @@
+"""envring's errors, and how an env's own exception crosses from its worker to the trainer."""
+
+import contextlib
+import traceback
+import warnings
+
+from envring import _pickling
+
+
+class Error(Exception):
+    """The base of envring's own errors."""
+
+    __module__ = "envring"
+
+
+class WorkerDied(Error):
+    """A worker process ended. The pool can only be closed."""
+
+    __module__ = "envring"
+
+
+class StepTimeout(Error):
+    """An env took longer than `step_timeout`. Its step stays pending."""
+
+    __module__ = "envring"
+
+
+class ServerGone(Error):
+    """The server cannot be reached, has ended, or has stopped the pool."""
+
+    __module__ = "envring"
+
+
+class PoolTooLarge(Error, MemoryError):
+    """The pool does not fit in memory."""
+
+
+class NoSuchPool(Error, LookupError):
+    """The daemon has no pool of that name."""
+
+
+class NotNative(Error, ValueError):
+    """`backend="native"` was asked for envs that only run in Python."""
+
+
+class NeedsPython(Error, AttributeError):
+    """A native pool was asked for something that only a Python env has."""
+
+
+class WorkerTraceback(Exception):
+    """The `__cause__` of an env's exception: where in its worker it was raised."""
+
+
+def pack(error: BaseException, where: str) -> tuple[str, bytes]:
+    """In a worker: the text and the pickle from which `unpack` makes the exception again."""
+    trace = "".join(traceback.format_exception(error)).rstrip()
+    # In order of fidelity. A class may have a constructor that pickle cannot call, hold something
+    # that cannot be pickled, or not be importable by the trainer.
+    forms: list[object] = [error, (type(error), error.args, vars(error))]
+    forms += [(cls, (str(error),), {}) for cls in type(error).__mro__[:-1]]
+    pickles = []
+    for form in forms:
+        with contextlib.suppress(Exception):
+            pickles.append(_pickling.dumps_by_name(form))
+    return f"{where} raised:\n{trace}", _pickling.dumps_by_name((str(error), pickles))
+
+
+def unpack(text: str, packed: bytes) -> Exception:
+    """In the trainer: the env's exception, with its own type if that is possible."""
+    message, pickles = _pickling.loads(packed)
+    where = text.partition(" raised:")[0]
+    for data in pickles:
+        try:
+            error = _pickling.loads(data)
+            if isinstance(error, tuple):
+                cls, args, attributes = error
+                error = cls.__new__(cls)
+                error.args = args
+                vars(error).update(attributes)
+            elif str(error) != message and len(pickles) > 1 and "0x" not in message:
+                continue  # its constructor has built the message a second time
+        except Exception:
+            continue
+        # SystemExit and the like would end the trainer, and hide why.
+        if not isinstance(error, Exception):
+            break
+        error.__cause__ = WorkerTraceback(text)
+        error.__notes__ = [*getattr(error, "__notes__", ()), f"Raised by {where}."]
+        return error
+    return Error(text)
+
+
+def from_refusal(fault: str, text: str, packed: bytes) -> Exception:
+    """The exception for a Failure from the server."""
+    if fault == "EnvRaised":
+        return unpack(text, packed)
+    kinds = {"NoMemory": PoolTooLarge, "NoSuchPool": NoSuchPool, "NoSuchEnv": NotNative}
+    return kinds.get(fault, Error)(text)
+
+
+def warn(text: str) -> None:
+    """A RuntimeWarning that no filter can turn into an error, which would lose a step's results."""
+    try:
+        warnings.warn(text, RuntimeWarning, stacklevel=4)
+    except RuntimeWarning as warning:
+        warnings.showwarning(warning, RuntimeWarning, __file__, 0)

@@ -1,0 +1,67 @@
+"""The keywords that every constructor and factory takes, checked."""
+
+import dataclasses
+import math
+import numbers
+import os
+from typing import Any
+
+from gymnasium.vector import AutoresetMode
+
+from envring import _client, _errors
+
+# In the order of the Autoreset enum in proto/layout.h.
+AUTORESET_MODES = (AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP, AutoresetMode.DISABLED)
+
+
+_LEAST_BYTES_PER_ENV = 1500.0
+KEYWORDS = ("backend", "workers", "step_timeout", "on_failure", "max_worker_memory", "name")
+
+
+def positive_integer(name: str, value: Any) -> int:
+    whole = isinstance(value, numbers.Real) and math.isfinite(value) and value == math.floor(value)
+    if isinstance(value, bool) or not whole or value < 1:
+        raise ValueError(f"`{name}` must be a positive integer, got {value!r}")
+    return int(value)
+
+
+def pool_size(name: str, value: Any) -> int:
+    """Refuses a pool that cannot fit, before anything is made for each of its envs."""
+    count = positive_integer(name, value)
+    if count > _client.MAX_ENVS:
+        raise _errors.PoolTooLarge(f"a pool of {count} envs cannot fit in memory. Use fewer envs.")
+    _client.require_memory(_LEAST_BYTES_PER_ENV * count, count)
+    return count
+
+
+@dataclasses.dataclass
+class Options:
+    backend: str | None = None
+    workers: int | None = None
+    step_timeout: float | None = None
+    on_failure: str = "raise"
+    max_worker_memory: int | None = None
+    name: str | None = None
+    # What the face adds.
+    autoreset: int = 0
+    max_concurrency: int | None = None
+
+    def __post_init__(self) -> None:
+        source = "`backend`"
+        if self.backend is None:
+            source, self.backend = "ENVRING_BACKEND", os.environ.get("ENVRING_BACKEND") or "auto"
+        if self.backend not in ("auto", "native", "python"):
+            raise ValueError(f'{source} must be "auto", "native" or "python", got {self.backend!r}')
+        if self.on_failure not in ("raise", "restart"):
+            raise ValueError(f'`on_failure` must be "raise" or "restart", got {self.on_failure!r}')
+        if self.workers is not None:
+            self.workers = min(positive_integer("workers", self.workers), 2**31)
+        if self.max_worker_memory is not None:
+            self.max_worker_memory = positive_integer("max_worker_memory", self.max_worker_memory)
+        if self.step_timeout is not None:
+            timeout: Any = self.step_timeout
+            if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
+                raise ValueError(f"`step_timeout` must be seconds above zero, got {timeout!r}")
+            self.step_timeout = float(timeout)
+        if self.name is not None and not (isinstance(self.name, str) and self.name):
+            raise ValueError(f"`name` must be a string that is not empty, got {self.name!r}")

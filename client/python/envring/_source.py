@@ -1,0 +1,88 @@
+"""What a pool's envs are made from."""
+
+import dataclasses
+import functools
+import hashlib
+import types
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+EnvFn = Callable[[], gym.Env]
+
+
+def make_env(target: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable] = ()) -> gym.Env:
+    """`target` is an id, an EnvSpec or a function."""
+    env = target(**kwargs) if callable(target) else gym.make(target, **kwargs)
+    for wrapper in wrappers:
+        env = wrapper(env)
+    return env
+
+
+@dataclasses.dataclass
+class Source(Sequence[EnvFn]):
+    """A list of `env_fns`, and what a factory knows about them."""
+
+    env_fns: Sequence[EnvFn]
+    # Whether they all call gym.make() in the same way, so that a look at one is a look at all.
+    uniform: bool = False
+    # The id and the kwargs, if there is nothing more to the envs.
+    recipe: tuple[str, Any] | None = None
+    # What decides whether a named pool is the same, if that is not the recipe or the functions.
+    identity: Any = None
+
+    @staticmethod
+    def of(env_fns: Sequence[EnvFn]) -> "Source":
+        if isinstance(env_fns, Source):
+            return env_fns
+        env_fns = list(env_fns)
+        for env, env_fn in enumerate(env_fns):
+            if not callable(env_fn):
+                raise TypeError(f"`env_fns[{env}]` must be a function that makes an env, got {env_fn!r}")
+        return Source(env_fns)
+
+    def __len__(self) -> int:
+        return len(self.env_fns)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.env_fns[index]
+
+    def fingerprint(self) -> str:
+        """The same in each run of a script, which a pickle is not."""
+        described = _describe(list(self.env_fns) if self.identity is None else self.identity, 0)
+        return f"envs from code #{hashlib.sha256(described.encode()).hexdigest()[:12]}"
+
+
+# The envs of a named pool that is taken as it is.
+EXISTING = Source(())
+
+
+def _describe(value: Any, depth: int) -> str:
+    def each(values: Any) -> list[str]:
+        return [_describe(item, depth + 1) for item in values]
+
+    if isinstance(value, type | types.ModuleType) or depth > 10:
+        return getattr(value, "__name__", type(value).__name__)
+    if isinstance(value, np.ndarray):
+        return hashlib.sha256(value.tobytes()).hexdigest()
+    if isinstance(value, list | tuple):
+        return str(each(value))
+    if isinstance(value, dict | set | frozenset):
+        return str(sorted(each(value.items() if isinstance(value, dict) else value)))
+    if isinstance(value, functools.partial):
+        return str(each([value.func, value.args, value.keywords]))
+    if isinstance(value, types.CodeType):
+        return str(each([value.co_code, value.co_consts, value.co_names]))
+    if isinstance(value, types.FunctionType):
+        cells = [cell.cell_contents for cell in value.__closure__ or ()]
+        names = value.__code__.co_names if value.__module__ == "__main__" else ()
+        used = [value.__globals__.get(name) for name in names]
+        return str(each([value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]))
+    if isinstance(value, types.MethodType):
+        return str(each([value.__func__, value.__self__]))
+    if hasattr(value, "__dict__"):
+        return type(value).__name__ + _describe(vars(value), depth + 1)
+    text = repr(value)
+    return type(value).__name__ if " at 0x" in text else text

@@ -1,0 +1,138 @@
+"""The Python side of a worker: it builds, answers for and closes the envs that the C++ loop steps."""
+
+import contextlib
+import dataclasses
+import enum
+import functools
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from envring import _errors, _pickling, _spaces
+from envring._source import Source, make_env
+from envring._worker import calls, packing, rebuilding, twin
+
+
+class Verdict(enum.IntEnum):
+    """As in proto/control.fbs."""
+
+    READY = 0
+    GO_NATIVE = 1
+    AGAIN = 2
+
+
+@dataclasses.dataclass
+class Report:
+    """Becomes a Built message."""
+
+    verdict: Verdict = Verdict.READY
+    packable: bool = False
+    label: str = ""
+    reason: str = ""
+    preload: str = ""
+    recipe: Any = None
+    observation: Sequence[_spaces.Leaf] = ()
+    action: _spaces.Leaf | None = None
+    pickled_paths: bytes = b""
+
+
+class Host:
+    def __init__(self, source: Source | BaseException | None) -> None:
+        """`source` may be why there is none, or None if Build messages name the envs."""
+        self._source = source
+        self._envs: dict[int, gym.Env] = {}
+        self._twin: twin.Twin | None = None
+        self._building = 0
+
+    def build(self, begin: int, end: int, num_envs: int, backend: str, rebuilt: bool, recipe: Any) -> Report:
+        if isinstance(self._source, BaseException):
+            raise self._source
+        source = self._source = self._source or _source_of(recipe, num_envs)
+        with rebuilding.keeping_monitor_files() if rebuilt else contextlib.nullcontext():
+            for index in range(begin, end):
+                self._envs[index] = self._make(source, index)
+            first = self._envs[begin]
+            report = Report(label=first.spec.id if first.spec else type(first.unwrapped).__name__)
+            if backend != "Python":
+                self._try_native(source, report, insist=backend == "Native")
+        if report.verdict == Verdict.READY:
+            self._describe_envs(first, report, with_spaces=begin == 0)
+        return report
+
+    def _make(self, source: Source, index: int) -> gym.Env:
+        self._building = index
+        env = source[index]()
+        if not isinstance(env, gym.Env) and "stable_baselines3" in sys.modules:
+            from stable_baselines3.common.vec_env.patch_gym import _patch_env
+
+            env = _patch_env(env)  # an env of the old Gym
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"`env_fns[{index}]` must return a gymnasium.Env, got {type(env)}")
+        return env
+
+    def _try_native(self, source: Source, report: Report, insist: bool) -> None:
+        candidate = twin.Twin(self._envs[0])
+        try:
+            report.recipe = candidate.make_recipe(source, functools.partial(self._make, source))
+        except twin.StaysInPython as refusal:
+            candidate.close_others()
+            if insist:
+                raise _errors.NotNative(f'{refusal}. Use backend="auto" or "python".') from None
+            report.reason = ("!" if refusal.surprising else "") + str(refusal)
+            report.verdict = Verdict.AGAIN if candidate.has_touched_envs else Verdict.READY
+        else:
+            report.verdict, self._twin = Verdict.GO_NATIVE, candidate
+
+    def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
+        envs = self._envs.values()
+        distinct = len({id(env.unwrapped) for env in envs}) == len(envs)
+        report.packable = distinct and all(map(packing.is_packable, envs))
+        if packing.is_packable(first.unwrapped):
+            report.preload = type(first.unwrapped).__module__
+        if with_spaces:
+            report.observation = _spaces.leaves_of(first.observation_space)
+            report.action = _spaces.Leaf(first.action_space)
+            report.pickled_paths = _pickling.dumps_by_name([leaf.path for leaf in report.observation])
+
+    def bind(self, pickled_paths: bytes) -> tuple[int, list[gym.Env], list[tuple[Any, ...]]]:
+        if self._twin is not None:
+            return 0, [], []
+        return min(self._envs), list(self._envs.values()), _pickling.loads(pickled_paths)
+
+    @staticmethod
+    def reset(env: gym.Env, seed: Any, options: Any, always_options: bool = False) -> Any:
+        if isinstance(seed, np.ndarray) and seed.dtype == np.uint32:  # a C++ trainer's large seed
+            seed = int.from_bytes(seed.tobytes(), "little")
+        if options is None and not always_options:
+            return env.reset(seed=seed)
+        return env.reset(seed=seed, options=options)
+
+    def call(self, index: int, *request: Any) -> Any:
+        if self._twin is not None:
+            return getattr(self._twin, request[0])(*request[1:])
+        return calls.answer(self._envs[index], request)
+
+    def describe(self, error: BaseException, index: int | None, what: str) -> tuple[str, bytes]:
+        who = "the twin" if self._twin else f"env {self._building if index is None else index}"
+        return _errors.pack(error, f"{who} in {what}")
+
+    def close(self) -> None:
+        if self._twin is not None:
+            self._twin.close_others()
+        for index, env in self._envs.items():
+            try:
+                env.close()
+            except BaseException:
+                print(f"envring: env {index} raised in close():", file=sys.stderr)
+                traceback.print_exc()
+
+
+def _source_of(recipe: dict[str, Any], num_envs: int) -> Source:
+    env_id, kwargs = recipe["id"], recipe["kwargs"] or {}
+    if isinstance(kwargs, list):
+        return Source([functools.partial(make_env, env_id, own) for own in kwargs])
+    return Source([functools.partial(make_env, env_id, kwargs)] * num_envs, uniform=True)

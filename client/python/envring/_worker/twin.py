@@ -1,0 +1,115 @@
+"""The twin: the real Python envs behind a native pool.
+
+It decides whether the pool may run natively, and afterwards answers for constant attributes and
+draws frames. It keeps one env for each variant, which is each distinct set of settings.
+"""
+
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.envs.registration import load_env_creator
+
+from envring._monitors import MonitorSettings
+from envring._source import Source
+from envring._worker import calls, catalogue, inspection, mujoco_table, rollout
+from envring._worker.drawing import Painter
+from envring._worker.inspection import StaysInPython
+
+# Later variants differ only in their settings, which a few steps show.
+_FIRST_CHECK_STEPS, _LATER_CHECK_STEPS = 110, 12
+
+
+def _is_made_by_its_class(env: gym.Env) -> bool:
+    """A function as the entry point could make each env differently."""
+    entry = env.unwrapped.spec.entry_point if env.unwrapped.spec else None
+    return (load_env_creator(entry) if isinstance(entry, str) else entry) is type(env.unwrapped)
+
+
+class Twin:
+    def __init__(self, first: gym.Env) -> None:
+        self.has_touched_envs = False
+        self._envs = [first]
+        self._variant_of: list[int] = []
+        self._monitors: list[MonitorSettings | None] = []
+        self._painter = Painter()
+
+    def make_recipe(self, source: Source, make: Callable[[int], gym.Env]) -> dict[str, Any]:
+        """The recipe of server/worker/native_envs.h. Raises StaysInPython."""
+        first = self._envs[0]
+        found = [inspection.examine(first)]
+        self.has_touched_envs = True
+        variants = [found[0]]
+        self._variant_of = [0] * len(source)
+        if source.uniform and _is_made_by_its_class(first):
+            found *= len(source)
+        known = {pickle.dumps((found[0].kwargs, found[0].constants)): 0}
+        for index in range(len(found), len(source)):
+            env = make(index)
+            self._envs.append(env)
+            findings = self._examine_other(env, index, found[0])
+            variant = known.setdefault(pickle.dumps((findings.kwargs, findings.constants)), len(variants))
+            self._variant_of[index] = variant
+            if variant == len(variants):
+                variants.append(findings)
+            else:
+                self._envs.pop().close()
+                findings.kwargs = {}  # it holds a copy of the model
+            found.append(findings)
+
+        for variant, (env, findings) in enumerate(zip(self._envs, variants, strict=True)):
+            self._check(env, findings, _LATER_CHECK_STEPS if variant else _FIRST_CHECK_STEPS)
+        self._monitors = [findings.monitor for findings in found]
+        streams = [findings.stream for findings in found]
+        return {
+            "id": found[0].native_id,
+            "kwargs": [findings.kwargs for findings in variants],
+            "variants": np.array(self._variant_of, np.uint32) if len(variants) > 1 else None,
+            "streams": streams if any(stream is not None for stream in streams) else None,
+        }
+
+    def _examine_other(self, env: gym.Env, index: int, first: inspection.Findings) -> inspection.Findings:
+        try:
+            findings = inspection.examine(env)
+        except StaysInPython as refusal:
+            raise StaysInPython(f"env {index}: {refusal}", refusal.surprising) from None
+        model = self._envs[0]
+        same_spaces = (env.observation_space, env.action_space) == (model.observation_space, model.action_space)
+        if (findings.native_id, findings.wrappers) != (first.native_id, first.wrappers) or not same_spaces:
+            raise StaysInPython(f"env {index} has another class, other wrappers or other spaces than env 0")
+        return findings
+
+    @staticmethod
+    def _check(env: Any, findings: inspection.Findings, steps: int) -> None:
+        core = env.unwrapped
+        if "mujoco.model" in findings.kwargs:
+            # A divergence in the check is none of the user's business.
+            sys.modules["mujoco"].set_mju_user_warning(lambda _: None)
+            try:
+                findings.kwargs.update(mujoco_table.kwargs_for(core.model, core.data))
+            except (LookupError, OSError, AttributeError) as error:
+                raise StaysInPython(f"{findings.native_id}: {error}") from None
+        # Below the Monitor, which would write the check's episodes to its file.
+        used = rollout.check(env.env if findings.monitor else env, findings.native_id, findings.kwargs, steps)
+        inspection.check_leftovers(core, used)
+
+    def monitors(self) -> list[MonitorSettings | None]:
+        return self._monitors
+
+    def answer(self, requests: list[tuple[Any, ...]], envs: list[int]) -> list[Any]:
+        twins = (self._envs[self._variant_of[env]] for env in envs)
+        return [calls.answer_constant(twin, request, catalogue.CHANGING) for twin, request in zip(twins, requests, strict=True)]
+
+    def draw(self, states: list[dict[str, Any]], envs: list[int]) -> list[Any]:
+        return [
+            self._painter.draw(self._envs[self._variant_of[env]].unwrapped, env, state)
+            for env, state in zip(envs, states, strict=True)
+        ]
+
+    def close_others(self) -> None:
+        """All but the first env, which is the host's."""
+        while len(self._envs) > 1:
+            self._envs.pop().close()

@@ -1,0 +1,6 @@
+"""Stable-Baselines3's face: its vector env classes and factory, on envring pools."""
+
+from envring.sb3._factory import attach, make_vec_env
+from envring.sb3._vec_env import SubprocVecEnv
+
+__all__ = ["SubprocVecEnv", "attach", "make_vec_env"]

@@ -1,0 +1,87 @@
+"""The functions that make a pool with SB3's face."""
+
+import functools
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from stable_baselines3.common import env_util
+from stable_baselines3.common.monitor import ResultsWriter
+from stable_baselines3.common.vec_env import VecEnv
+
+from envring import _client
+from envring._monitors import MonitorSettings
+from envring._options import KEYWORDS, pool_size
+from envring._source import EXISTING, EnvFn, Source, make_env
+from envring.sb3._vec_env import SubprocVecEnv, _Replaced
+
+
+def make_vec_env(
+    env_id: str | os.PathLike[str] | Callable[..., gym.Env],
+    n_envs: int = 1,
+    seed: int | None = None,
+    start_index: int = 0,
+    monitor_dir: str | None = None,
+    wrapper_class: Callable[[gym.Env], gym.Env] | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    vec_env_cls: Any = None,
+    vec_env_kwargs: dict[str, Any] | None = None,
+    monitor_kwargs: dict[str, Any] | None = None,
+    wrapper_kwargs: dict[str, Any] | None = None,
+    **pool_keywords: Any,
+) -> VecEnv:
+    """SB3's make_vec_env, with envring's SubprocVecEnv as its default class and in place of SB3's.
+
+    `env_id` may also be the path of a plug-in. The further keywords are `backend`, `workers`,
+    `step_timeout`, `on_failure`, `max_worker_memory` and `name`.
+    """
+    for key in pool_keywords.keys() - set(KEYWORDS):
+        raise TypeError(f"make_vec_env() got an unexpected keyword argument {key!r}; the env's go in `env_kwargs`")
+    n_envs = pool_size("n_envs", n_envs)
+    target: Any = os.fspath(env_id) if isinstance(env_id, os.PathLike) else env_id
+    cls = SubprocVecEnv if vec_env_cls in (None, _Replaced) else vec_env_cls
+    keywords = {**(vec_env_kwargs or {}), **pool_keywords}
+    ours = isinstance(cls, type) and issubclass(cls, SubprocVecEnv)
+
+    if isinstance(target, str) and _client.is_plugin_path(target):
+        if wrapper_class is not None or not ours:
+            raise ValueError("a plug-in's envs are not Python objects, so they take no `wrapper_class` or `vec_env_cls`")
+        source = Source([functools.partial(make_env, target, {})] * n_envs, recipe=(target, env_kwargs or {}))
+        envs = cls(source, **keywords)
+        ranks = range(start_index, start_index + n_envs)
+        envs._pool.set_monitors([_start_monitor(target, monitor_dir, rank, **(monitor_kwargs or {})) for rank in ranks])
+        envs.seed(seed)
+        return envs
+
+    def construct(env_fns: list[EnvFn], **keywords: Any) -> VecEnv:
+        uniform = isinstance(target, str) and wrapper_class is None and monitor_dir is None
+        # The seed is left out: it only takes effect at the next reset.
+        identity = (target, env_kwargs or {}, wrapper_class, wrapper_kwargs or {}, monitor_dir, monitor_kwargs or {})
+        return cls(Source(env_fns, uniform, identity=identity), **keywords)
+
+    maker: Any = construct if ours else cls
+    return env_util.make_vec_env(
+        target, n_envs, seed, start_index, monitor_dir, wrapper_class, env_kwargs, maker,
+        keywords, monitor_kwargs, wrapper_kwargs,
+    )  # fmt: skip
+
+
+def _start_monitor(
+    env_id: str, folder: str | None, rank: int, info_keywords: tuple[str, ...] = (), override_existing: bool = True
+) -> MonitorSettings:
+    t_start = time.time()
+    if folder is None:
+        return MonitorSettings(t_start, None, info_keywords)
+    header: dict[str, float | str] = {"t_start": t_start, "env_id": env_id}
+    writer = ResultsWriter(os.path.join(folder, str(rank)), header, info_keywords, override_existing)
+    writer.close()
+    return MonitorSettings(t_start, writer.file_handler.name, info_keywords)
+
+
+def attach(name: str, *, step_timeout: float | None = None, on_failure: str = "raise") -> SubprocVecEnv:
+    """Takes a pool that `envring serve` holds, with Monitor's episode statistics. `close()` gives it back."""
+    envs = SubprocVecEnv(EXISTING, step_timeout=step_timeout, on_failure=on_failure, name=name)
+    envs._pool.add_monitors()
+    return envs

@@ -1,0 +1,142 @@
+#include "client/src/exchange.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shared/doorbell.h"
+
+namespace envring::client {
+namespace {
+
+// Work this short is done by one lane, which leaves a core for the trainer to spin on.
+constexpr Nanos kBusySpin = 15 * kMicrosecond;
+constexpr Nanos kYieldingSpin = 300 * kMicrosecond;
+
+}  // namespace
+
+Exchange::End::End(const WorkerView& view) : commands(view.commands) {
+  for (const LaneView& lane : view.lanes) completions.emplace_back(lane.completions);
+}
+
+Exchange::Exchange(Batch& batch, uint32_t max_in_flight)
+    : batch_(batch),
+      ends_(batch.workers.begin(), batch.workers.end()),
+      turns_(batch.num_envs + 1, Turn::kIdle),
+      ops_(turns_.size(), Op::kCall),
+      max_in_flight_(max_in_flight < batch.lane_count() ? max_in_flight : 0),
+      lanes_(batch.lane_count()) {}
+
+size_t Exchange::worker_of(uint32_t slot) const {
+  return std::ranges::upper_bound(batch_.workers, slot, {}, &WorkerView::end) - batch_.workers.begin();
+}
+
+void Exchange::push(const Entry& command) {
+  std::fill_n(&turns_[command.begin], command.count, Turn::kBusy);
+  std::fill_n(&ops_[command.begin], command.count, command.op);
+  busy_ += command.count;
+  if (max_in_flight_ == 0) return submit(command);
+  Entry one = command;
+  one.count = 1;
+  for (; one.begin < command.end(); ++one.begin) queued_.push_back(one);
+  submit_queued();
+}
+
+void Exchange::submit(Entry command) {
+  const uint32_t end = command.end();
+  for (size_t worker = worker_of(command.begin); command.begin < end; ++worker) {
+    command.count = std::min(end, batch_.workers[worker].end) - command.begin;
+    if (!ends_[worker].commands.push(command.pack())) throw ProtocolError("a command ring is full");
+    ends_[worker].in_flight += command.count;
+    ends_[worker].pushed = true;
+    command.begin += command.count;
+  }
+}
+
+void Exchange::submit_queued() {
+  while (!queued_.empty() && busy_ - queued_.size() < max_in_flight_) {
+    submit(queued_.front());
+    queued_.erase(queued_.begin());
+  }
+}
+
+void Exchange::ring() {
+  const Doorbell doorbell(batch_.header->commands);
+  doorbell.announce(1);
+  uint32_t sleepers = 0;
+  for (size_t worker = 0; worker < ends_.size(); ++worker) {
+    if (!std::exchange(ends_[worker].pushed, false)) continue;
+    if (Doorbell::is_asleep(batch_.workers[worker].block->sleeper)) sleepers |= Doorbell::bit_of(worker);
+  }
+  if (sleepers != 0) doorbell.wake(sleepers);
+}
+
+void Exchange::collect() {
+  for (size_t worker = 0; worker < ends_.size(); ++worker) {
+    End& end = ends_[worker];
+    for (size_t lane = 0; end.in_flight > 0 && lane < end.completions.size(); ++lane) {
+      while (const std::optional<uint64_t> packed = end.completions[lane].peek()) {
+        const Entry done = Entry::unpack(*packed);
+        if (!batch_.workers[worker].holds(done) || done.count > end.in_flight ||
+            std::count(&turns_[done.begin], &turns_[done.begin] + done.count, Turn::kBusy) != done.count) {
+          throw ProtocolError("a worker completed envs that it was not sent");
+        }
+        end.completions[lane].pop();
+        std::fill_n(&turns_[done.begin], done.count, Turn::kReady);
+        end.in_flight -= done.count;
+        busy_ -= done.count;
+        ready_ += done.count;
+      }
+    }
+  }
+  if (!queued_.empty()) {
+    submit_queued();
+    ring();
+  }
+}
+
+void Exchange::wait(uint32_t missing, uint32_t notices_seen, Nanos timeout) {
+  // Workers push and then count. So all that this count includes is collected next, and the
+  // target may be reached early but never late.
+  const Doorbell doorbell(batch_.header->completions);
+  const uint32_t counted = doorbell.count();
+  const uint32_t wanted = ready_ + missing;
+  collect();
+  if (ready_ >= wanted) return;
+  const uint32_t target = counted + (queued_.empty() ? wanted - ready_ : 1);
+  const auto stirred = [&] {
+    // Relaxed: the notice itself comes through the socket.
+    return Doorbell::reached(doorbell.count(), target) ||
+           batch_.header->notices.load(std::memory_order_relaxed) != notices_seen;
+  };
+
+  // While the workers need every core, a trainer that stayed awake would only be in their way.
+  const bool brief = typical_wait_ < kBusySpin;
+  const bool spare_core = lanes_ < batch_.cores;
+  const bool one_lane = brief && batch_.cores > 1 && ends_.size() - batch_.has_twin() == 1;
+  const Patience patience{spare_core || one_lane ? kBusySpin : 0,
+                          spare_core || typical_wait_ < kYieldingSpin ? kYieldingSpin : 0};
+  const Nanos start = now();
+  if (!spin_until(stirred, patience)) {
+    doorbell.sleep(batch_.header->trainer, Doorbell::kEveryone, target, timeout, stirred);
+  }
+  typical_wait_ += (std::min(now() - start, (4 * typical_wait_) + kMicrosecond) - typical_wait_) / 8;
+  collect();
+}
+
+void Exchange::set(uint32_t begin, uint32_t end, Turn turn) {
+  const auto first = turns_.begin() + begin;
+  const auto last = turns_.begin() + end;
+  const auto ready = static_cast<uint32_t>(std::count(first, last, Turn::kReady));
+  if (ready < end - begin) busy_ -= std::count(first, last, Turn::kBusy);
+  ready_ += (turn == Turn::kReady ? end - begin : 0) - ready;
+  std::fill(first, last, turn);
+}
+
+void Exchange::restart(size_t worker) {
+  const WorkerView& view = batch_.workers[worker];
+  std::erase_if(queued_, [&](const Entry& entry) { return view.holds(entry); });
+  set(view.begin, view.end, Turn::kIdle);
+  ends_[worker] = End(view);
+}
+
+}  // namespace envring::client

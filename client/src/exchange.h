@@ -1,0 +1,68 @@
+// The trainer's end of the data plane: it sends commands, and knows whose turn each slot is.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "shared/batch.h"
+
+namespace envring::client {
+
+enum class Turn : uint8_t {
+  kIdle,   // the trainer's
+  kBusy,   // the worker's
+  kReady,  // completed, and not yet handed to the user
+};
+
+class Exchange {
+ public:
+  // With `max_in_flight`, unless it is zero, commands queue here so that no more envs run at once.
+  Exchange(Batch& batch, uint32_t max_in_flight);
+
+  // The slots must be idle. Workers may not notice before ring().
+  void push(const Entry& command);
+  void ring();
+  // Marks what has completed as ready. Throws ProtocolError.
+  void collect();
+  // Collects until `missing` more slots are ready, the server sends a notice, a signal arrives or
+  // the timeout passes.
+  void wait(uint32_t missing, uint32_t notices_seen, Nanos timeout);
+
+  // Sets the turn of slots, none of which may be with a live worker.
+  void set(uint32_t begin, uint32_t end, Turn turn);
+  // For a worker that has been replaced: its slots become idle, and its rings start again.
+  void restart(size_t worker);
+
+  Turn turn(uint32_t slot) const { return turns_[slot]; }
+  Op last_op(uint32_t slot) const { return ops_[slot]; }
+  void set_last_op(uint32_t slot, Op op) { ops_[slot] = op; }
+  uint32_t busy() const { return busy_; }
+  uint32_t ready() const { return ready_; }
+  uint32_t in_flight(size_t worker) const { return ends_[worker].in_flight; }
+  size_t worker_of(uint32_t slot) const;
+
+ private:
+  struct End {
+    explicit End(const WorkerView& view);
+    RingProducer commands;
+    std::vector<RingConsumer> completions;
+    uint32_t in_flight = 0;
+    bool pushed = false;
+  };
+
+  void submit(Entry command);
+  void submit_queued();
+
+  Batch& batch_;
+  std::vector<End> ends_;
+  std::vector<Turn> turns_;
+  std::vector<Op> ops_;
+  uint32_t busy_ = 0;
+  uint32_t ready_ = 0;
+  uint32_t max_in_flight_;
+  std::vector<Entry> queued_;
+  size_t lanes_;
+  Nanos typical_wait_ = 0;
+};
+
+}  // namespace envring::client

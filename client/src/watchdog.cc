@@ -1,0 +1,40 @@
+#include "client/src/watchdog.h"
+
+#include <algorithm>
+
+namespace envring::client {
+
+Watchdog::Watchdog(const Batch& batch, Nanos timeout) : batch_(batch), timeout_(timeout) {
+  for (const WorkerView& worker : batch.workers) lanes_.emplace_back(worker.lanes.size());
+}
+
+std::optional<Watchdog::Stuck> Watchdog::check(const Exchange& exchange) {
+  const Nanos time = now();
+  for (size_t index = 0; index < lanes_.size() - batch_.has_twin(); ++index) {
+    const WorkerView& worker = batch_.workers[index];
+    std::optional<Stuck> stuck;
+    // A worker that takes no command at all, such as a stopped one, is stuck too.
+    bool frozen = true;
+    for (size_t lane = 0; lane < worker.lanes.size(); ++lane) {
+      const LaneBlock& block = *worker.lanes[lane].block;
+      const Progress seen{block.working.load(), block.completions.tail.load(),
+                          exchange.in_flight(index) > 0 ? time : kNever};
+      Progress& known = lanes_[index][lane];
+      if (seen.working != known.working || seen.positions != known.positions ||
+          seen.since == kNever || known.since == kNever) {
+        known = seen;
+      }
+      const bool late = time - known.since > timeout_;
+      const Entry entry = Entry::unpack(known.working);
+      frozen = frozen && late && known.working == 0;
+      if (late && worker.holds(entry) && entry.op != Op::kCall) stuck = {index, entry.begin, entry.end()};
+    }
+    if (frozen) stuck = {index, worker.begin, worker.end};
+    if (!stuck) continue;
+    std::ranges::fill(lanes_[index], Progress{});
+    return stuck;
+  }
+  return std::nullopt;
+}
+
+}  // namespace envring::client

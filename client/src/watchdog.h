@@ -1,0 +1,38 @@
+// Finds the env that has been in one step or reset for longer than the step timeout.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "client/src/exchange.h"
+
+namespace envring::client {
+
+// It times each env on its own, so envs that share a worker do not add up.
+class Watchdog {
+ public:
+  struct Stuck {
+    size_t worker;
+    uint32_t begin;
+    uint32_t end;
+  };
+
+  Watchdog(const Batch& batch, Nanos timeout);
+
+  // Reports a stuck env once for each timeout that passes.
+  std::optional<Stuck> check(const Exchange& exchange);
+
+ private:
+  struct Progress {
+    uint64_t working = 0;
+    uint64_t positions = 0;
+    Nanos since = kNever;
+  };
+
+  const Batch& batch_;
+  Nanos timeout_;
+  std::vector<std::vector<Progress>> lanes_;
+};
+
+}  // namespace envring::client

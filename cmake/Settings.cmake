@@ -1,0 +1,36 @@
+# Compiler flags, and where things are built and installed.
+include(GNUInstallDirs)
+
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# A fused multiply-add rounds once where NumPy rounds twice.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+                    -fno-semantic-interposition)
+if(ENVRING_SANITIZE)
+  add_compile_options(-fsanitize=${ENVRING_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  add_link_options(-fsanitize=${ENVRING_SANITIZE})
+endif()
+
+# The programs find each other, and the client library finds them, by these relative places. The
+# build tree mirrors an install, so that tests run there.
+set(ENVRING_LIBRARY_OUT ${PROJECT_BINARY_DIR}/lib)
+set(ENVRING_PROGRAM_OUT ${PROJECT_BINARY_DIR}/lib/envring)
+if(SKBUILD)
+  set(ENVRING_PROGRAM_DIR envring)
+else()
+  set(ENVRING_PROGRAM_DIR ${CMAKE_INSTALL_LIBDIR}/envring)
+endif()
+
+function(envring_ship target)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${ENVRING_PROGRAM_OUT}
+                                             LIBRARY_OUTPUT_DIRECTORY ${ENVRING_PROGRAM_OUT})
+  install(TARGETS ${target} DESTINATION ${ENVRING_PROGRAM_DIR})
+endfunction()

@@ -1,0 +1,138 @@
+// The layout of a pool's segment. This header is the specification.
+//
+//   Header                     magic and version, both doorbells, the trainer's counters
+//   WorkerBlock x workers      the positions of its command ring, its stop flag
+//   LaneBlock   x lanes        the positions of its completion ring, its counters
+//   ring entries               one uint64 each
+//   request arrays             a row a slot: action, action type, request record and its size
+//   result arrays              a row a slot: each observation leaf, reward, reward type,
+//                              terminated, truncated, status, result record and its size, step time
+//
+// A lane is one thread of a worker. There is a slot for each env, and one more for the twin.
+//
+// Who may touch a slot's rows follows from the rings. The trainer owns them until it pushes a
+// command that names the slot. The worker then owns them until it pushes the completion. A slot has
+// at most one command outstanding, and a ring has an entry for each of its worker's slots, so no
+// ring ever fills.
+//
+// The segment holds no pointer, no offset and no lock. Each process computes the offsets from the
+// Shape that the server sent it, so a peer that scribbles on the segment cannot misdirect anyone.
+// A segment of zeros is a valid idle one.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+
+namespace envring {
+
+// Covers this layout, record.h and control.fbs. Processes of different versions refuse each other.
+inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint64_t kSegmentMagic = 0x31'67'6e'69'72'76'6e'65;  // "envring1"
+
+inline constexpr size_t kCacheLine = 64;
+inline constexpr uint32_t kMaxEnvs = (1U << 28) - 2;
+
+// Positions only grow. An entry lives at position % capacity.
+struct RingPositions {
+  alignas(kCacheLine) std::atomic<uint64_t> tail;  // the producer writes it
+  alignas(kCacheLine) std::atomic<uint64_t> head;  // the consumer writes it
+};
+
+// A futex word that counts what has been announced. It wraps around.
+struct alignas(kCacheLine) BellWord {
+  std::atomic<uint32_t> count;
+};
+
+// What one waiter tells those who ring for it. The waiter writes it.
+struct alignas(kCacheLine) Sleeper {
+  std::atomic<uint32_t> asleep;   // how many of its threads are
+  std::atomic<uint32_t> wake_at;  // the trainer is not woken before the count gets here
+};
+
+// Bucket 4k + j holds latencies from 2^k * (1 + j/4) ns.
+inline constexpr size_t kLatencyBuckets = 160;
+
+// The trainer writes these, and the server samples them.
+struct alignas(kCacheLine) TrainerCounters {
+  std::atomic<uint64_t> env_steps;
+  std::atomic<uint64_t> env_ns;      // from sending actions to having the results
+  std::atomic<uint64_t> learner_ns;  // from having the results to sending the next actions
+  std::atomic<uint64_t> latency[kLatencyBuckets];
+};
+
+struct Header {
+  // The server writes these three before anyone else sees the segment.
+  uint64_t magic;
+  uint32_t version;
+  uint64_t size;
+  // The server adds one after each message that the trainer did not ask for.
+  std::atomic<uint32_t> notices;
+
+  BellWord commands;     // the trainer rings it; all workers sleep on it, each with its own bit
+  BellWord completions;  // workers add the number of envs that they completed
+  Sleeper trainer;
+  TrainerCounters counters;
+};
+
+struct WorkerBlock {
+  RingPositions commands;  // the head passes an entry once all of its envs are claimed
+  Sleeper sleeper;
+  alignas(kCacheLine) std::atomic<uint32_t> stop;  // the server writes it
+};
+
+// The lane writes all but the head of its ring.
+struct LaneBlock {
+  RingPositions completions;
+  alignas(kCacheLine) std::atomic<uint64_t> working;  // the packed Entry in hand, or zero
+  std::atomic<uint64_t> busy_ns;
+};
+
+enum class Op : uint8_t {
+  kStep = 1,   // the action is in its row, or in the request record if its type is zero
+  kReset = 2,  // the request is the tuple (seed, options), or empty
+  kCall = 3,   // the request is a tuple that starts with the name of the call
+};
+
+enum class Autoreset : uint8_t { kNextStep = 0, kSameStep = 1, kDisabled = 2 };
+
+// A command or its completion. The settings of an attachment travel in each of its commands.
+struct Entry {
+  uint32_t begin = 0;
+  uint32_t count = 0;
+  Op op = Op::kStep;
+  Autoreset autoreset = Autoreset::kNextStep;
+  bool report_episodes = false;
+
+  constexpr uint32_t end() const { return begin + count; }
+
+  constexpr uint64_t pack() const {
+    return uint64_t{begin} | uint64_t{count} << 28 | static_cast<uint64_t>(op) << 56 |
+           static_cast<uint64_t>(autoreset) << 60 | uint64_t{report_episodes} << 62;
+  }
+
+  static constexpr Entry unpack(uint64_t bits) {
+    constexpr uint64_t kIndex = (1U << 28) - 1;
+    return {static_cast<uint32_t>(bits & kIndex), static_cast<uint32_t>(bits >> 28 & kIndex),
+            static_cast<Op>(bits >> 56 & 15), static_cast<Autoreset>(bits >> 60 & 3),
+            (bits >> 62 & 1) != 0};
+  }
+};
+
+// Bits of a slot's status.
+inline constexpr uint8_t kEnded = 1;   // the episode is over and no reset has followed
+inline constexpr uint8_t kFailed = 2;  // the last command failed; its record says why
+inline constexpr uint8_t kSpent = 4;   // the worker is past its memory limit, and did not reset
+
+// A record's first bytes are in its slot. The rest is in the spill file, a sparse memfd, at
+// (2 * slot + is_result) * kSpillStride.
+inline constexpr uint64_t kRequestSlotBytes = 256;
+inline constexpr uint64_t kSpillStride = uint64_t{1} << 33;
+
+static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock cannot cross processes");
+static_assert(sizeof(RingPositions) == 128 && offsetof(RingPositions, head) == 64);
+static_assert(offsetof(Header, version) == 8 && offsetof(Header, size) == 16);
+static_assert(offsetof(Header, commands) == 64 && offsetof(Header, counters) == 256);
+static_assert(sizeof(Header) == 1600 && sizeof(WorkerBlock) == 256 && sizeof(LaneBlock) == 192);
+
+}  // namespace envring

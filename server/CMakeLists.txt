@@ -1,0 +1,25 @@
+add_library(envring_daemon STATIC
+  daemon/builder.cc daemon/event_loop.cc daemon/link.cc daemon/memory_trend.cc daemon/pool.cc
+  daemon/pool_report.cc daemon/server.cc daemon/step_window.cc daemon/worker_set.cc)
+target_link_libraries(envring_daemon PUBLIC envring_shared envring_log layer_server)
+add_executable(envring-server daemon/main.cc)
+target_link_libraries(envring-server PRIVATE envring_daemon)
+envring_ship(envring-server)
+
+add_library(envring_driver STATIC
+  worker/claims.cc worker/crew.cc worker/driver.cc worker/template.cc worker/worker.cc)
+target_link_libraries(envring_driver PUBLIC envring_shared layer_server)
+add_library(envring_native STATIC
+  worker/fields.cc worker/host.cc worker/native_envs.cc worker/plugin.cc worker/random.cc)
+target_link_libraries(envring_native PUBLIC envring_driver PRIVATE numpy_random)
+add_executable(envring-worker worker/bare_loop.cc worker/last_words.cc worker/main.cc)
+target_link_libraries(envring-worker PRIVATE envring_native)
+envring_ship(envring-worker)
+
+add_subdirectory(envs)
+
+if(ENVRING_PYTHON)
+  nanobind_add_module(_loop NOMINSIZE NB_SUPPRESS_WARNINGS worker/python/module.cc worker/python/python_envs.cc)
+  target_link_libraries(_loop PRIVATE envring_driver envring_python)
+  envring_ship(_loop)
+endif()

@@ -1,0 +1,150 @@
+#include "server/daemon/builder.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "shared/batch.h"
+#include "shared/machine.h"
+
+namespace envring::server {
+namespace {
+
+using control::Verdict;
+
+// The least that a forked interpreter comes to hold of its own.
+constexpr double kPythonWorkerBytes = 4 << 20;
+constexpr uint32_t kMaxThreads = 1024;
+
+// The object API has no copy constructors.
+template <class Object>
+Object copy_of(const Object& object) {
+  flatbuffers::FlatBufferBuilder builder;
+  builder.Finish(Object::TableType::Pack(builder, &object));
+  Object copy;
+  flatbuffers::GetRoot<typename Object::TableType>(builder.GetBufferPointer())->UnPackTo(&copy);
+  return copy;
+}
+
+}  // namespace
+
+void Builder::begin() {
+  native_ = !request_.use_python;
+  native_recipe_ = request_.recipe;
+  phase_ = native_ ? Phase::kBuilding : Phase::kProbing;
+  add(0, native_ ? request_.num_envs : 1, native_);
+}
+
+Worker& Builder::add(uint32_t begin, uint32_t end, bool native) {
+  Worker& worker = set_.workers.emplace_back();
+  worker.begin = begin;
+  worker.end = end;
+  worker.native = native;
+  set_.start(worker, preload_);
+  send_build(worker, begin, false);
+  return worker;
+}
+
+void Builder::rebuild(Worker& worker) {
+  set_.start(worker, preload_);
+  send_build(worker, worker.begin, true);
+}
+
+void Builder::send_build(Worker& worker, uint32_t begin, bool rebuilt) {
+  const bool looks = is_twin(worker) || (phase_ == Phase::kProbing && may_go_native_);
+  control::BuildT build;
+  build.begin = is_twin(worker) ? 0 : begin;
+  build.end = is_twin(worker) ? 1 : worker.end;
+  build.num_envs = request_.num_envs;
+  build.backend = looks ? request_.backend : control::Backend::Python;
+  build.rebuilt = rebuilt;
+  build.recipe = worker.native ? native_recipe_ : request_.recipe;
+  worker.state = Worker::State::kBuilding;
+  worker.link->send(Message(std::move(build)));
+}
+
+bool Builder::on_built(Worker& worker, control::BuiltT& built) {
+  worker.state = Worker::State::kBuilt;
+  if (!built.reason.empty()) reason = built.reason;
+  if (label.empty()) label = built.label;
+  if (phase_ == Phase::kProbing) {
+    on_probed(worker, built);
+  } else if (worker.native) {
+    if (!built.spaces) throw ProtocolError("a worker reported no spaces");
+    spaces_ = std::move(*built.spaces);
+    cores_ = std::max(1U, built.cores);
+    facts = built.value;
+    worker.lanes = std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
+  } else if (!built.packable && worker.end - worker.begin > 1 && request_.workers == 0) {
+    // A later env is not as safe as env 0 was.
+    may_pack_ = false;
+    start_over();
+  }
+  return set_.all(Worker::State::kBuilt);
+}
+
+void Builder::on_probed(Worker& first, control::BuiltT& built) {
+  if (built.verdict == Verdict::Again) return start_over();
+  phase_ = Phase::kBuilding;
+  if (built.verdict == Verdict::GoNative) {
+    native_ = true;
+    native_recipe_ = std::move(built.value);
+    first.begin = request_.num_envs;
+    first.end = first.begin + 1;
+    add(0, request_.num_envs, true);
+    return;
+  }
+  if (!built.spaces) throw ProtocolError("a worker reported no spaces");
+  spaces_ = std::move(*built.spaces);
+  spread(first, built);
+}
+
+void Builder::spread(Worker& first, const control::BuiltT& built) {
+  const uint64_t envs = request_.num_envs;
+  cores_ = std::max(1U, built.cores);
+  preload_ = built.preload;
+  uint64_t count = built.packable && may_pack_ ? cores_ : envs;
+  if (request_.workers != 0) count = request_.workers;
+  if (request_.max_worker_memory != 0) count = envs;
+  count = std::min(count, envs);
+  require_memory((Batch::bytes_per_env(spaces_) * static_cast<double>(envs)) +
+                     (kPythonWorkerBytes * static_cast<double>(count)), request_.num_envs);
+
+  first.end = envs / count;
+  if (first.end > 1) send_build(first, 1, false);
+  for (uint64_t i = 1; i < count; ++i) add(envs * i / count, envs * (i + 1) / count, false);
+}
+
+void Builder::start_over() {
+  phase_ = Phase::kStartingOver;
+  may_go_native_ = false;
+  for (Worker& worker : set_.workers) WorkerSet::stop(worker);
+}
+
+void Builder::on_stopped() {
+  if (phase_ != Phase::kStartingOver || !set_.all(Worker::State::kGone)) return;
+  set_.workers.clear();
+  begin();
+}
+
+std::vector<Worker*> Builder::order() const {
+  std::vector<Worker*> workers;
+  for (Worker& worker : set_.workers) workers.push_back(&worker);
+  std::ranges::sort(workers, {}, &Worker::begin);
+  return workers;
+}
+
+control::ShapeT Builder::shape() const {
+  control::ShapeT shape;
+  shape.num_envs = request_.num_envs;
+  shape.cores = cores_;
+  shape.spaces = std::make_unique<control::SpacesT>(copy_of(spaces_));
+  for (const Worker* worker : order()) {
+    auto& entry = *shape.workers.emplace_back(std::make_unique<control::WorkerShapeT>());
+    entry.begin = worker->begin;
+    entry.end = worker->end;
+    entry.lanes = worker->lanes;
+  }
+  return shape;
+}
+
+}  // namespace envring::server

@@ -1,0 +1,59 @@
+// Decides which workers a new pool gets, and has them build its envs.
+//
+// A first Python worker builds env 0 and looks at it. Then either it becomes the twin of a native
+// worker, or the other envs go to Python workers: packed if env 0 is known to be safe, else one each.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "server/daemon/worker_set.h"
+
+namespace envring::server {
+
+class Builder {
+ public:
+  Builder(const control::CreateT& request, WorkerSet& set) : request_(request), set_(set) {}
+
+  // These throw TooLarge, std::system_error and ProtocolError.
+  void begin();
+  // Whether every worker is now built.
+  bool on_built(Worker& worker, control::BuiltT& built);
+  void on_stopped();
+
+  // Starts a worker in place of one that is gone.
+  void rebuild(Worker& worker);
+
+  // Once every worker is built: the shape, and the workers in its order.
+  control::ShapeT shape() const;
+  std::vector<Worker*> order() const;
+  bool is_twin(const Worker& worker) const { return worker.begin == request_.num_envs; }
+  control::Backend backend() const { return native_ ? control::Backend::Native : control::Backend::Python; }
+
+  std::string label;
+  std::string reason;  // why the envs do not run natively
+  std::vector<uint8_t> facts;
+
+ private:
+  enum class Phase { kProbing, kBuilding, kStartingOver };
+
+  void on_probed(Worker& first, control::BuiltT& built);
+  void spread(Worker& first, const control::BuiltT& built);
+  Worker& add(uint32_t begin, uint32_t end, bool native);
+  void send_build(Worker& worker, uint32_t begin, bool rebuilt);
+  void start_over();
+
+  const control::CreateT& request_;
+  WorkerSet& set_;
+  Phase phase_ = Phase::kProbing;
+  bool native_ = false;
+  bool may_go_native_ = true;
+  bool may_pack_ = true;
+  uint32_t cores_ = 1;
+  std::string preload_;
+  std::vector<uint8_t> native_recipe_;
+  control::SpacesT spaces_;
+};
+
+}  // namespace envring::server

@@ -1,0 +1,98 @@
+// One pool: the owner of its segment, its template and its workers.
+//
+//   Phase      Leaves when                                        For
+//   kBuilding  every worker is built                              kReady
+//              a worker fails or dies, or close()                 kClosing
+//   kReady     the template is lost, or close()                   kClosing
+//   kClosing   every worker and the template are gone             kClosed
+//
+// In kReady a dead worker stays dead until its trainer asks for a restart, or the next one attaches.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/daemon/builder.h"
+#include "server/daemon/step_window.h"
+#include "server/daemon/worker_set.h"
+#include "shared/batch.h"
+
+namespace envring::server {
+
+// How long workers get to close their envs unless the trainer says otherwise.
+inline constexpr Nanos kDefaultGrace = 8 * kSecond;
+
+class Pool {
+ public:
+  enum class Phase { kBuilding, kReady, kClosing, kClosed };
+
+  // `socket` and `process` are the template's. `on_closed` may destroy the pool.
+  Pool(EventLoop& loop, control::CreateT request, Fd socket, Process process, Callback on_closed);
+
+  Phase phase() const { return phase_; }
+  const control::CreateT& request() const { return request_; }
+  // Its name, or else what it runs.
+  std::string title() const;
+  bool held() const { return trainer_.has_value(); }
+  pid_t trainer_pid() const { return trainer_ ? trainer_->pid : 0; }
+  // Since when nobody has held it.
+  Nanos idle_since() const { return idle_since_; }
+
+  // The trainer gets Attached once the pool is built and at rest, or else a Failure.
+  void attach(Link& link, pid_t pid, bool fresh);
+  void detach();
+  // Carries out a Restart, a Trace or a Stats from the trainer.
+  void handle(const Message& request);
+  // The trainer, if there is one, is told `why`.
+  void close(Nanos grace, std::optional<control::FailureT> why = std::nullopt);
+
+  Value stats() const;
+
+ private:
+  struct Trainer {
+    Link* link = nullptr;
+    pid_t pid = 0;
+    bool fresh = false;
+    bool admitted = false;
+    bool wants_stats = false;
+    Worker* restarting = nullptr;
+    Nanos since = 0;
+  };
+
+  template <class Step>
+  void or_close(const Step& step);
+  void on_answer(Worker& worker, Message& message);
+  void on_exit(Worker& worker, Worker::State was, const std::string& how);
+  void on_measured();
+  void open();
+  void serve(Worker& worker);
+  void admit();
+  void restart(Worker& worker, bool gently);
+  void answer_restart(Worker& worker, Message answer);
+  void stop(Worker& worker);
+  void hurry(Nanos deadline);
+  void tick();
+  void tell(Message message);
+  const WorkerView* view_of(const Worker& worker) const;
+
+  control::CreateT request_;
+  Callback on_closed_;
+  Phase phase_ = Phase::kBuilding;
+  Fd segment_;
+  std::optional<Batch> batch_;
+  std::optional<StepWindow> window_;
+  WorkerSet set_;
+  Builder builder_;
+  std::vector<Worker*> order_;  // as in the batch
+  std::optional<Trainer> trainer_;
+  Nanos idle_since_ = now();
+  bool stepped_ = false;  // since the last measurement
+  Timer ticker_;
+  Timer waiter_;
+  Timer killer_;
+};
+
+}  // namespace envring::server

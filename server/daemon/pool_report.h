@@ -1,0 +1,24 @@
+// What a pool tells people about its workers.
+#pragma once
+
+#include <string>
+
+#include "server/daemon/worker_set.h"
+#include "shared/batch.h"
+#include "shared/value.h"
+
+namespace envring::server {
+
+// "the worker of envs 4-7 (pid 812)".
+std::string name_of(const Worker& worker, uint32_t num_envs);
+
+// `view` is null if the worker was still building its envs. `step` counts from one.
+std::string describe_death(const Worker& worker, uint32_t num_envs, const std::string& how,
+                           const WorkerView* view, uint64_t step);
+
+std::string describe_growth(const Worker& worker, uint32_t num_envs);
+
+// An entry of the "workers" list in the statistics.
+Value worker_stats(const Worker& worker, const WorkerView& view);
+
+}  // namespace envring::server

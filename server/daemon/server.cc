@@ -1,0 +1,269 @@
+#include "server/daemon/server.h"
+
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "shared/address.h"
+#include "shared/log.h"
+
+namespace envring::server {
+namespace {
+
+using control::Fault;
+
+constexpr uint32_t kMaxRequestBytes = 16U << 20;
+constexpr size_t kMaxNameBytes = 128;
+// A client that has not sent one whole message by then is dropped.
+constexpr Nanos kSilenceLimit = 10 * kSecond;
+
+void refuse(Link& link, Fault fault, std::string text) { link.send(Message(failure(fault, std::move(text)))); }
+
+void turn_away(Fd socket, const std::string& why) {
+  log::info("refused a client: " + why);
+  try {
+    Channel channel(std::move(socket));
+    channel.post(Message(failure(Fault::Other, why)));
+    channel.flush();
+  } catch (const PeerGone&) {
+    log::debug("it had left already");
+  }
+}
+
+}  // namespace
+
+Server::Server(EventLoop& loop, ServerOptions options)
+    : loop_(loop), options_(std::move(options)), sweeper_(loop), retry_(loop) {
+  sweep();
+}
+
+void Server::accept_from(int listener) {
+  listener_ = listener;
+  listening_.emplace(loop_, listener);
+  accept_pending();
+}
+
+void Server::accept_pending() {
+  while (Fd socket{accept4(listener_, nullptr, nullptr, SOCK_CLOEXEC)}) {
+    if (peer_of(socket.get()).uid != geteuid()) {
+      turn_away(std::move(socket), "this server belongs to another user");
+      continue;
+    }
+    if (clients_.size() >= options_.max_connections) {
+      // Those who never spoke make room, so that they cannot lock the owner out.
+      const auto oldest = std::ranges::min_element(clients_, {}, &Client::silent_since);
+      if (oldest->silent_since != kNever) oldest->link->catch_up();
+      const auto silent = std::ranges::min_element(clients_, {}, &Client::silent_since);
+      if (silent != clients_.end() && silent->silent_since != kNever) drop(*silent, "");
+    }
+    if (clients_.size() < options_.max_connections) {
+      add_client(std::move(socket), !options_.is_private);
+    } else {
+      turn_away(std::move(socket), "the server is at its limit of " +
+                                       std::to_string(options_.max_connections) + " connections");
+    }
+  }
+  // Out of descriptors, the listener would stay readable and we would spin.
+  if (errno != EAGAIN) return retry_.after(100 * kMillisecond, [this] { accept_pending(); });
+  listening_->when_readable([this] { accept_pending(); });
+}
+
+void Server::add_client(Fd socket, bool trusted) {
+  Client& client = clients_.emplace_back();
+  client.pid = peer_of(socket.get()).pid;
+  client.trusted = trusted;
+  if (!options_.is_private || !trusted) client.silent_since = now();
+  client.link = std::make_unique<Link>(
+      loop_, std::move(socket), [this, &client](Message& message) { handle(client, message); },
+      [this, &client](const std::string& problem) { drop(client, problem); }, kMaxRequestBytes);
+}
+
+void Server::handle(Client& client, Message& message) {
+  client.silent_since = kNever;
+  switch (message.body.type) {
+    case control::Body::Create:
+    case control::Body::Attach:
+      if (!client.trusted || client.pool != nullptr) break;
+      if (ending_) return refuse(*client.link, Fault::Stopped, "the server is shutting down");
+      if (message.body.AsCreate() != nullptr) return create(client, message);
+      return attach(client, *message.body.AsAttach());
+    case control::Body::Release:
+      return release(client, from_seconds(message.body.AsRelease()->grace_seconds));
+    case control::Body::Stop:
+      return stop(client, message.body.AsStop()->name);
+    case control::Body::Stats:
+      if (client.pool == nullptr) return report(client);
+      [[fallthrough]];
+    case control::Body::Restart:
+    case control::Body::Trace:
+      if (client.pool == nullptr) break;
+      return client.pool->handle(message);
+    default:
+      break;
+  }
+  throw ProtocolError(std::string("a ") + control::EnumNameBody(message.body.type) +
+                      " message is not allowed here");
+}
+
+Pool* Server::find(const std::string& name) const {
+  for (const Slot& slot : pools_) {
+    if (slot.pool->request().name == name && slot.pool->phase() < Pool::Phase::kClosing) {
+      return slot.pool.get();
+    }
+  }
+  return nullptr;
+}
+
+Pool& Server::add_pool(control::CreateT request, Fd template_socket, Nanos idle_timeout) {
+  if (request.num_envs == 0) throw std::invalid_argument("a pool needs at least one env");
+  if (request.num_envs > kMaxEnvs) throw TooLarge("a pool of so many envs cannot fit in memory");
+  if (request.name.size() > kMaxNameBytes) throw std::invalid_argument("a pool's name has at most 128 bytes");
+  if (!request.name.empty() && find(request.name) != nullptr) {
+    throw std::invalid_argument("there is already a pool called '" + request.name + "'");
+  }
+  if (pools_.size() >= options_.max_pools) {
+    throw std::runtime_error("the server is at its limit of " + std::to_string(options_.max_pools) +
+                             " pools. End one with `envring stop NAME`, or raise max_pools.");
+  }
+  Process process;
+  if (!template_socket) {
+    auto [ours, theirs] = make_socket_pair();
+    using Command = std::vector<std::string>;
+    process = Process::spawn(request.use_python ? Command{options_.python, "-m", "envring._worker"}
+                                                : Command{beside_this_program("envring-worker"), "--template"},
+                             std::array{theirs.get()});
+    template_socket = std::move(ours);
+  }
+  // The slot is made first, so that the callback can name it, and listed only once it has a pool.
+  std::list<Slot> made(1);
+  Slot& slot = made.front();
+  slot.idle_timeout = idle_timeout;
+  slot.pool = std::make_unique<Pool>(loop_, std::move(request), std::move(template_socket),
+                                     std::move(process), [this, &slot] { on_closed(slot.pool.get()); });
+  pools_.splice(pools_.end(), made);
+  return *slot.pool;
+}
+
+void Server::create(Client& client, Message& message) {
+  try {
+    client.pool = &add_pool(std::move(*message.body.AsCreate()),
+                            message.fds.empty() ? Fd() : std::move(message.fds[0]), options_.idle_timeout);
+  } catch (const std::invalid_argument& error) {
+    return refuse(*client.link, Fault::BadInput, error.what());
+  } catch (const TooLarge& error) {
+    return refuse(*client.link, Fault::NoMemory, error.what());
+  } catch (const std::exception& error) {
+    return refuse(*client.link, Fault::Other, error.what());
+  }
+  client.pool->attach(*client.link, client.pid, true);
+}
+
+void Server::attach(Client& client, const control::AttachT& request) {
+  const std::string called = "'" + request.name + "'";
+  Pool* pool = request.name.empty() ? nullptr : find(request.name);
+  if (pool == nullptr) {
+    std::string names;
+    for (const Slot& slot : pools_) names += (names.empty() ? "" : ", ") + slot.pool->title();
+    return refuse(*client.link, Fault::NoSuchPool,
+                  "the daemon has no pool called " + called + ". It has: " + (names.empty() ? "none" : names) + ".");
+  }
+  if (!request.settings.empty() && request.settings != pool->request().settings) {
+    return refuse(*client.link, Fault::BadInput,
+                  "the pool " + called + " exists with other settings.\n  It has:    " +
+                      pool->request().settings + "\n  You asked: " + request.settings +
+                      "\nUse another name, take it as it is with attach(), or end it with `envring stop " +
+                      request.name + "`.");
+  }
+  // Its holder may have died a moment ago.
+  const auto holder = std::ranges::find(clients_, pool, &Client::pool);
+  if (holder != clients_.end()) holder->link->catch_up();
+  if (pool->held()) {
+    const pid_t pid = pool->trainer_pid();
+    std::string command = read_file("/proc/" + std::to_string(pid) + "/cmdline").substr(0, 80);
+    std::ranges::replace_if(command, [](char c) { return c < ' '; }, ' ');
+    command.erase(command.find_last_not_of(' ') + 1);
+    return refuse(*client.link, Fault::Other,
+                  "the pool " + called + " is held by " +
+                      (pid == 0 ? "a trainer in another PID namespace" : "pid " + std::to_string(pid) + " (" + command + ")") +
+                      ". One trainer holds a pool at a time: close that one, or use another name.");
+  }
+  log::info(request.name + ": held by pid " + std::to_string(client.pid));
+  client.pool = pool;
+  pool->attach(*client.link, client.pid, false);
+}
+
+void Server::release(Client& client, Nanos grace) {
+  Pool* pool = std::exchange(client.pool, nullptr);
+  if (pool != nullptr) pool->detach();
+  if (pool == nullptr || !pool->request().name.empty()) return client.link->send(Message(control::DoneT()));
+  client.awaited = pool;
+  pool->close(grace);
+}
+
+void Server::stop(Client& client, const std::string& name) {
+  if (name.empty()) {
+    // The client learns that all is over when its socket closes.
+    client.link->send(Message(control::DoneT()));
+    return shut_down("the server was stopped with `envring stop`");
+  }
+  Pool* pool = find(name);
+  if (pool == nullptr) return refuse(*client.link, Fault::NoSuchPool, "there is no pool called '" + name + "'");
+  client.awaited = pool;
+  pool->close(kDefaultGrace, failure(Fault::Stopped, "the pool was stopped with `envring stop`"));
+}
+
+void Server::report(Client& client) const {
+  Value pools = Value::list();
+  for (const Slot& slot : pools_) pools.append(slot.pool->stats());
+  control::ReportT answer;
+  answer.value = Value::dict().set("pid", Value::integer(getpid())).set("pools", pools).encode_for_message();
+  client.link->send(Message(std::move(answer)));
+}
+
+void Server::drop(Client& client, const std::string& problem) {
+  if (!problem.empty()) {
+    log::info("dropped the client with pid " + std::to_string(client.pid) + ": " + problem);
+    refuse(*client.link, Fault::Other, problem);
+  }
+  release(client, kDefaultGrace);
+  const bool was_ours = options_.is_private && client.trusted;
+  clients_.remove_if([&](const Client& other) { return &other == &client; });
+  if (was_ours) shut_down("the trainer is gone");
+}
+
+void Server::on_closed(const Pool* pool) {
+  log::info(pool->title() + ": closed");
+  for (Client& client : clients_) {
+    if (client.pool == pool) client.pool = nullptr;
+    if (client.awaited != pool) continue;
+    client.awaited = nullptr;
+    client.link->send(Message(control::DoneT()));
+  }
+  pools_.remove_if([&](const Slot& slot) { return slot.pool.get() == pool; });
+  if (ending_ && pools_.empty()) loop_.stop();
+}
+
+void Server::shut_down(const std::string& why) {
+  if (!std::exchange(ending_, true)) log::info("shutting down: " + why);
+  for (const Slot& slot : pools_) slot.pool->close(kDefaultGrace, failure(Fault::Stopped, why));
+  if (pools_.empty()) loop_.stop();
+}
+
+void Server::sweep() {
+  for (auto client = clients_.begin(); client != clients_.end();) {
+    Client& current = *client++;
+    if (now() - current.silent_since > kSilenceLimit) drop(current, "it sent nothing for 10 seconds");
+  }
+  for (const Slot& slot : pools_) {
+    Pool& pool = *slot.pool;
+    if (pool.held() || pool.phase() != Pool::Phase::kReady || now() - pool.idle_since() < slot.idle_timeout) continue;
+    log::info(pool.title() + ": idle for too long");
+    pool.close(kDefaultGrace);
+  }
+  sweeper_.after(500 * kMillisecond, [this] { sweep(); });
+}
+
+}  // namespace envring::server

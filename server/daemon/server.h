@@ -1,0 +1,74 @@
+// The server: it owns pools, and answers the clients that create, hold, watch and stop them.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "server/daemon/link.h"
+#include "server/daemon/pool.h"
+
+namespace envring::server {
+
+struct ServerOptions {
+  // A private server serves one trainer's one pool, and ends with it. Others may only watch or stop.
+  bool is_private = false;
+  std::string python = "python3";  // for the templates that the server starts
+  uint32_t max_connections = 256;
+  uint32_t max_pools = 64;
+  Nanos idle_timeout = kNever;  // for pools that trainers name
+};
+
+class Server {
+ public:
+  Server(EventLoop& loop, ServerOptions options);
+
+  void accept_from(int listener);
+  // `trusted` marks the trainer that started a private server.
+  void add_client(Fd socket, bool trusted);
+  // Throws std::invalid_argument.
+  Pool& add_pool(control::CreateT request, Fd template_socket, Nanos idle_timeout);
+  // Closes every pool, then stops the loop.
+  void shut_down(const std::string& why);
+
+ private:
+  struct Client {
+    std::unique_ptr<Link> link;
+    pid_t pid = 0;
+    bool trusted = false;
+    Nanos silent_since = kNever;    // kNever once it has spoken
+    Pool* pool = nullptr;           // that it holds
+    const Pool* awaited = nullptr;  // it gets Done when this one has closed
+  };
+  struct Slot {
+    std::unique_ptr<Pool> pool;
+    Nanos idle_timeout = kNever;
+  };
+
+  void accept_pending();
+  void handle(Client& client, Message& message);
+  void create(Client& client, Message& message);
+  void attach(Client& client, const control::AttachT& request);
+  void release(Client& client, Nanos grace);
+  void stop(Client& client, const std::string& name);
+  void report(Client& client) const;
+  void drop(Client& client, const std::string& problem);
+  void on_closed(const Pool* pool);
+  void sweep();
+  Pool* find(const std::string& name) const;
+
+  EventLoop& loop_;
+  ServerOptions options_;
+  std::list<Client> clients_;
+  std::list<Slot> pools_;
+  int listener_ = -1;
+  std::optional<Watch> listening_;
+  Timer sweeper_;
+  Timer retry_;
+  bool ending_ = false;
+};
+
+}  // namespace envring::server

@@ -1,0 +1,37 @@
+// What a pool's trainer has done over the last few seconds.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <deque>
+
+#include "shared/batch.h"
+#include "shared/value.h"
+
+namespace envring::server {
+
+class StepWindow {
+ public:
+  explicit StepWindow(const Batch& batch) : batch_(batch) { sample(); }
+
+  // Whether there were steps since the last sample.
+  bool sample();
+  // Adds the rates, the latencies and the slowest env, from the oldest sample until now.
+  void report(Value& stats) const;
+  uint64_t total_steps() const;
+
+ private:
+  struct Sample {
+    Nanos time = 0;
+    uint64_t env_steps = 0;
+    uint64_t env_ns = 0;
+    uint64_t learner_ns = 0;
+    std::array<uint64_t, kLatencyBuckets> latency{};
+  };
+  Sample read() const;
+
+  const Batch& batch_;
+  std::deque<Sample> samples_;
+};
+
+}  // namespace envring::server

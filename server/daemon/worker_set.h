@@ -1,0 +1,87 @@
+// A pool's processes as the server sees them: one template, and the workers under it.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "server/daemon/link.h"
+#include "server/daemon/memory_trend.h"
+#include "shared/process.h"
+
+namespace envring::server {
+
+struct Worker {
+  enum class State {
+    kGone,      // no process: not started yet, or reaped
+    kBuilding,  // a Build is unanswered
+    kBuilt,     // it waits for Serve
+    kServing,
+    kStopping,  // we asked it to end
+  };
+
+  // What stays when its process is replaced.
+  uint32_t begin = 0;
+  uint32_t end = 0;
+  uint32_t lanes = 1;
+  bool native = false;
+  uint32_t restarts = 0;
+  bool warned_of_growth = false;
+
+  State state = State::kGone;
+  uint32_t id = 0;
+  pid_t pid = 0;  // in the template's PID namespace
+  std::unique_ptr<Link> link;
+  Fd last_words;
+  uint64_t rss_bytes = 0;
+  uint32_t open_fds = 0;
+  MemoryTrend trend;
+
+  // What it has written to its file of last words since the last call.
+  std::string take_last_words() const;
+};
+
+class WorkerSet {
+ public:
+  struct Events {
+    std::function<void(Worker&, Message&)> answered;
+    // The worker is already kGone. `was` is its state before.
+    std::function<void(Worker&, Worker::State was, const std::string& how)> exited;
+    Callback measured;
+    Callback template_lost;  // every worker went with it
+  };
+
+  // `process` is empty if the client started the template. With `our_output`, workers write to the
+  // server's standard output and error in place of the template's.
+  WorkerSet(EventLoop& loop, Fd socket, Process process, bool our_output, Events events);
+
+  void start(Worker& worker, const std::string& preload);
+  // Closes the worker's socket, which it takes as the order to close its envs and exit.
+  static void stop(Worker& worker);
+  void signal(const Worker& worker, int number);
+  void measure();
+  bool all(Worker::State state) const;
+
+  // Ends the template, and calls back once it is gone.
+  void finish(const Callback& done);
+
+  std::deque<Worker> workers;  // a deque, so that references stay valid as it grows
+
+ private:
+  void handle(const Message& message);
+  void lose_template();
+  Worker* find(uint32_t id);
+
+  EventLoop& loop_;
+  Events events_;
+  bool our_output_;
+  Process process_;
+  std::unique_ptr<Link> link_;
+  Timer timer_;
+  uint32_t last_id_ = 0;
+  int polls_left_ = 1000;
+};
+
+}  // namespace envring::server

@@ -1,0 +1,18 @@
+// The built-in envs. Each function gives the plug-in for one version of one env.
+#pragma once
+
+#include "envring/env.h"
+
+namespace envring::envs {
+
+const envring_plugin* cart_pole(int version);
+const envring_plugin* pendulum(int version);
+
+const envring_plugin* ant(int version);
+const envring_plugin* half_cheetah(int version);
+const envring_plugin* hopper(int version);
+const envring_plugin* humanoid(int version);
+const envring_plugin* swimmer(int version);
+const envring_plugin* walker2d(int version);
+
+}  // namespace envring::envs

@@ -1,0 +1,90 @@
+// CartPole-v1: keep a pole upright by pushing its cart left or right.
+#include <array>
+#include <cmath>
+
+#include "server/envs/catalogue.h"
+#include "server/envs/classic/reset_bounds.h"
+#include "server/envs/numpy_math.h"
+
+namespace envring::envs {
+namespace {
+
+class CartPole {
+ public:
+  explicit CartPole(env::Fields kwargs)
+      : gravity_(kwargs.number("gravity", 9.8)),
+        pole_mass_(kwargs.number("masspole", 0.1)),
+        total_mass_(kwargs.number("total_mass", pole_mass_ + kwargs.number("masscart", 1.0))),
+        length_(kwargs.number("length", 0.5)),
+        pole_moment_(kwargs.number("polemass_length", pole_mass_ * length_)),
+        force_(kwargs.number("force_mag", 10.0)),
+        tau_(kwargs.number("tau", 0.02)),
+        angle_limit_(kwargs.number("theta_threshold_radians", 12 * 2 * kPi / 360)),
+        x_limit_(kwargs.number("x_threshold", 2.4)),
+        explicit_euler_(kwargs.text("kinematics_integrator", "euler") == "euler"),
+        sutton_barto_(kwargs.flag("sutton_barto_reward", false)) {}
+
+  env::Spec spec() const {
+    return {env::Space::box<float>({-2 * x_limit_, -kInfinity, -2 * angle_limit_, -kInfinity},
+                                   {2 * x_limit_, kInfinity, 2 * angle_limit_, kInfinity}),
+            env::Space::discrete(2), 500};
+  }
+
+  void reset(env::Io& io, env::Fields options) {
+    const ResetBounds bounds(options, -0.05, 0.05);
+    for (double& value : state_) value = io.uniform(bounds.low, bounds.high);
+    has_fallen_ = false;
+    observe(io);
+    io.set_reward_type(ENVRING_FLOAT64 | ENVRING_PLAIN);
+  }
+
+  void step(env::Io& io) {
+    auto& [x, speed, angle, spin] = state_;
+    const double cos = std::cos(angle);
+    const double sin = std::sin(angle);
+    const double push = io.choice() == 1 ? force_ : -force_;
+    const double drive = (push + pole_moment_ * (spin * spin) * sin) / total_mass_;
+    const double angular = (gravity_ * sin - cos * drive) /
+                           (length_ * (4.0 / 3.0 - pole_mass_ * (cos * cos) / total_mass_));
+    const double linear = drive - (pole_moment_ * angular * cos / total_mass_);
+    integrate(x, speed, linear);
+    integrate(angle, spin, angular);
+
+    const bool fallen = std::abs(x) > x_limit_ || std::abs(angle) > angle_limit_;
+    double reward = fallen && has_fallen_ ? 0.0 : 1.0;
+    if (sutton_barto_) reward = fallen ? -1.0 : 0.0;
+    has_fallen_ = has_fallen_ || fallen;
+    observe(io);
+    io.finish(reward, fallen);
+  }
+
+  void state(env::State& state) {
+    state("state", std::span(state_));
+    state("has_fallen", has_fallen_);
+  }
+
+ private:
+  void integrate(double& position, double& velocity, double acceleration) const {
+    const double next = velocity + (tau_ * acceleration);
+    position += tau_ * (explicit_euler_ ? velocity : next);
+    velocity = next;
+  }
+
+  void observe(env::Io& io) const {
+    for (size_t i = 0; i < state_.size(); ++i) {
+      io.observation<float>()[i] = static_cast<float>(state_[i]);
+    }
+  }
+
+  std::array<double, 4> state_{};
+  double gravity_, pole_mass_, total_mass_, length_, pole_moment_, force_, tau_;
+  double angle_limit_, x_limit_;
+  bool explicit_euler_, sutton_barto_;
+  bool has_fallen_ = false;
+};
+
+}  // namespace
+
+const envring_plugin* cart_pole(int /*version*/) { return env::plugin<CartPole>(); }
+
+}  // namespace envring::envs

@@ -1,0 +1,57 @@
+// libmujoco, loaded at run time. Its structs are opaque here: see table.h.
+#pragma once
+
+#include <csetjmp>
+#include <stdexcept>
+#include <string>
+
+#include "envring/env.hpp"
+
+namespace envring::envs {
+
+struct Library {
+  // A process uses one MuJoCo, so only the first call's path counts.
+  static const Library& load(const std::string& path);
+
+  // Runs `body`, which calls MuJoCo and owns nothing. MuJoCo's errors become exceptions, and its
+  // warnings go to `io`, if there is one, once each.
+  template <class Body>
+  static void guarded(const env::Io* io, const Body& body) {
+    Guard guard(io);
+    // NOLINTNEXTLINE(*-err52-cpp,*-setjmp-longjmp): an exception need not survive MuJoCo's C frames
+    if (setjmp(guard.escape) != 0) throw std::runtime_error(Guard::last_error());
+    body();
+  }
+
+  const char* (*version)();
+  void* (*load_xml)(const char* path, const void* vfs, char* error, int error_size);
+  void* (*load_model)(const char* path, const void* vfs);
+  void* (*copy_model)(void* destination, const void* source);
+  void (*delete_model)(void* model);
+  int (*name_to_id)(const void* model, int type, const char* name);
+  void* (*make_data)(const void* model);
+  void (*delete_data)(void* data);
+  void (*reset_data)(const void* model, void* data);
+  void (*set_constants)(void* model, void* data);
+  void (*forward)(const void* model, void* data);
+  void (*step)(const void* model, void* data);
+  void (*contact_forces)(const void* model, void* data);
+
+ private:
+  struct Guard {
+    explicit Guard(const env::Io* current_io);
+    Guard(const Guard&) = delete;
+    Guard& operator=(const Guard&) = delete;
+    ~Guard();
+
+    static std::string& last_error();
+    static void on_error(const char* message);
+    static void on_warning(const char* message);
+
+    static thread_local Guard* current;
+    const env::Io* io;
+    std::jmp_buf escape;
+  };
+};
+
+}  // namespace envring::envs

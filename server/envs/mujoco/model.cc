@@ -1,0 +1,53 @@
+#include "server/envs/mujoco/model.h"
+
+#include <array>
+#include <cstdlib>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "shared/fd.h"
+
+namespace envring::envs {
+namespace {
+
+std::shared_ptr<const Model> from_twin(const env::Fields& kwargs, const envring_field& compiled) {
+  const Library& library = Library::load(std::string(kwargs.text("mujoco.library", "")));
+  const Table table = Table::from_kwargs(kwargs);
+  // Through a file, since older releases cannot load from memory.
+  const Fd file = make_memfd("envring-model");
+  write_at(file.get(), 0, {static_cast<const char*>(compiled.data), compiled.count});
+  const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+  void* raw = nullptr;
+  Library::guarded(nullptr, [&] { raw = library.load_model(path.c_str(), nullptr); });
+  if (raw == nullptr) throw std::runtime_error("MuJoCo cannot load the twin's model");
+  return std::make_shared<Model>(library, raw, table);
+}
+
+// Finds the file as Gymnasium does.
+std::shared_ptr<const Model> from_xml(std::string path) {
+  const Library& library = Library::load(Table::bundled_file("libmujoco.so"));
+  const char* home = std::getenv("HOME");
+  if (path.starts_with("~/") && home != nullptr) path.replace(0, 1, home);
+  if (!path.starts_with('.') && !path.starts_with('/')) path = Table::bundled_file(path);
+  std::array<char, 1024> error{};
+  void* raw = library.load_xml(path.c_str(), nullptr, error.data(), error.size());
+  if (raw == nullptr) throw std::invalid_argument("cannot load " + path + ": " + error.data());
+  return std::make_shared<Model>(library, raw, Table::from_headers(raw));
+}
+
+}  // namespace
+
+std::shared_ptr<const Model> Model::get(const env::Fields& kwargs, const char* default_file) {
+  // Envs are built by one thread, and the envs that share kwargs share their address.
+  static std::map<std::pair<const void*, std::string>, std::weak_ptr<const Model>> loaded;
+  const envring_field* compiled = kwargs.find("mujoco.model");
+  const std::string file(kwargs.text("xml_file", default_file));
+  std::weak_ptr<const Model>& entry = loaded[{compiled, file}];
+  std::shared_ptr<const Model> model = entry.lock();
+  if (!model) entry = model = compiled != nullptr ? from_twin(kwargs, *compiled) : from_xml(file);
+  return model;
+}
+
+}  // namespace envring::envs

@@ -1,0 +1,44 @@
+// Shares a worker's commands out among its threads.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "shared/batch.h"
+
+namespace envring::worker {
+
+// Each lane has a share of the oldest command, the same from step to step, so an env tends to stay
+// in one core's cache. A lane that has finished its share takes from the end of the largest other,
+// so a slow env does not hold up a core.
+class Claims {
+ public:
+  explicit Claims(const WorkerView& worker);
+
+  // A hint, for a lane that is waiting.
+  bool available() const { return has_entries(worker_.commands); }
+
+  // Up to `most` envs for this lane, which is one of `lanes` at work. Throws ProtocolError.
+  std::optional<Entry> claim(uint32_t lane, uint32_t lanes, uint32_t most);
+
+ private:
+  struct Share {
+    uint32_t begin = 0;
+    uint32_t end = 0;
+    uint32_t size() const { return end - begin; }
+  };
+
+  bool open_next(uint32_t lanes);
+
+  const WorkerView& worker_;
+  std::mutex mutex_;  // private to this process, so it dies with its holder
+  RingConsumer commands_;
+  Entry command_;
+  uint32_t unclaimed_ = 0;
+  std::vector<Share> shares_;
+};
+
+}  // namespace envring::worker

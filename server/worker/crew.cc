@@ -1,0 +1,162 @@
+#include "server/worker/crew.h"
+
+#include <poll.h>
+
+#include <algorithm>
+#include <exception>
+#include <thread>
+#include <vector>
+
+#include "server/worker/driver.h"
+
+namespace envring::worker {
+namespace {
+
+constexpr auto kRelaxed = std::memory_order_relaxed;
+
+// A claim is about this much work: enough to hide its cost, and little enough to share out evenly.
+constexpr float kClaimNs = 8000;
+// Another lane is enlisted for each this much work in a step.
+constexpr float kLaneNs = 12000;
+constexpr Nanos kServerCheck = 250 * kMillisecond;
+constexpr Nanos kBusySpin = 20 * kMicrosecond;
+constexpr Nanos kYieldingSpin = 300 * kMicrosecond;
+
+// A moving average in which one preemption cannot pass for a slow env.
+float smoothed(float average, float sample) {
+  return average == 0 ? sample : average + ((std::min(sample, 4 * average) - average) / 16);
+}
+
+}  // namespace
+
+Crew::Crew(Envs& envs, Batch& batch, const control::ServeT& orders, int control)
+    : envs_(envs),
+      batch_(batch),
+      worker_(batch.workers.at(orders.worker)),
+      index_(orders.worker),
+      max_memory_(orders.max_memory),
+      control_(control),
+      other_lanes_(batch.lane_count() - (worker_.begin < batch.num_envs ? worker_.lanes.size() : 0)),
+      claims_(worker_) {}
+
+void Crew::run() {
+  std::vector<std::exception_ptr> errors(worker_.lanes.size());
+  const auto guarded = [&](uint32_t lane) {
+    try {
+      work(lane);
+    } catch (...) {
+      errors[lane] = std::current_exception();
+    }
+    stop();
+  };
+  {
+    std::vector<std::jthread> helpers;
+    try {
+      for (uint32_t lane = 1; lane < errors.size(); ++lane) helpers.emplace_back(guarded, lane);
+    } catch (const std::system_error&) {
+      stop();
+      throw;
+    }
+    guarded(0);
+  }
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
+}
+
+void Crew::work(uint32_t lane) {
+  Driver driver(envs_, batch_, max_memory_);
+  const LaneView& view = worker_.lanes[lane];
+  RingProducer completions(view.completions);
+  const Doorbell doorbell(batch_.header->completions);
+  Nanos next_check = 0;
+
+  for (uint32_t claims = 0; !stopping();) {
+    const Nanos start = now();
+    if (start >= next_check) {
+      next_check = start + kServerCheck;
+      if (wait_for_fd(control_, POLLRDHUP, 0)) return;
+    }
+    const uint32_t lanes = enlisted_.load(kRelaxed);
+    if (lane >= lanes) {
+      park(lane);
+      continue;
+    }
+    const float step_ns = step_ns_.load(kRelaxed);
+    const auto most = static_cast<uint32_t>(step_ns > 0 ? std::max(1.0F, kClaimNs / step_ns) : 1);
+    const std::optional<Entry> claimed =
+        claims_.available() ? claims_.claim(lane, lanes, most) : std::nullopt;
+    if (!claimed) {
+      wait_for_command(lane);
+      continue;
+    }
+
+    driver.run(*claimed);
+    if (!completions.push(claimed->pack())) throw ProtocolError("a completion ring is full");
+    // Release, and after the push: see WorkerView::idle().
+    view.block->working.store(0, std::memory_order_release);
+    const Nanos elapsed = now() - start;
+    doorbell.ring(batch_.header->trainer, claimed->count);
+    if (claimed->op == Op::kStep) account(lane, *claimed, elapsed, ++claims % 61 == 1);
+  }
+}
+
+void Crew::account(uint32_t lane, const Entry& done, Nanos elapsed, bool each_env) {
+  std::atomic<uint64_t>& busy = worker_.lanes[lane].block->busy_ns;
+  busy.store(busy.load(kRelaxed) + elapsed, kRelaxed);
+  const float sample = std::max(1.0F, static_cast<float>(elapsed) / static_cast<float>(done.count));
+  for (uint32_t env = done.begin; (each_env || done.count < 4) && env < done.end(); ++env) {
+    const float average = batch_.step_ns[env].load(kRelaxed);
+    batch_.step_ns[env].store(average > 0 ? average + ((sample - average) / 16) : sample, kRelaxed);
+  }
+
+  const float step_ns = smoothed(step_ns_.load(kRelaxed), sample);
+  step_ns_.store(step_ns, kRelaxed);
+  const float work = step_ns * static_cast<float>(worker_.end - worker_.begin);
+  const auto lanes = static_cast<uint32_t>(
+      std::clamp(work / kLaneNs, 1.0F, static_cast<float>(worker_.lanes.size())));
+  const uint32_t before = enlisted_.load(kRelaxed);
+  if (lanes == before) return;
+  enlisted_.store(lanes, kRelaxed);
+  if (lanes > before) {
+    const Doorbell parked(parked_);
+    parked.announce(1);
+    parked.wake(Doorbell::kEveryone);
+  }
+}
+
+void Crew::wait_for_command(uint32_t lane) {
+  const auto ready = [&] { return claims_.available() || stopping(); };
+  // A lane keeps its core only if the trainer has one too, and never spins against other lanes.
+  const size_t lanes = other_lanes_ + enlisted_.load(kRelaxed);
+  const Patience patience{lanes < batch_.cores ? kBusySpin : 0,
+                          lanes <= batch_.cores ? kYieldingSpin : 0};
+  envs_.set_waiting(true);
+  if (!spin_until(ready, patience)) {
+    const Doorbell doorbell(batch_.header->commands);
+    doorbell.sleep(worker_.block->sleeper, Doorbell::bit_of(index_), doorbell.count() + 1,
+                   lane == 0 ? kServerCheck : kNever, ready);
+  }
+  envs_.set_waiting(false);
+}
+
+void Crew::park(uint32_t lane) {
+  const Doorbell parked(parked_);
+  // Read first: whoever enlists or stops this lane later also changes the count.
+  const uint32_t seen = parked.count();
+  if (lane >= enlisted_.load(kRelaxed) && !stopping()) parked.wait(seen, Doorbell::kEveryone, kNever);
+}
+
+void Crew::stop() {
+  stopped_.store(true, kRelaxed);
+  for (const Doorbell doorbell : {Doorbell(parked_), Doorbell(batch_.header->commands)}) {
+    doorbell.announce(1);
+    doorbell.wake(Doorbell::bit_of(index_));
+  }
+}
+
+bool Crew::stopping() const {
+  return stopped_.load(kRelaxed) || worker_.block->stop.load(kRelaxed) != 0;
+}
+
+}  // namespace envring::worker

@@ -1,0 +1,69 @@
+#include "server/worker/host.h"
+
+#include "server/worker/fields.h"
+#include "shared/codec.h"
+
+namespace envring::worker {
+namespace {
+
+// The ABI hands the host back as const only so that plug-ins leave it alone.
+Host& ours(const envring_host* host) { return *static_cast<Host*>(const_cast<envring_host*>(host)); }
+
+}  // namespace
+
+Host::Host() : envring_host{} {
+  get = [](const envring_fields* fields, const char* name) { return fields->get(name); };
+  put = [](const envring_host* host, uint32_t env, const char* name, const envring_field* field) {
+    ours(host).add_field(env, name, *field);
+  };
+  uniform = [](const envring_host* host, uint32_t env) { return ours(host).streams[env].uniform(); };
+  normal = [](const envring_host* host, uint32_t env) { return ours(host).streams[env].normal(); };
+  fail = [](const envring_host* host, uint32_t env, int bad_input, const char* message) {
+    ours(host).fail_env(env, bad_input != 0, message);
+  };
+  warn = [](const envring_host* host, uint32_t env, const char* message) {
+    if (ours(host).batch == nullptr) return;
+    std::string& bytes = scratch();
+    Writer writer(bytes);
+    writer.part(Part::kWarning);
+    writer.text(message);
+    ours(host).batch->results.append(env, bytes);
+  };
+}
+
+std::string& Host::scratch() {
+  thread_local std::string buffer(4096, '\0');
+  buffer.clear();
+  return buffer;
+}
+
+void Host::add_field(uint32_t env, std::string_view name, const envring_field& field) const {
+  if (batch == nullptr) return;
+  std::string& bytes = scratch();
+  Writer writer(bytes);
+  writer.part(Part::kInfoItem);
+  writer.text(name);
+  if (field.type == ENVRING_TEXT) {
+    writer.text({static_cast<const char*>(field.data), field.count});
+  } else if (size_of_type(field.type) == 0) {
+    writer.none();
+  } else if (field.is_array != 0) {
+    writer.array(without_plain(field.type), {&field.count, 1}, field.data);
+  } else {
+    writer.scalar(field.type, field.data);
+  }
+  batch->results.append(env, bytes);
+}
+
+void Host::fail_env(uint32_t env, bool bad_input, std::string_view message) {
+  if (batch == nullptr) {
+    refusal = {env, bad_input, std::string(message)};
+    return;
+  }
+  std::string& bytes = scratch();
+  Writer(bytes).error(bad_input, message);
+  batch->results.append(env, bytes);
+  batch->status[env] |= kFailed;
+}
+
+}  // namespace envring::worker

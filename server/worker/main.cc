@@ -1,0 +1,36 @@
+// envring-worker: a native worker, or with --template the parent of one. A server starts both.
+// With --bare ID ENVS SECONDS it prints the steps/s of the envs alone, for `envring bench`.
+#include <cstdio>
+#include <exception>
+#include <string>
+#include <string_view>
+
+#include "server/worker/bare_loop.h"
+#include "server/worker/last_words.h"
+#include "server/worker/native_envs.h"
+#include "server/worker/template.h"
+#include "server/worker/worker.h"
+#include "shared/process.h"
+
+int main(int argc, char** argv) {
+  using namespace envring;  // NOLINT(google-build-using-namespace)
+  constexpr int kLastWords = kFirstInheritedFd + 1;
+  const bool is_template = argc > 1 && std::string_view(argv[1]) == "--template";
+  try {
+    if (is_template) {
+      worker::TemplateOptions options;
+      options.native_command = {beside_this_program("envring-worker")};
+      worker::run_template(Fd(kFirstInheritedFd), options);
+    } else if (argc == 5 && std::string_view(argv[1]) == "--bare") {
+      std::printf("%f\n", worker::bare_steps_per_second(argv[2], std::stoul(argv[3]), std::stod(argv[4])));
+    } else {
+      worker::install_last_words(kLastWords);
+      worker::NativeEnvs envs;
+      worker::run_worker(Fd(kFirstInheritedFd), envs);
+    }
+  } catch (const std::exception& error) {
+    dprintf(argc > 1 ? 2 : kLastWords, "envring-worker: %s\n", error.what());
+    return 1;
+  }
+  return 0;
+}

@@ -1,0 +1,253 @@
+#include "server/worker/native_envs.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstring>
+#include <stdexcept>
+#include <utility>
+
+#include "envring/env.hpp"
+#include "server/worker/plugin.h"
+#include "shared/machine.h"
+
+namespace envring::worker {
+namespace {
+
+using control::Fault;
+
+template <class T>
+std::span<const T> elements(const Value& value) {
+  if (!value.is_numeric() || without_plain(value.type()) != env::type_of<T>()) {
+    throw std::invalid_argument("an array is missing or has the wrong type");
+  }
+  return {reinterpret_cast<const T*>(value.data().data()), value.element_count()};
+}
+
+Random stream_from_state(const Value& value) {
+  const std::span<const uint64_t> words = elements<uint64_t>(value);
+  if (words.size() != 4) throw std::invalid_argument("a random stream's state has the wrong size");
+  return Random(Random::State{words[0], words[1], words[2], words[3]});
+}
+
+// A seed is an integer, or its words if it needs more than 63 bits.
+Random stream_from_seed(const Value& seed) {
+  if (seed.kind() == Kind::kArray) return Random(elements<uint32_t>(seed));
+  const auto number = static_cast<uint64_t>(elements<int64_t>(seed)[0]);
+  const std::array words = {static_cast<uint32_t>(number), static_cast<uint32_t>(number >> 32)};
+  return Random(std::span<const uint32_t>(words));
+}
+
+uint32_t time_limit(const env::Fields& kwargs, uint32_t fallback) {
+  const double steps = kwargs.number("max_episode_steps", fallback == 0 ? -1.0 : fallback);
+  if (steps == -1) return 0;
+  if (!(steps >= 1) || steps != std::floor(steps)) {
+    throw std::invalid_argument("'max_episode_steps' must be a positive integer, or -1 for none");
+  }
+  return static_cast<uint32_t>(std::min<double>(steps, UINT32_MAX));
+}
+
+}  // namespace
+
+Message NativeEnvs::build(const control::BuildT& request) {
+  try {
+    return Message(create(Value::decode(request.recipe), request.end));
+  } catch (const NoSuchEnv& error) {
+    return Message(failure(Fault::NoSuchEnv, error.what()));
+  } catch (const std::invalid_argument& error) {
+    return Message(failure(Fault::BadInput, error.what()));
+  } catch (const TooLarge& error) {
+    return Message(failure(Fault::NoMemory, error.what()));
+  } catch (const std::exception& error) {
+    return Message(failure(Fault::Other, error.what()));
+  }
+}
+
+NativeEnvs::Instance NativeEnvs::instantiate(const std::vector<const envring_fields*>& kwargs) {
+  while (host_.streams.size() < kwargs.size()) host_.streams.push_back(Random::unseeded());
+  spec_ = {};
+  Instance instance(plugin_.create(&host_, kwargs.size(), kwargs.data(), &spec_), plugin_.destroy);
+  if (instance && !host_.refusal) return instance;
+  if (!host_.refusal) throw std::runtime_error("the plug-in's create() failed and gave no reason");
+  const std::string text =
+      "env " + std::to_string(host_.refusal->env) + " cannot be built: " + host_.refusal->message;
+  if (host_.refusal->bad_input) throw std::invalid_argument(text);
+  throw std::runtime_error(text);
+}
+
+// Builds a few envs to learn what one costs, before building very many.
+void NativeEnvs::check_memory(const envring_fields& kwargs, uint32_t num_envs) {
+  constexpr uint32_t kSample = 64;
+  if (num_envs <= 16 * kSample) return;
+  const Instance first = instantiate({&kwargs});
+  const auto before = static_cast<double>(resident_bytes(getpid()));
+  const Instance sample = instantiate(std::vector(kSample, &kwargs));
+  const double each = std::max(0.0, static_cast<double>(resident_bytes(getpid())) - before) / kSample;
+  require_memory((each + Batch::bytes_per_env(*spaces_of(spec_))) * num_envs, num_envs);
+}
+
+control::BuiltT NativeEnvs::create(const Value& recipe, uint32_t num_envs) {
+  const std::string& id = recipe.get("id").data();
+  plugin_ = load_plugin(id);
+
+  std::vector<envring_fields> variants;
+  const Value& given = recipe.get("kwargs");
+  if (given.kind() != Kind::kList) variants.emplace_back(given);
+  for (size_t i = 0; given.kind() == Kind::kList && i < given.items().size(); ++i) {
+    variants.emplace_back(given.at(i));
+  }
+  check_memory(variants.at(0), num_envs);
+  std::vector<const envring_fields*> kwargs(num_envs, variants.data());
+  const Value& chosen = recipe.get("variants");
+  for (uint32_t env = 0; variants.size() > 1 && env < num_envs; ++env) {
+    kwargs[env] = &variants.at(chosen.is_none() ? env : static_cast<size_t>(chosen.number(env)));
+  }
+  instance_ = instantiate(kwargs);
+
+  episodes_.resize(num_envs);
+  const std::vector<Value>& streams = recipe.get("streams").items();
+  for (uint32_t env = 0; env < num_envs; ++env) {
+    const env::Fields fields(&host_, kwargs[env]);
+    episodes_[env].limit = time_limit(fields, spec_.max_episode_steps);
+    if (env < streams.size() && !streams[env].is_none()) {
+      host_.streams[env] = stream_from_state(streams[env]);
+    }
+  }
+  zoo_time_limit_ = env::Fields(&host_, variants.data()).flag("envring.zoo_time_limit", false);
+  const bool lenient = env::Fields(&host_, variants.data()).flag("envring.ignore_unknown", false);
+
+  for (const envring_fields& variant : variants) {
+    const std::vector<std::string> unknown = variant.names(false);
+    if (unknown.empty() || lenient) continue;
+    throw std::invalid_argument(id + " got an unexpected keyword argument '" + unknown[0] + "'");
+  }
+  Value used = Value::list();
+  for (const std::string& name : variants[0].names(true)) used.append(Value::text(name));
+
+  control::BuiltT built;
+  built.spaces = spaces_of(spec_);
+  built.cores = usable_cores();
+  built.label = id;
+  built.value = Value::dict()
+                    .set("id", Value::text(id))
+                    .set("used_kwargs", used)
+                    .set("max_episode_steps", Value::integer(episodes_[0].limit))
+                    .set("frame_width", Value::integer(plugin_.render ? spec_.frame_width : 0))
+                    .set("frame_height", Value::integer(plugin_.render ? spec_.frame_height : 0))
+                    .set("frames_per_second", Value::real(spec_.frames_per_second))
+                    .encode_for_message();
+  return built;
+}
+
+void NativeEnvs::bind(const std::shared_ptr<Batch>& shared, const control::ShapeT& /*shape*/) {
+  Batch& batch = *shared;
+  const std::unique_ptr<control::SpacesT> ours = spaces_of(spec_);
+  if (batch.num_envs != episodes_.size() || batch.observations.size() != 1 ||
+      batch.observations[0].shape != ours->observation[0]->shape ||
+      batch.observations[0].type != ours->observation[0]->type ||
+      batch.actions.shape != ours->action->shape) {
+    throw ProtocolError("the plug-in's spaces are no longer those of the pool");
+  }
+  host_.batch = shared;
+  rows_ = {batch.actions.data, batch.actions.stride,       batch.action_types,
+           batch.observations[0].data, batch.observations[0].stride, batch.rewards,
+           batch.reward_types, batch.terminated,           batch.truncated};
+  std::fill_n(batch.reward_types, batch.num_envs, ENVRING_FLOAT64);
+}
+
+void NativeEnvs::step(const Entry& range) {
+  plugin_.step(instance_.get(), range.begin, range.end(), &rows_);
+
+  const envring_rows rows = rows_;
+  Episode* const episodes = episodes_.data();
+  for (uint32_t env = range.begin; env < range.end(); ++env) {
+    Episode& episode = episodes[env];
+    const double reward = rows.rewards[env];
+    const double total = episode.total + reward;
+    episode.lost += std::abs(episode.total) >= std::abs(reward) ? (episode.total - total) + reward
+                                                                : (reward - total) + episode.total;
+    episode.total = total;
+    if (++episode.steps >= episode.limit && episode.limit != 0) reach_limit(env);
+    if (range.report_episodes && (rows.terminated[env] | rows.truncated[env]) != 0) {
+      report_episode(env);
+    }
+  }
+}
+
+void NativeEnvs::reach_limit(uint32_t env) {
+  // rl-zoo's TimeLimit does not truncate an episode that ends by itself on its last step.
+  const bool cut = !zoo_time_limit_ || (rows_.terminated[env] | rows_.truncated[env]) == 0;
+  if (zoo_time_limit_) {
+    host_.add_field(env, "TimeLimit.truncated", {ENVRING_BOOL | ENVRING_PLAIN, 0, 1, &cut});
+  }
+  if (cut) rows_.truncated[env] = 1;
+}
+
+void NativeEnvs::report_episode(uint32_t env) {
+  const Episode& episode = episodes_[env];
+  const std::array numbers = {episode.total, episode.lost, static_cast<double>(episode.steps)};
+  const uint64_t count = numbers.size();
+  std::string& bytes = Host::scratch();
+  Writer writer(bytes);
+  writer.part(Part::kEpisode);
+  writer.array(ENVRING_FLOAT64, {&count, 1}, numbers.data());
+  host_.batch->results.append(env, bytes);
+}
+
+void NativeEnvs::reset(uint32_t env, std::string_view request) {
+  envring_fields options;
+  if (!request.empty()) {
+    const Value arguments = Value::decode(request);
+    if (!arguments.at(0).is_none()) host_.streams[env] = stream_from_seed(arguments.at(0));
+    options = envring_fields(arguments.at(1));
+  }
+  episodes_[env] = {.limit = episodes_[env].limit};
+  plugin_.reset(instance_.get(), env, &options, &rows_);
+}
+
+void NativeEnvs::call(uint32_t env, std::string_view request) {
+  const Value arguments = Value::decode(request);
+  const std::string& name = arguments.at(0).data();
+  try {
+    if (name == "save" && plugin_.save != nullptr) return save(env);
+    if (name == "load" && plugin_.load != nullptr) return load(env, arguments.at(1));
+    if (name == "render" && plugin_.render != nullptr) return render(env);
+    throw std::invalid_argument("this env's plug-in does not provide " + name + "()");
+  } catch (const std::invalid_argument& error) {
+    host_.fail_env(env, true, error.what());
+  }
+}
+
+void NativeEnvs::save(uint32_t env) {
+  const Random::State stream = host_.streams[env].state();
+  const Episode& episode = episodes_[env];
+  const std::array sums = {episode.total, episode.lost};
+  host_.add_field(env, "envring.stream", {ENVRING_UINT64, 1, stream.size(), stream.data()});
+  host_.add_field(env, "envring.steps", {ENVRING_UINT32, 0, 1, &episode.steps});
+  host_.add_field(env, "envring.time_limit", {ENVRING_UINT32, 0, 1, &episode.limit});
+  host_.add_field(env, "envring.return", {ENVRING_FLOAT64, 1, sums.size(), sums.data()});
+  plugin_.save(instance_.get(), env);
+}
+
+void NativeEnvs::load(uint32_t env, const Value& state) {
+  const std::span<const double> sums = elements<double>(state.get("envring.return"));
+  const std::span<const uint32_t> steps = elements<uint32_t>(state.get("envring.steps"));
+  const std::span<const uint32_t> limit = elements<uint32_t>(state.get("envring.time_limit"));
+  if (sums.size() != 2 || steps.size() != 1 || limit.size() != 1) {
+    throw std::invalid_argument("the saved episode has the wrong size");
+  }
+  host_.streams[env] = stream_from_state(state.get("envring.stream"));
+  episodes_[env] = {steps[0], limit[0], sums[0], sums[1]};
+  const envring_fields fields(state);
+  plugin_.load(instance_.get(), env, &fields);
+}
+
+void NativeEnvs::render(uint32_t env) {
+  std::vector<uint8_t> rgb(size_t{3} * spec_.frame_width * spec_.frame_height);
+  plugin_.render(instance_.get(), env, rgb.data());
+  host_.add_field(env, "rgb", {ENVRING_UINT8, 1, rgb.size(), rgb.data()});
+}
+
+}  // namespace envring::worker

@@ -1,0 +1,60 @@
+// A plug-in's envs, under what TimeLimit, Monitor and Env.reset(seed=) add in Python.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "server/worker/envs.h"
+#include "server/worker/fields.h"
+#include "server/worker/host.h"
+
+namespace envring::worker {
+
+// The recipe is a dict:
+//   id        see load_plugin()
+//   kwargs    a dict for all envs, or a list of dicts
+//   variants  optional, uint32 for each env: its place in that list. Without it, its own index.
+//   streams   optional, for each env None or its Random::State
+//
+// Three kwargs are ours and not the plug-in's: "max_episode_steps", and two flags that the twin sets.
+// With "envring.ignore_unknown" a kwarg that the plug-in does not ask for is no error, and with
+// "envring.zoo_time_limit" the time limit behaves as rl-zoo's.
+class NativeEnvs final : public Envs {
+ public:
+  Message build(const control::BuildT& request) override;
+  void bind(const std::shared_ptr<Batch>& batch, const control::ShapeT& shape) override;
+  void step(const Entry& range) override;
+  void reset(uint32_t env, std::string_view request) override;
+  // ("save",) and ("render",) answer with info items. ("load", dict) does not.
+  void call(uint32_t env, std::string_view request) override;
+
+ private:
+  struct Episode {
+    uint32_t steps = 0;
+    uint32_t limit = 0;  // zero for none
+    double total = 0;
+    double lost = 0;  // by rounding `total`, which Python's sum() adds back from 3.12 on
+  };
+  using Instance = std::unique_ptr<void, void (*)(void*)>;
+
+  control::BuiltT create(const Value& recipe, uint32_t num_envs);
+  Instance instantiate(const std::vector<const envring_fields*>& kwargs);
+  void check_memory(const envring_fields& kwargs, uint32_t num_envs);
+  void reach_limit(uint32_t env);
+  void report_episode(uint32_t env);
+  void save(uint32_t env);
+  void load(uint32_t env, const Value& state);
+  void render(uint32_t env);
+
+  envring_plugin plugin_{};
+  envring_spec spec_{};
+  envring_rows rows_{};
+  Host host_;
+  std::vector<Episode> episodes_;
+  bool zoo_time_limit_ = false;
+  Instance instance_{nullptr, nullptr};  // last, so that it ends before the host that it calls
+};
+
+}  // namespace envring::worker

@@ -1,0 +1,181 @@
+#include "server/worker/template.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <map>
+#include <sstream>
+#include <utility>
+
+#include "shared/channel.h"
+#include "shared/errors.h"
+#include "shared/machine.h"
+#include "shared/process.h"
+
+namespace envring::worker {
+namespace {
+
+// For workers to close their envs when the server has died and cannot time them.
+constexpr Nanos kOrphanGrace = 5 * kSecond;
+
+// Makes SIGCHLD readable. A signalfd would miss it, since an imported library's threads may take it.
+class ChildSignal {
+ public:
+  ChildSignal() {
+    std::array<int, 2> ends{};
+    if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) throw_errno("pipe");
+    read_end_ = Fd(ends[0]);
+    write_end_ = Fd(ends[1]);
+    target = write_end_.get();
+    std::signal(SIGCHLD, [](int) {
+      const int saved = errno;
+      [[maybe_unused]] const ssize_t ignored = write(target, "", 1);
+      errno = saved;
+    });
+  }
+  ChildSignal(const ChildSignal&) = delete;
+  ChildSignal& operator=(const ChildSignal&) = delete;
+  ~ChildSignal() { std::signal(SIGCHLD, SIG_DFL); }
+
+  int fd() const { return read_end_.get(); }
+  void drain() const {
+    std::array<char, 256> bytes{};
+    while (read(fd(), bytes.data(), bytes.size()) > 0) {
+    }
+  }
+
+ private:
+  static inline volatile sig_atomic_t target = -1;
+  Fd read_end_;
+  Fd write_end_;
+};
+
+class Template {
+ public:
+  Template(Fd socket, const TemplateOptions& options) : channel_(std::move(socket)), options_(options) {
+    // What an env starts and abandons becomes ours, so that we can end it.
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+  }
+
+  std::optional<WorkerFds> run() {
+    try {
+      while (true) {
+        std::array<pollfd, 2> events{{{channel_.fd(), POLLIN, 0}, {children_.fd(), POLLIN, 0}}};
+        poll(events.data(), events.size(), -1);
+        for (control::ExitedT& exited : reap()) channel_.send(Message(exited));
+        while (std::optional<Message> message = channel_.poll()) {
+          if (std::optional<WorkerFds> forked = handle(*message)) return forked;
+        }
+      }
+    } catch (const PeerGone&) {
+      end_all();
+    }
+    return std::nullopt;
+  }
+
+ private:
+  std::optional<WorkerFds> handle(Message& message) {
+    if (const control::SpawnT* request = message.body.AsSpawn()) return spawn(*request, message.fds);
+    if (const control::SignalT* request = message.body.AsSignal()) {
+      for (const auto& [pid, id] : workers_) {
+        if (id == request->id) kill(pid, request->number);
+      }
+    } else if (message.body.AsMeasure() != nullptr) {
+      control::MeasuredT answer;
+      for (const auto& [pid, id] : workers_) {
+        control::UsageT& usage = *answer.workers.emplace_back(std::make_unique<control::UsageT>());
+        usage.id = id;
+        usage.rss_bytes = resident_bytes(pid);
+        usage.open_fds = open_fd_count(pid);
+      }
+      channel_.send(Message(std::move(answer)));
+    }
+    return std::nullopt;
+  }
+
+  std::optional<WorkerFds> spawn(const control::SpawnT& request, std::vector<Fd>& fds) {
+    if (fds.size() != 2 && fds.size() != 4) throw ProtocolError("a Spawn lacks its descriptors");
+    if (fds.size() == 4) {
+      // The pool will outlive its trainer, and must not hold that trainer's pipes open.
+      dup2(fds[2].get(), STDOUT_FILENO);
+      dup2(fds[3].get(), STDERR_FILENO);
+    }
+    const std::vector<std::string>& command =
+        request.native ? options_.native_command : options_.python_command;
+    const pid_t parent = getpid();
+    const pid_t pid = command.empty() ? options_.fork_python(request.preload) : fork();
+    if (pid < 0) throw_errno("starting a worker");
+    if (pid > 0) {
+      setpgid(pid, pid);
+      workers_[pid] = request.id;
+      control::SpawnedT answer;
+      answer.id = request.id;
+      answer.pid = pid;
+      channel_.send(Message(answer));
+      return std::nullopt;
+    }
+
+    // This fires when the forking thread ends, which is the one that lasts as long as the template.
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) _exit(1);
+    if (command.empty()) return WorkerFds{std::move(fds[0]), std::move(fds[1])};
+    std::vector<int> inherited = {fds[0].get(), fds[1].get()};
+    if (!request.native && options_.python_fd >= 0) inherited.push_back(options_.python_fd);
+    exec_program(command, inherited);
+  }
+
+  std::vector<control::ExitedT> reap() {
+    children_.drain();
+    std::vector<control::ExitedT> ended;
+    siginfo_t child{};
+    while (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0) {
+      const pid_t pid = std::exchange(child.si_pid, 0);
+      const auto worker = workers_.extract(pid);
+      // Until it is reaped the worker keeps its number, so this group is certainly its own.
+      if (worker) kill(-pid, SIGKILL);
+      control::ExitedT exited;
+      waitpid(pid, &exited.status, 0);
+      if (!worker) continue;
+      exited.id = worker.mapped();
+      ended.push_back(exited);
+    }
+    return ended;
+  }
+
+  void end_all() {
+    const Nanos grace = now() + kOrphanGrace;
+    for (reap(); !workers_.empty() && now() < grace; reap()) {
+      wait_for_fd(children_.fd(), POLLIN, grace - now());
+    }
+    // Killing a child hands us its children, so go on until there are none.
+    const std::string self = std::to_string(getpid());
+    const std::string list = "/proc/" + self + "/task/" + self + "/children";
+    for (const Nanos limit = now() + kSecond; now() < limit; reap()) {
+      std::istringstream listed(read_file(list));
+      bool any = !workers_.empty();
+      for (const auto& worker : workers_) kill(worker.first, SIGKILL);
+      for (pid_t pid = 0; listed >> pid; any = true) kill(pid, SIGKILL);
+      if (!any) return;
+      wait_for_fd(children_.fd(), POLLIN, 10 * kMillisecond);
+    }
+  }
+
+  Channel channel_;
+  const TemplateOptions& options_;
+  ChildSignal children_;
+  std::map<pid_t, uint32_t> workers_;
+};
+
+}  // namespace
+
+std::optional<WorkerFds> run_template(Fd socket, const TemplateOptions& options) {
+  return Template(std::move(socket), options).run();
+}
+
+}  // namespace envring::worker

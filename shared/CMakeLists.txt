@@ -1,0 +1,15 @@
+add_library(envring_shared STATIC
+  address.cc batch.cc channel.cc codec.cc doorbell.cc fd.cc machine.cc process.cc recipe.cc
+  records.cc segment.cc value.cc)
+target_link_libraries(envring_shared PUBLIC envring_proto layer_shared Threads::Threads ${CMAKE_DL_LIBS})
+
+add_library(envring_log STATIC log.cc)
+target_link_libraries(envring_log PUBLIC layer_shared)
+target_compile_definitions(envring_log PRIVATE FMT_HEADER_ONLY)
+
+if(ENVRING_PYTHON)
+  # Each extension module compiles these for itself, since each imports NumPy's API on its own.
+  add_library(envring_python INTERFACE)
+  target_sources(envring_python INTERFACE python/numpy_api.cc python/objects.cc)
+  target_link_libraries(envring_python INTERFACE envring_shared numpy_headers)
+endif()

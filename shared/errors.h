@@ -1,0 +1,33 @@
+// The errors that both sides raise among themselves.
+#pragma once
+
+#include <cerrno>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace envring {
+
+// A peer sent or wrote something that the protocol does not allow.
+class ProtocolError : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+// The process at the other end of a socket is gone.
+class PeerGone : public std::runtime_error {
+ public:
+  PeerGone() : std::runtime_error("the peer closed its socket") {}
+};
+
+// A pool needs more memory than there is.
+class TooLarge : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+[[noreturn]] inline void throw_errno(const std::string& what) {
+  throw std::system_error(errno, std::generic_category(), what);
+}
+
+}  // namespace envring

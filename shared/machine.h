@@ -1,0 +1,27 @@
+// What this process may use of the machine, and what a process uses.
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <string>
+
+namespace envring {
+
+// The affinity mask, capped by the cgroup's quota.
+uint32_t usable_cores();
+
+// What can still be allocated, capped by the cgroup's limit.
+uint64_t available_memory();
+
+// Throws TooLarge unless `bytes` more would fit. Mapping them succeeds either way.
+void require_memory(double bytes, uint32_t num_envs);
+
+// Zero for a process that is gone.
+uint64_t resident_bytes(pid_t pid);
+uint32_t open_fd_count(pid_t pid);
+
+// Such as "3.9 GiB".
+std::string format_bytes(double bytes);
+
+}  // namespace envring

@@ -1,0 +1,51 @@
+// One record a slot, of any size: its first bytes in the segment, the rest in the spill file.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace envring {
+
+// Only the slot's owner may use its record. See proto/layout.h.
+class Records {
+ public:
+  Records() = default;
+  Records(uint64_t* sizes, char* slots, uint64_t slot_bytes, int spill, bool is_result)
+      : sizes_(sizes), slots_(slots), slot_bytes_(slot_bytes), spill_(spill), side_(is_result) {}
+
+  bool empty(uint32_t slot) const { return sizes_[slot] == 0; }
+
+  // Writes only where needed, so that empty records stay in both sides' caches.
+  void clear(uint32_t slot) const {
+    if (!empty(slot)) discard(slot);
+  }
+  void append(uint32_t slot, std::string_view bytes) const;
+  void assign(uint32_t slot, std::string_view bytes) const {
+    clear(slot);
+    append(slot, bytes);
+  }
+
+  // A view of the slot, or of `buffer` if the record spilled. Throws ProtocolError.
+  std::string_view read(uint32_t slot, std::string& buffer) const;
+
+ private:
+  // Read once, because a broken peer could change it between a check and its use.
+  uint64_t size(uint32_t slot) const {
+    return std::atomic_ref(sizes_[slot]).load(std::memory_order_relaxed);
+  }
+  uint64_t spill_offset(uint32_t slot) const;
+  void discard(uint32_t slot) const;
+
+  uint64_t* sizes_ = nullptr;
+  char* slots_ = nullptr;
+  uint64_t slot_bytes_ = 0;
+  int spill_ = -1;
+  uint64_t side_ = 0;
+};
+
+// Frees a buffer that one large record has left large.
+void trim(std::string& buffer);
+
+}  // namespace envring

@@ -1,0 +1,40 @@
+import contextlib
+import gc
+import resource
+
+import pytest
+from helpers import MEMORY_CAP, descendants, is_running, wait_until
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("compare")
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+
+
+@pytest.fixture
+def own():
+    """own(envs) returns them, and closes them when the test ends."""
+    with contextlib.ExitStack() as stack:
+        yield lambda envs: stack.enter_context(contextlib.closing(envs))
+
+
+@pytest.fixture(autouse=True)
+def in_a_scratch_folder(tmp_path, monkeypatch):
+    """Gymnasium's own MuJoCo envs write MUJOCO_LOG.TXT where they run."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def no_server_is_left():
+    yield
+
+    def servers():
+        with contextlib.suppress(Exception):
+            return [child for child in descendants() if is_running(child) and child.name().startswith("envring")]
+
+    if servers():
+        gc.collect()
+        wait_until(lambda: not servers())

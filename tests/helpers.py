@@ -1,0 +1,74 @@
+"""Waiting for conditions, and running scripts under limits."""
+
+import os
+import subprocess
+import sys
+import textwrap
+import time
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+# Stops a runaway script. It counts private mappings, such as each thread's stack, so it is generous.
+MEMORY_CAP = 12 << 30
+
+
+def wait_until(condition, timeout=10):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition did not come true in time"
+        time.sleep(0.005)
+    return result
+
+
+def is_running(process):
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def wait_until_gone(processes):
+    wait_until(lambda: not any(map(is_running, processes)))
+
+
+def descendants(pid=None):
+    return psutil.Process(pid).children(recursive=True)
+
+
+def worker_pids(envs):
+    return [worker["pid"] for worker in envs.stats()["workers"]]
+
+
+def start(arguments, cwd, env=None, **options):
+    variables = {**os.environ, **(env or {})}
+    variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), str(ROOT / "tests")]))
+    return subprocess.Popen(
+        ["prlimit", f"--data={MEMORY_CAP}", "--core=0", sys.executable, *map(str, arguments)],
+        cwd=cwd, env=variables, text=True,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+    )  # fmt: skip
+
+
+def start_script(folder, source, env=None, **options):
+    (folder / "script.py").write_text(textwrap.dedent(source))
+    return start(["script.py"], folder, env, **options)
+
+
+def finish(process, status=0, timeout=240):
+    """Returns its output and its errors."""
+    try:
+        out, err = process.communicate(timeout=timeout)
+    finally:
+        process.kill()
+    assert status is None or process.returncode == status, f"{out}\n{err}"
+    return out, err
+
+
+def run_script(folder, source, env=None, status=0):
+    return finish(start_script(folder, source, env), status)
+
+
+def envring_command(*arguments, cwd=None, status=0):
+    return finish(start(["-m", "envring", *arguments], cwd), status)
