@@ -11,8 +11,9 @@ set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
-# A fused multiply-add rounds once where NumPy rounds twice.
-add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -ffp-contract=off
+# A fused multiply-add rounds once where NumPy rounds twice. GCC 12 sees overlaps in std::string
+# that are not there.
+add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-restrict -ffp-contract=off
                     -fno-semantic-interposition)
 if(ENVRING_SANITIZE)
   add_compile_options(-fsanitize=${ENVRING_SANITIZE} -fno-sanitize-recover=all -g1 -O1)

@@ -99,6 +99,7 @@ void WorkerView::clear() const {
   commands.clear();
   block->sleeper.asleep.store(0);
   block->stop.store(0);
+  block->helpers.store(0);
   for (const LaneView& lane : lanes) {
     lane.completions.clear();
     lane.block->working.store(0);

@@ -8,9 +8,7 @@
 namespace envring::client {
 namespace {
 
-// Work this short is done by one lane, which leaves a core for the trainer to spin on.
-constexpr Nanos kBusySpin = 15 * kMicrosecond;
-constexpr Nanos kYieldingSpin = 300 * kMicrosecond;
+constexpr Patience kPatience{20 * kMicrosecond, 500 * kMicrosecond};
 
 }  // namespace
 
@@ -23,8 +21,13 @@ Exchange::Exchange(Batch& batch, uint32_t max_in_flight)
       ends_(batch.workers.begin(), batch.workers.end()),
       turns_(batch.num_envs + 1, Turn::kIdle),
       ops_(turns_.size(), Op::kCall),
-      max_in_flight_(max_in_flight < batch.lane_count() ? max_in_flight : 0),
-      lanes_(batch.lane_count()) {}
+      max_in_flight_(max_in_flight < batch.lane_count() ? max_in_flight : 0) {}
+
+size_t Exchange::lanes_at_work() const {
+  const size_t workers = ends_.size() - batch_.has_twin();
+  // Only a native worker, which is alone, has helpers. Relaxed: this only tunes a wait.
+  return workers + batch_.workers[0].block->helpers.load(std::memory_order_relaxed);
+}
 
 size_t Exchange::worker_of(uint32_t slot) const {
   return std::ranges::upper_bound(batch_.workers, slot, {}, &WorkerView::end) - batch_.workers.begin();
@@ -109,17 +112,11 @@ void Exchange::wait(uint32_t missing, uint32_t notices_seen, Nanos timeout) {
            batch_.header->notices.load(std::memory_order_relaxed) != notices_seen;
   };
 
-  // While the workers need every core, a trainer that stayed awake would only be in their way.
-  const bool brief = typical_wait_ < kBusySpin;
-  const bool spare_core = lanes_ < batch_.cores;
-  const bool one_lane = brief && batch_.cores > 1 && ends_.size() - batch_.has_twin() == 1;
-  const Patience patience{spare_core || one_lane ? kBusySpin : 0,
-                          spare_core || typical_wait_ < kYieldingSpin ? kYieldingSpin : 0};
-  const Nanos start = now();
-  if (!spin_until(stirred, patience)) {
+  // Unless a core is spare, even a yielding trainer is in the workers' way: it halves their speed.
+  const bool spare_core = lanes_at_work() < batch_.cores;
+  if (!spin_until(stirred, spare_core ? kPatience : Patience())) {
     doorbell.sleep(batch_.header->trainer, Doorbell::kEveryone, target, timeout, stirred);
   }
-  typical_wait_ += (std::min(now() - start, (4 * typical_wait_) + kMicrosecond) - typical_wait_) / 8;
   collect();
 }
 

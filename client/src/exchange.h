@@ -50,6 +50,7 @@ class Exchange {
     bool pushed = false;
   };
 
+  size_t lanes_at_work() const;
   void submit(Entry command);
   void submit_queued();
 
@@ -61,8 +62,6 @@ class Exchange {
   uint32_t ready_ = 0;
   uint32_t max_in_flight_;
   std::vector<Entry> queued_;
-  size_t lanes_;
-  Nanos typical_wait_ = 0;
 };
 
 }  // namespace envring::client

@@ -20,7 +20,8 @@ constexpr float kClaimNs = 8000;
 constexpr float kLaneNs = 12000;
 constexpr Nanos kServerCheck = 250 * kMillisecond;
 constexpr Nanos kBusySpin = 20 * kMicrosecond;
-constexpr Nanos kYieldingSpin = 300 * kMicrosecond;
+// Waking an idle core costs tens of microseconds, so a lane stays awake through a short inference.
+constexpr Nanos kYieldingSpin = 500 * kMicrosecond;
 
 // A moving average in which one preemption cannot pass for a slow env.
 float smoothed(float average, float sample) {
@@ -118,6 +119,7 @@ void Crew::account(uint32_t lane, const Entry& done, Nanos elapsed, bool each_en
   const uint32_t before = enlisted_.load(kRelaxed);
   if (lanes == before) return;
   enlisted_.store(lanes, kRelaxed);
+  worker_.block->helpers.store(lanes - 1, kRelaxed);
   if (lanes > before) {
     const Doorbell parked(parked_);
     parked.announce(1);

@@ -1,5 +1,7 @@
 """Stable-Baselines3's face: its vector env classes and factory, on envring pools."""
 
+import stable_baselines3  # noqa: F401  first, since `envring run` imports our modules right after it
+
 from envring.sb3._factory import attach, make_vec_env
 from envring.sb3._vec_env import SubprocVecEnv
 

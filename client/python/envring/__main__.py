@@ -1,0 +1,3 @@
+from envring._cli import main
+
+main()

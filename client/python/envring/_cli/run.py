@@ -1,0 +1,50 @@
+"""envring run: runs a program as Python would, with our classes in place of those they replace."""
+
+import importlib
+import importlib.util
+import os
+import runpy
+import sys
+from typing import Any
+
+import envring
+from envring._imports import when_imported
+
+_USAGE = """usage: envring run SCRIPT [ARGUMENTS]
+       envring run -m MODULE [ARGUMENTS]
+
+Runs a Python program with envring's classes in place of SB3's SubprocVecEnv and Gymnasium's
+AsyncVectorEnv. Set ENVRING_BACKEND=python to keep every env in Python."""
+
+
+def _swap(package: str, ours: type) -> None:
+    """Rebinds the class that `ours` derives from, wherever the package has imported it."""
+    replaced = next(cls for cls in ours.__mro__ if cls.__module__.startswith(package))
+    for name, module in list(sys.modules.items()):
+        if name.partition(".")[0] == package and vars(module).get(replaced.__name__) is replaced:
+            setattr(module, replaced.__name__, ours)
+
+
+def _swap_sb3(_: Any) -> None:
+    # By submodule, since this may run in the middle of the import of envring.sb3.
+    _swap("stable_baselines3", importlib.import_module("envring.sb3._vec_env").SubprocVecEnv)
+
+
+def main(arguments: list[str]) -> None:
+    if arguments[:1] in (["-h"], ["--help"]):
+        return print(_USAGE)
+    is_module = arguments[:1] == ["-m"]
+    sys.argv = arguments[is_module:]
+    if not sys.argv or sys.argv[0].startswith("-"):
+        sys.exit(_USAGE)
+    target = sys.argv[0]
+    sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
+    if not (importlib.util.find_spec(target.partition(".")[0]) if is_module else os.path.exists(target)):
+        sys.exit(f"envring: there is no {'module' if is_module else 'file'} called {target!r}")
+
+    _swap("gymnasium", envring.AsyncVectorEnv)
+    when_imported("stable_baselines3", _swap_sb3)
+    if is_module:
+        runpy.run_module(target, run_name="__main__", alter_sys=True)
+    else:
+        runpy.run_path(target, run_name="__main__")

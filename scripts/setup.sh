@@ -1,0 +1,71 @@
+# The set-up behind every ./dev command. Each part is skipped when it is already done.
+
+DEBIAN_PACKAGES=(
+  g++ make pkg-config python3-dev python3-venv
+  libboost-dev libflatbuffers-dev flatbuffers-compiler libspdlog-dev libcli11-dev libtomlplusplus-dev
+  libgtest-dev libgmock-dev libosmesa6 libgl1
+)
+JOBS=$(nproc)
+
+say() { printf '\033[1m%s\033[0m\n' "$*" >&2; }
+die() { printf 'dev: %s\n' "$*" >&2 && exit 1; }
+
+# Elsewhere than on Debian's family we only check, and name what is missing.
+check_system_packages() {
+  local header missing=()
+  for tool in c++ flatc python3; do command -v $tool >/dev/null || missing+=("$tool"); done
+  for header in boost/version.hpp flatbuffers/flatbuffers.h spdlog/spdlog.h CLI/CLI.hpp toml++/toml.h gmock/gmock.h; do
+    echo "#include <$header>" | c++ -std=c++20 -E -x c++ - &>/dev/null || missing+=("$header")
+  done
+  ((${#missing[@]} == 0)) || die "missing: ${missing[*]}. Install your distribution's packages for these, and run again.
+  Debian, Ubuntu: ${DEBIAN_PACKAGES[*]}
+  Fedora: gcc-c++ python3-devel boost-devel flatbuffers-devel flatbuffers-compiler spdlog-devel cli11-devel tomlplusplus-devel gtest-devel gmock-devel mesa-libEGL
+  Arch: gcc python boost flatbuffers spdlog cli11 tomlplusplus gtest mesa"
+}
+
+install_debian_packages() {
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}\n' "$package" 2>/dev/null) == installed* ]] || missing+=("$package")
+  done
+  ((${#missing[@]} > 0)) || return 0
+  if (($(id -u) != 0)); then
+    command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+    as_root=(sudo)
+  fi
+  say "Installing ${missing[*]}"
+  "${as_root[@]}" apt-get update -qq
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+has_apt() { command -v apt-get >/dev/null && command -v dpkg-query >/dev/null; }
+
+# Runs a command unless the stamp says that it has been run for this input. Its output shows if it fails.
+once() {
+  local stamp=$1 input=$2 title=$3 output
+  shift 3
+  [[ -f $stamp && $(<"$stamp") == "$input" ]] && return
+  say "$title"
+  output=$("$@" 2>&1) || die "$output"
+  echo "$input" >"$stamp"
+}
+
+install_python_packages() {
+  pip install --upgrade 'pip>=25.1' || return
+  # SB3 would take the newest PyTorch. ENVRING_TORCH can name another, or add an index for it.
+  # shellcheck disable=SC2086
+  python -c 'import torch' || pip install ${ENVRING_TORCH:-torch==2.13.0} || return
+  pip install --group dev
+}
+
+setup() {
+  if has_apt; then install_debian_packages "${DEBIAN_PACKAGES[@]}"; else check_system_packages; fi
+  [[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
+  export PATH=$PWD/.venv/bin:$PATH CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
+  once .venv/.dependencies "$(sha256sum pyproject.toml)" "Installing Python packages" install_python_packages
+  local sources
+  sources=$(find CMakeLists.txt pyproject.toml cmake proto shared server client -type f ! -name '*.py*' -exec sha256sum {} + | sort
+    find client/python -name '*.py' | sort)
+  once .venv/.built "$(sha256sum <<<"$sources")" "Building envring (a few minutes the first time)" \
+    pip install --no-build-isolation --no-deps --editable . -Cbuild-dir=build/python
+}

@@ -1,0 +1,143 @@
+"""backend="auto" goes native only where the numbers stay the same."""
+
+import logging
+import shutil
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from compare import assert_same, play_gymnasium, play_sb3
+from gymnasium.envs.classic_control import CartPoleEnv
+from helpers import ROOT, finish, run_script, start
+from stable_baselines3.common import env_util, vec_env
+from stable_baselines3.common.monitor import Monitor, load_results
+
+import envring
+from envring.sb3 import SubprocVecEnv, make_vec_env
+
+
+def edited(env_id, edit):
+    def make(rank):
+        env = gym.make(env_id, max_episode_steps=25)
+        edit(env.unwrapped, rank)
+        return env
+
+    return [lambda rank=rank: make(rank) for rank in range(3)]
+
+
+def set_gravity(env, rank):
+    env.model.opt.gravity[2] = -1 - rank
+
+
+def lift(env, rank):
+    env.init_qpos[1] += rank / 10
+
+
+@pytest.mark.parametrize(
+    ("env_id", "edit", "backend"),
+    [
+        ("HalfCheetah-v4", set_gravity, "native"),
+        ("Hopper-v5", lift, "native"),
+        ("Hopper-v5", lambda env, rank: setattr(env, "_healthy_reward", rank + 0.5), "native"),
+        ("CartPole-v1", lambda env, rank: setattr(env, "length", 1 + rank), "native"),
+        ("CartPole-v1", lambda env, rank: setattr(env, "kinematics_integrator", "semi"), "native"),
+        ("CartPole-v1", lambda env, rank: rank == 2 and setattr(env, "mine", 1), "python"),
+        ("Hopper-v5", lambda env, rank: rank == 1 and setattr(env, "control_cost", lambda a: 1.0), "python"),
+        ("Pendulum-v1", lambda env, rank: setattr(env, "np_random", np.random.Generator(np.random.MT19937(1))), "python"),
+    ],
+)
+def test_an_edit_is_carried_over_or_keeps_the_env_in_python(own, env_id, edit, backend):
+    env_fns = edited(env_id, edit)
+    ours = own(envring.AsyncVectorEnv(env_fns))
+    assert ours.backend == backend
+    assert play_gymnasium(ours, own(gym.vector.SyncVectorEnv(env_fns)), 60)
+
+
+def test_native_envs_go_on_from_the_random_state_that_the_closure_left(own):
+    env_fns = edited("Walker2d-v5", lambda env, rank: (env.reset(seed=rank), env.np_random.random(rank)))
+    ours = own(SubprocVecEnv(env_fns, "fork"))
+    assert ours.backend == "native"
+    assert play_sb3(ours, own(vec_env.SubprocVecEnv(env_fns, "fork")), 60, seed=None)
+
+
+def test_a_subclass_or_a_patch_stays_in_python_and_says_why_once(own, monkeypatch, caplog):
+    class Subclass(CartPoleEnv):
+        pass
+
+    assert own(envring.AsyncVectorEnv([Subclass])).backend == "python"
+    step = CartPoleEnv.step
+    monkeypatch.setattr(CartPoleEnv, "step", lambda self, action: step(self, action))
+    with caplog.at_level(logging.WARNING, "envring"):
+        assert [own(envring.make_vec("CartPole-v1", 2)).backend for _ in range(2)] == ["python"] * 2
+    assert len(caplog.records) == 1 and "CartPoleEnv.step has been patched" in caplog.text
+    with pytest.raises(envring.Error, match="patched"):
+        envring.make_vec("CartPole-v1", 2, backend="native")
+
+
+def test_the_check_catches_a_gymnasium_that_differs_by_one_bit(tmp_path):
+    shutil.copytree(Path(gym.__file__).parent, tmp_path / "gymnasium")
+    source = tmp_path / "gymnasium/envs/mujoco/half_cheetah_v5.py"
+    source.write_text(source.read_text().replace("forward_reward - ctrl_cost", "np.nextafter(forward_reward - ctrl_cost, 9)"))
+    _, errors = run_script(
+        tmp_path,
+        """
+        import gymnasium as gym, envring
+        from compare import play_gymnasium
+        ours = envring.make_vec("HalfCheetah-v5", 2)
+        assert ours.backend == "python" and envring.make_vec("Hopper-v5").backend == "native"
+        play_gymnasium(ours, gym.make_vec("HalfCheetah-v5", 2, "sync"), 5)
+        """,
+    )
+    assert "differ in reward at step 0" in errors
+
+
+def test_the_same_build_equals_gymnasium_on_an_old_mujoco(tmp_path):
+    old = {"PYTHONPATH": str(ROOT / "build/old-mujoco")}
+    assert run_script(tmp_path, "import mujoco; print(mujoco.__version__)", old)[0].strip() == "3.3.7"
+    tests = ROOT / "tests/parity/test_native_envs.py"
+    finish(start(["-m", "pytest", "-qx", "-p", "no:cacheprovider", tests, "-k", "NEXT_STEP or kwargs or diverged"], ROOT, old))
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Hopper-v5", "Ant-v4", "Humanoid-v5"])
+def test_sb3_face_gives_monitors_episodes_and_files(own, tmp_path, env_id):
+    def make(factory, folder, cls):
+        keywords = {"info_keywords": () if env_id == "CartPole-v1" else ("x_position",)}
+        return own(factory(env_id, 3, 0, 1, str(tmp_path / folder), None, {"max_episode_steps": 30}, cls, {"start_method": "fork"}, keywords))
+
+    ours = make(make_vec_env, "ours", None)
+    assert ours.backend == "native" and ours.env_is_wrapped(Monitor) == [True] * 3
+    episodes = play_sb3(ours, make(env_util.make_vec_env, "theirs", vec_env.SubprocVecEnv), 100)
+    tables = [load_results(str(tmp_path / folder)).drop(columns="t") for folder in ("ours", "theirs")]
+    rows = [sorted(table.itertuples(index=False)) for table in tables]
+    assert rows[0] == rows[1] and len(rows[0]) == episodes
+
+
+def test_a_native_pool_answers_constants_and_names_the_way_to_the_rest(own):
+    envs = own(SubprocVecEnv(edited("CartPole-v1", lambda env, rank: setattr(env, "gravity", rank)), "fork"))
+    assert envs.get_attr("gravity") == [0, 1, 2]
+    assert envs.get_attr("spec", 1)[0].max_episode_steps == 25
+    assert envs.has_attr("state") and not envs.has_attr("missing")
+    assert envs.env_is_wrapped(gym.wrappers.TimeLimit, 0) + envs.env_is_wrapped(Monitor, 0) == [True, False]
+    for call in (lambda: envs.get_attr("state"), lambda: envs.set_attr("gravity", 1), lambda: envs.env_method("reset")):
+        with pytest.raises(envring.Error, match='backend="python"'):
+            call()
+    with pytest.raises(AttributeError, match="missing"):
+        envs.get_attr("missing")
+    assert_same(envs.reset().shape, (3, 4))
+
+
+@pytest.mark.parametrize("backend", ["native", "python"])
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "HalfCheetah-v5", "Humanoid-v4"])
+def test_frames_are_gymnasiums_with_no_display(own, monkeypatch, env_id, backend):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
+        monkeypatch.delenv(name, raising=False)
+    size = {"width": 160, "height": 120} if env_id[0] == "H" else {}
+    ours = own(envring.make_vec(env_id, 3, render_mode="rgb_array", backend=backend, **size))
+    monkeypatch.setenv("MUJOCO_GL", "osmesa")
+    theirs = own(gym.make_vec(env_id, 3, "async", render_mode="rgb_array", **size))
+    for seed in (0, 1):
+        play_gymnasium(ours, theirs, 4 * seed, seed)
+        frames = ours.render()
+        assert_same(frames, theirs.render())
+        assert frames[0].std() > 1
