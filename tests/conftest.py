@@ -1,9 +1,10 @@
 import contextlib
 import gc
 import resource
+import tempfile
 
 import pytest
-from helpers import MEMORY_CAP, descendants, is_running, wait_until
+from helpers import MEMORY_CAP, Daemon, descendants, is_running, wait_until
 from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("compare")
@@ -19,6 +20,20 @@ def own():
     """own(envs) returns them, and closes them when the test ends."""
     with contextlib.ExitStack() as stack:
         yield lambda envs: stack.enter_context(contextlib.closing(envs))
+
+
+@pytest.fixture(autouse=True)
+def socket_path(monkeypatch):
+    """No test may reach a real daemon. It is not under tmp_path, since a socket's path must be short."""
+    with tempfile.TemporaryDirectory() as folder:
+        monkeypatch.setenv("ENVRING_SOCKET", f"{folder}/run/envring.sock")
+        yield f"{folder}/run/envring.sock"
+
+
+@pytest.fixture
+def serve(own, tmp_path, socket_path):
+    """serve(*flags) starts a daemon, and stops it when the test ends."""
+    return lambda *flags: own(Daemon(tmp_path, flags))
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).parent.parent
+PROBE_ENV = str(ROOT / "build/release/tests/libprobe_env.so")
 # Stops a runaway script. It counts private mappings, such as each thread's stack, so it is generous.
 MEMORY_CAP = 12 << 30
 
@@ -72,3 +73,27 @@ def run_script(folder, source, env=None, status=0):
 
 def envring_command(*arguments, cwd=None, status=0):
     return finish(start(["-m", "envring", *arguments], cwd), status)
+
+
+class Daemon:
+    def __init__(self, folder, flags):
+        self.log = folder / "daemon.out"
+        with open(self.log, "w") as log:
+            self.process = start(["-m", "envring", "serve", *flags], folder, stdout=log, stderr=log)
+        wait_until(lambda: "listening at" in self.log.read_text() or self.process.poll() is not None)
+        assert self.process.poll() is None, self.log.read_text()
+
+    def close(self):
+        self.process.terminate()
+        finish(self.process, status=None, timeout=20)
+
+
+def resources(pid=None):
+    process = psutil.Process(pid)
+    with open(f"/proc/{process.pid}/maps") as maps:
+        shared = sum("memfd:" in line for line in maps)
+    return {"fds": process.num_fds(), "threads": process.num_threads(), "children": len(descendants(pid)), "mappings": shared}
+
+
+def soak_count(full):
+    return full if os.environ.get("ENVRING_SOAK") == "full" else full // 20

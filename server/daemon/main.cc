@@ -1,23 +1,59 @@
-// envring-server. A client starts it with --private.
+// envring-server: the daemon, or with --private the server that a client starts for itself.
+#include <fcntl.h>
 #include <sys/resource.h>
 
 #include <csignal>
 #include <cstdio>
-#include <cstdlib>
 #include <exception>
+#include <string_view>
 
-#include "server/daemon/server.h"
+#include "server/daemon/daemon_socket.h"
+#include "server/daemon/flags.h"
 #include "shared/address.h"
 #include "shared/log.h"
 
-int main() {
-  using namespace envring;  // NOLINT(google-build-using-namespace)
-  std::signal(SIGPIPE, SIG_IGN);
+namespace envring::server {
+namespace {
+
+void run_private() {
   log::start("warn", "");
-  server::EventLoop loop;
+  EventLoop loop;
   const Fd listener = listen_at(new_private_address());
-  server::Server server(loop, {.is_private = true});
+  Server server(loop, {.is_private = true});
   server.add_client(Fd(kFirstInheritedFd), true);
-  server.accept_from(listener.get());
-  loop.run();
+  server.run(listener.get());
+}
+
+void run_daemon(Config config) {
+  log::start(config.log_level, config.log_file);
+  EventLoop loop;
+  const DaemonSocket socket(config.socket);
+  Server server(loop, config.server);
+  for (PoolConfig& pool : config.pools) server.add_pool(std::move(pool.request), Fd(), pool.idle_timeout);
+  log::info("listening at " + config.socket);
+  server.run(socket.fd());
+}
+
+}  // namespace
+}  // namespace envring::server
+
+int main(int argc, char** argv) {
+  std::signal(SIGPIPE, SIG_IGN);
+  // Each worker costs us two descriptors, and several more while it starts.
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+  }
+  try {
+    if (argc == 2 && std::string_view(argv[1]) == "--private") {
+      fcntl(envring::kFirstInheritedFd, F_SETFD, FD_CLOEXEC);
+      envring::server::run_private();
+    } else {
+      envring::server::run_daemon(envring::server::parse_flags(argc, argv));
+    }
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "envring: %s\n", error.what());
+    return 1;
+  }
+  return 0;
 }

@@ -40,10 +40,12 @@ Server::Server(EventLoop& loop, ServerOptions options)
   sweep();
 }
 
-void Server::accept_from(int listener) {
+void Server::run(int listener) {
   listener_ = listener;
   listening_.emplace(loop_, listener);
+  loop_.on_termination([this] { shut_down("the server was stopped by a signal"); });
   accept_pending();
+  loop_.run();
 }
 
 void Server::accept_pending() {

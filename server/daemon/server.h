@@ -26,13 +26,12 @@ class Server {
  public:
   Server(EventLoop& loop, ServerOptions options);
 
-  void accept_from(int listener);
+  // Serves until it has been shut down, by a signal or a client, and every pool has closed.
+  void run(int listener);
   // `trusted` marks the trainer that started a private server.
   void add_client(Fd socket, bool trusted);
   // Throws std::invalid_argument.
   Pool& add_pool(control::CreateT request, Fd template_socket, Nanos idle_timeout);
-  // Closes every pool, then stops the loop.
-  void shut_down(const std::string& why);
 
  private:
   struct Client {
@@ -48,6 +47,7 @@ class Server {
     Nanos idle_timeout = kNever;
   };
 
+  void shut_down(const std::string& why);
   void accept_pending();
   void handle(Client& client, Message& message);
   void create(Client& client, Message& message);

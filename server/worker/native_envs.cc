@@ -110,7 +110,7 @@ control::BuiltT NativeEnvs::create(const Value& recipe, uint32_t num_envs) {
   const std::vector<Value>& streams = recipe.get("streams").items();
   for (uint32_t env = 0; env < num_envs; ++env) {
     const env::Fields fields(&host_, kwargs[env]);
-    episodes_[env].limit = time_limit(fields, spec_.max_episode_steps);
+    limits_.push_back(time_limit(fields, spec_.max_episode_steps));
     if (env < streams.size() && !streams[env].is_none()) {
       host_.streams[env] = stream_from_state(streams[env]);
     }
@@ -133,7 +133,7 @@ control::BuiltT NativeEnvs::create(const Value& recipe, uint32_t num_envs) {
   built.value = Value::dict()
                     .set("id", Value::text(id))
                     .set("used_kwargs", used)
-                    .set("max_episode_steps", Value::integer(episodes_[0].limit))
+                    .set("max_episode_steps", Value::integer(limits_[0]))
                     .set("frame_width", Value::integer(plugin_.render ? spec_.frame_width : 0))
                     .set("frame_height", Value::integer(plugin_.render ? spec_.frame_height : 0))
                     .set("frames_per_second", Value::real(spec_.frames_per_second))
@@ -162,14 +162,10 @@ void NativeEnvs::step(const Entry& range) {
 
   const envring_rows rows = rows_;
   Episode* const episodes = episodes_.data();
+  const uint32_t* const limits = limits_.data();
   for (uint32_t env = range.begin; env < range.end(); ++env) {
-    Episode& episode = episodes[env];
-    const double reward = rows.rewards[env];
-    const double total = episode.total + reward;
-    episode.lost += std::abs(episode.total) >= std::abs(reward) ? (episode.total - total) + reward
-                                                                : (reward - total) + episode.total;
-    episode.total = total;
-    if (++episode.steps >= episode.limit && episode.limit != 0) reach_limit(env);
+    episodes[env].add(rows.rewards[env]);
+    if (episodes[env].steps >= limits[env] && limits[env] != 0) reach_limit(env);
     if (range.report_episodes && (rows.terminated[env] | rows.truncated[env]) != 0) {
       report_episode(env);
     }
@@ -186,13 +182,8 @@ void NativeEnvs::reach_limit(uint32_t env) {
 }
 
 void NativeEnvs::report_episode(uint32_t env) {
-  const Episode& episode = episodes_[env];
-  const std::array numbers = {episode.total, episode.lost, static_cast<double>(episode.steps)};
-  const uint64_t count = numbers.size();
   std::string& bytes = Host::scratch();
-  Writer writer(bytes);
-  writer.part(Part::kEpisode);
-  writer.array(ENVRING_FLOAT64, {&count, 1}, numbers.data());
+  episodes_[env].report(Writer(bytes));
   host_.batch->results.append(env, bytes);
 }
 
@@ -203,7 +194,7 @@ void NativeEnvs::reset(uint32_t env, std::string_view request) {
     if (!arguments.at(0).is_none()) host_.streams[env] = stream_from_seed(arguments.at(0));
     options = envring_fields(arguments.at(1));
   }
-  episodes_[env] = {.limit = episodes_[env].limit};
+  episodes_[env] = {};
   plugin_.reset(instance_.get(), env, &options, &rows_);
 }
 
@@ -226,7 +217,7 @@ void NativeEnvs::save(uint32_t env) {
   const std::array sums = {episode.total, episode.lost};
   host_.add_field(env, "envring.stream", {ENVRING_UINT64, 1, stream.size(), stream.data()});
   host_.add_field(env, "envring.steps", {ENVRING_UINT32, 0, 1, &episode.steps});
-  host_.add_field(env, "envring.time_limit", {ENVRING_UINT32, 0, 1, &episode.limit});
+  host_.add_field(env, "envring.time_limit", {ENVRING_UINT32, 0, 1, &limits_[env]});
   host_.add_field(env, "envring.return", {ENVRING_FLOAT64, 1, sums.size(), sums.data()});
   plugin_.save(instance_.get(), env);
 }
@@ -239,7 +230,8 @@ void NativeEnvs::load(uint32_t env, const Value& state) {
     throw std::invalid_argument("the saved episode has the wrong size");
   }
   host_.streams[env] = stream_from_state(state.get("envring.stream"));
-  episodes_[env] = {steps[0], limit[0], sums[0], sums[1]};
+  episodes_[env] = {sums[0], sums[1], steps[0]};
+  limits_[env] = limit[0];
   const envring_fields fields(state);
   plugin_.load(instance_.get(), env, &fields);
 }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "server/worker/envs.h"
+#include "server/worker/episode.h"
 #include "server/worker/fields.h"
 #include "server/worker/host.h"
 
@@ -31,12 +32,6 @@ class NativeEnvs final : public Envs {
   void call(uint32_t env, std::string_view request) override;
 
  private:
-  struct Episode {
-    uint32_t steps = 0;
-    uint32_t limit = 0;  // zero for none
-    double total = 0;
-    double lost = 0;  // by rounding `total`, which Python's sum() adds back from 3.12 on
-  };
   using Instance = std::unique_ptr<void, void (*)(void*)>;
 
   control::BuiltT create(const Value& recipe, uint32_t num_envs);
@@ -53,6 +48,7 @@ class NativeEnvs final : public Envs {
   envring_rows rows_{};
   Host host_;
   std::vector<Episode> episodes_;
+  std::vector<uint32_t> limits_;  // zero for none
   bool zoo_time_limit_ = false;
   Instance instance_{nullptr, nullptr};  // last, so that it ends before the host that it calls
 };

@@ -64,7 +64,8 @@ def test_close_closes_every_env_even_beside_a_hanging_one(tmp_path):
     envs.reset()
     envs.step_async([HANG, 0, 0, 0])
     wait_until((tmp_path / "hanging").exists)
-    envs.close()
+    with pytest.warns(UserWarning, match="pending call"):
+        envs.close()
     assert len(list(tmp_path.glob("closed*"))) == 4
     assert set(descendants()) == before
 

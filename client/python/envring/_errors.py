@@ -43,6 +43,10 @@ class NotNative(Error, ValueError):
     """`backend="native"` was asked for envs that only run in Python."""
 
 
+class NotActions(ValueError, TypeError):
+    """What was given as actions is not even a sequence. The replaced classes raise TypeError."""
+
+
 class NeedsPython(Error, AttributeError):
     """A native pool was asked for something that only a Python env has."""
 
@@ -56,7 +60,7 @@ def pack(error: BaseException, where: str) -> tuple[str, bytes]:
     trace = "".join(traceback.format_exception(error)).rstrip()
     # In order of fidelity. A class may have a constructor that pickle cannot call, hold something
     # that cannot be pickled, or not be importable by the trainer.
-    forms: list[object] = [error, (type(error), error.args, vars(error))]
+    forms: list[object] = [error, (type(error), error.args, vars(error)), (type(error), error.args, {})]
     forms += [(cls, (str(error),), {}) for cls in type(error).__mro__[:-1]]
     pickles = []
     for form in forms:
@@ -77,7 +81,7 @@ def unpack(text: str, packed: bytes) -> Exception:
                 error = cls.__new__(cls)
                 error.args = args
                 vars(error).update(attributes)
-            elif str(error) != message and len(pickles) > 1 and "0x" not in message:
+            elif str(error) != message and "0x" not in message:
                 continue  # its constructor has built the message a second time
         except Exception:
             continue

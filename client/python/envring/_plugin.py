@@ -11,14 +11,6 @@ from envring._worker import calls
 NO_SPACE = gym.spaces.Tuple(())
 
 
-def generator_from(state: dict[str, Any]) -> np.random.Generator:
-    """A copy of a native env's random stream."""
-    high, low, step_high, step_low = map(int, state["envring.stream"])
-    bits = np.random.PCG64(0)
-    bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": step_high << 64 | step_low}}
-    return np.random.Generator(bits)
-
-
 class StandIn(gym.Env):
     def __init__(self, facts: dict[str, Any]) -> None:
         plugin = facts["plugin"]

@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium.utils import seeding
 
 from envring import _client, _launch, _pickling, _plugin
 from envring._actions import Actions
+from envring._errors import NotActions
 from envring._monitors import Monitors, MonitorSettings
+from envring._native_seeds import NativeSeeds
 from envring._options import Options
 from envring._processes import WorkerProcess
 from envring._results import Hooks
@@ -38,16 +39,6 @@ def _release(handle: _client.Handle, template: Any, monitors: Monitors, grace: l
         monitors.close()
         if template is not None:
             template.reap(patience=7)
-
-
-def _native_seed(seed: Any) -> Any:
-    if seed is None:
-        return None
-    if not isinstance(seed, int) or seed < 0:
-        seeding.np_random(seed)  # raises Gymnasium's error
-    if seed < 2**63:
-        return int(seed)
-    return np.frombuffer(seed.to_bytes(4 * ((seed.bit_length() + 31) // 32), "little"), np.uint32)
 
 
 class Pool:
@@ -82,7 +73,6 @@ class Pool:
         self.backend = "native" if self.native else "python"
         self.env_id: str | None = facts["plugin"]["id"] if self.native else None
         self._stand_in = _plugin.StandIn(facts) if self.native and not facts["has_twin"] else None
-        self._seeds = [-1] * self.num_envs
         _say_once(facts["reason"])
 
         # Replies need hooks too, and the space comes in a reply.
@@ -92,6 +82,7 @@ class Pool:
         self._actions = Actions(self.action_space)
         self._hooks = hooks(self.observation_space, self.monitors)
         self.set_monitors(self._ask_twin("monitors") if facts["has_twin"] else ())
+        self.seeds = NativeSeeds(self._ask_twin("seeds") if facts["has_twin"] else [None] * self.num_envs)
 
     def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:
         self.monitors.settings = settings
@@ -114,7 +105,7 @@ class Pool:
         try:
             each = list(split(actions))
         except (TypeError, LookupError) as error:
-            raise ValueError(
+            raise NotActions(
                 f"expected {len(targets)} actions of {self.action_space}, got {actions!r:.80}"
             ) from error
         if len(each) != len(targets):
@@ -129,10 +120,8 @@ class Pool:
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
         """Each request is (seed, options), or (seed, options, True) to pass even a None."""
         if self.native:
-            seeds = [request[0] for request in requests]
-            requests = [(_native_seed(request[0]), request[1]) for request in requests]
-            for env, seed in zip(envs, seeds, strict=True):
-                self._seeds[env] = self._seeds[env] if seed is None else seed
+            seeds = self.seeds.for_reset(envs, [request[0] for request in requests])
+            requests = [(seed, request[1]) for seed, request in zip(seeds, requests, strict=True)]
         self.handle.send(True, envs, requests)
 
     def call_all(self, request: Request) -> list[Any]:
@@ -153,9 +142,9 @@ class Pool:
     def _call_native(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         kind, name = (*requests[0], None)[:2] if requests else (None, None)
         if kind in ("get_attr", "call") and name == "np_random_seed":
-            return [self._seeds[env] for env in envs]
+            return [self.seeds.seed_of(env) for env in envs]
         if kind in ("get_attr", "call") and name == "np_random":
-            return [_plugin.generator_from(state) for state in self.states(envs)]
+            return list(map(self.seeds.generator_of, envs, self.states(envs)))
         if kind == "render" or (kind in ("method", "call") and name == "render"):
             return self._render(envs)
         if self._stand_in is not None:

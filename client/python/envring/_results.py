@@ -119,6 +119,9 @@ class Sb3Hooks(Hooks):
     def batch(self, values: list[Any], envs: Sequence[int] | None) -> Any:
         if not self.deep:
             return super().batch(values, envs)
+        for i, leaf in enumerate(self.leaves):
+            if isinstance(leaf.space, spaces.Box) and isinstance(values[i], np.ndarray):
+                values[i] = [np.asarray(row) for row in values[i]]  # even of shape ()
         each = [self.nest(list(row)) for row in zip(*values, strict=True)]
         keys = each[0] if isinstance(each[0], dict) else range(len(each[0]))
         anything = _spaces.Leaf(spaces.Space())

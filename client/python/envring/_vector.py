@@ -252,7 +252,11 @@ class AsyncVectorEnv(_Replaced):
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
         """`timeout` is how long the envs get to close. With `terminate` they get a moment."""
         self.closed = True
-        self._pool.close(0.2 if terminate else timeout and max(timeout, 0.2))
+        try:
+            if self._state is not _IDLE:
+                gym.logger.warn(f"Calling `close` while waiting for a pending call to `{self._state.value}` to complete.")
+        finally:
+            self._pool.close(0.2 if terminate else timeout and max(timeout, 0.2))
 
     def __del__(self) -> None:
         """The pool closes itself when it is collected, and gives the envs time to close."""

@@ -56,7 +56,9 @@ class Result:
         return Spread.of([a / b for a, b in zip(self.rates[label], self.rates[other], strict=True)])
 
 
-class _Runner:
+class Runner:
+    """One contender's process, which ends with `stack`. Ask it for its note first, with None."""
+
     def __init__(self, contender: Contender, env: str, num_envs: int, stack: contextlib.ExitStack) -> None:
         job = {"env": env, "num_envs": num_envs, **dataclasses.asdict(contender)}
         self._errors = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
@@ -65,6 +67,7 @@ class _Runner:
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors,
             text=True, start_new_session=True,
         )  # fmt: skip
+        self.pid = self._process.pid
         stack.callback(self._end)
 
     def ask(self, seconds: float | None) -> Any:
@@ -100,7 +103,7 @@ def compare(env: str, num_envs: int, contenders: Sequence[Contender], rounds: in
         runners = {}
         for contender in contenders:
             try:
-                runner = _Runner(contender, env, num_envs, stack)
+                runner = Runner(contender, env, num_envs, stack)
                 result.notes[contender.label] = runner.ask(None)
                 runner.ask(seconds / 2)  # a warm-up
                 runners[contender.label] = runner

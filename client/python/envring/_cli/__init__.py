@@ -2,10 +2,18 @@
 
 import argparse
 import contextlib
+import os
 import sys
 
 import envring
-from envring._cli import run
+from envring._cli import run, servers, tables
+from envring._launch import SERVER
+
+
+def _seconds(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise argparse.ArgumentTypeError("must be above zero")
+    return float(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -13,6 +21,22 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"envring {envring.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="run an unedited script or module on envring's classes")
+    commands.add_parser("serve", help="run the daemon, whose named pools outlive their trainers")
+
+    ps = commands.add_parser("ps", help="list your pools, with their speed and memory")
+    form = ps.add_mutually_exclusive_group()
+    form.add_argument("--json", action="store_true", help="print all statistics as JSON")
+    form.add_argument("--prometheus", metavar="FILE", help="write them to a Prometheus text file")
+    ps.add_argument("--every", type=_seconds, metavar="SECONDS", help="repeat until interrupted")
+    ps.set_defaults(action=tables.ps)
+
+    top = commands.add_parser("top", help="watch your pools live")
+    top.add_argument("--every", type=_seconds, default=1, metavar="SECONDS", help="default: 1")
+    top.set_defaults(action=tables.top)
+
+    stop = commands.add_parser("stop", help="end a pool, or the daemon")
+    stop.add_argument("pool", nargs="?", help="as `envring ps` shows it; without one, the daemon")
+    stop.set_defaults(action=servers.stop)
     return parser
 
 
@@ -20,6 +44,8 @@ def main() -> None:
     # These hand the rest of the line to another program, so argparse must not look at it.
     if sys.argv[1:2] == ["run"]:
         return run.main(sys.argv[2:])
+    if sys.argv[1:2] == ["serve"]:
+        os.execv(SERVER, [SERVER, "--python", sys.executable, *sys.argv[2:]])
     arguments = _parser().parse_args()
     try:
         with contextlib.suppress(KeyboardInterrupt):

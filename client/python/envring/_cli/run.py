@@ -28,6 +28,7 @@ def _swap(package: str, ours: type) -> None:
 def _swap_sb3(_: Any) -> None:
     # By submodule, since this may run in the middle of the import of envring.sb3.
     _swap("stable_baselines3", importlib.import_module("envring.sb3._vec_env").SubprocVecEnv)
+    importlib.import_module("envring.sb3._loggers").close_superseded_everywhere()
 
 
 def main(arguments: list[str]) -> None:

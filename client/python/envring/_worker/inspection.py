@@ -35,6 +35,7 @@ class Findings:
     wrappers: list[str]
     monitor: MonitorSettings | None
     stream: np.ndarray | None  # the state of its random generator, if it has made one
+    seed: int | None
     constants: list[Any]  # all else that the trainer could tell two envs apart by
 
 
@@ -114,7 +115,7 @@ def examine(env: gym.Env) -> Findings:
     for layer in layers(env):
         constants += [item for item in vars(layer).items() if item[0] not in catalogue.CHANGING and is_plain(item[1])]
     monitor = _monitor_settings(env) if names[:1] == [_MONITOR] else None
-    return Findings(native_id, kwargs, names, monitor, _stream_of(core), constants)
+    return Findings(native_id, kwargs, names, monitor, _stream_of(core), core._np_random_seed, constants)
 
 
 def check_leftovers(core: gym.Env, used: list[str]) -> None:

@@ -35,6 +35,7 @@ class Twin:
         self._envs = [first]
         self._variant_of: list[int] = []
         self._monitors: list[MonitorSettings | None] = []
+        self._seeds: list[int | None] = []
         self._painter = Painter()
 
     def make_recipe(self, source: Source, make: Callable[[int], gym.Env]) -> dict[str, Any]:
@@ -63,6 +64,7 @@ class Twin:
         for variant, (env, findings) in enumerate(zip(self._envs, variants, strict=True)):
             self._check(env, findings, _LATER_CHECK_STEPS if variant else _FIRST_CHECK_STEPS)
         self._monitors = [findings.monitor for findings in found]
+        self._seeds = [-1 if f.seed is None and f.stream is not None else f.seed for f in found]
         streams = [findings.stream for findings in found]
         return {
             "id": found[0].native_id,
@@ -98,6 +100,11 @@ class Twin:
 
     def monitors(self) -> list[MonitorSettings | None]:
         return self._monitors
+
+    def seeds(self) -> list[int | None]:
+        """Only the first trainer gets the seeds that the closures left. They apply once."""
+        seeds, self._seeds = self._seeds, [None] * len(self._seeds)
+        return seeds
 
     def answer(self, requests: list[tuple[Any, ...]], envs: list[int]) -> list[Any]:
         twins = (self._envs[self._variant_of[env]] for env in envs)

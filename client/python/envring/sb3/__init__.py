@@ -2,7 +2,8 @@
 
 import stable_baselines3  # noqa: F401  first, since `envring run` imports our modules right after it
 
+from envring.sb3._callback import StatsCallback
 from envring.sb3._factory import attach, make_vec_env
 from envring.sb3._vec_env import SubprocVecEnv
 
-__all__ = ["SubprocVecEnv", "attach", "make_vec_env"]
+__all__ = ["StatsCallback", "SubprocVecEnv", "attach", "make_vec_env"]

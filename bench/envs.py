@@ -1,0 +1,43 @@
+"""Envs that stand for kinds of work, for the benchmarks."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+
+class Images(gym.Env):
+    """Costs almost nothing, so that moving its observations is all that is measured."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.observation_space = gym.spaces.Box(0, 255, shape, np.uint8)
+        self.action_space = gym.spaces.Discrete(4)
+        self._shape, self._steps = shape, 0
+
+    def _observe(self) -> np.ndarray:
+        return np.full(self._shape, self._steps % 256, np.uint8)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._steps = 0
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        self._steps += 1
+        return self._observe(), 0.0, False, self._steps >= 500, {}
+
+
+def small_images() -> gym.Env:
+    return Images((84, 84, 4))
+
+
+def large_images() -> gym.Env:
+    return Images((480, 640, 3))
+
+
+def normalized_cheetah() -> gym.Env:
+    """The wrappers of a typical single-file PPO."""
+    env: gym.Env = gym.wrappers.ClipAction(gym.make("HalfCheetah-v5"))
+    env = gym.wrappers.NormalizeObservation(env)
+    env = gym.wrappers.TransformObservation(env, lambda obs: np.clip(obs, -10, 10), env.observation_space)
+    return gym.wrappers.ClipReward(gym.wrappers.NormalizeReward(env), -10, 10)

@@ -1,0 +1,42 @@
+"""envring's benchmarks. They print Markdown tables, which docs/performance.md holds. Run nothing else meanwhile."""
+
+import argparse
+import os
+import tempfile
+
+import costs
+import soak
+import stepping
+
+SUITES = {
+    "native": stepping.native,
+    "python": stepping.python,
+    "start-up": costs.start_up,
+    "idle": costs.idle,
+    "soak": soak.soak,
+}
+
+
+def main() -> None:
+    listing = "\n".join(f"  {name:10}{suite.__doc__}" for name, suite in SUITES.items())
+    parser = argparse.ArgumentParser(
+        "./dev bench", description=__doc__, epilog=f"suites:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all but soak")
+    parser.add_argument("--rounds", type=int, default=15, help="default: 15")
+    parser.add_argument("--seconds", type=float, default=0.25, help="of each contender in a round; default: 0.25")
+    parser.add_argument("--scale", type=float, default=1, help="the share of the soak's length to run")
+    parser.add_argument("--plot", type=os.path.abspath, default="build/soak.png", help="where the soak's plot goes")
+    arguments = parser.parse_args()
+    for name in set(arguments.suites) - set(SUITES):
+        parser.error(f"there is no suite {name!r}")
+    # Contenders import envs.py, and Gymnasium's MuJoCo envs write a log where they run.
+    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(os.path.abspath(__file__)), os.getenv("PYTHONPATH")]))
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        for name in arguments.suites or [name for name in SUITES if name != "soak"]:
+            SUITES[name](arguments)
+
+
+if __name__ == "__main__":
+    main()

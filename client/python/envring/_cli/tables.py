@@ -1,0 +1,96 @@
+"""envring ps and envring top."""
+
+import argparse
+import json
+import time
+from typing import Any
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from envring._cli import prometheus
+from envring._cli.servers import find_pools
+
+
+def _size(count: float) -> str:
+    power = next((power for power in (3, 2, 1) if abs(count) >= 1024**power), 0)
+    return f"{count / 1024**power:.{min(power, 1)}f} {('B', 'KiB', 'MiB', 'GiB')[power]}"
+
+
+def _time(seconds: float | None) -> str:
+    if seconds is None:
+        return "-"
+    scale, unit = next(((s, u) for s, u in ((1, "s"), (1e-3, "ms")) if seconds >= s), (1e-6, "us"))
+    return f"{seconds / scale:.3g} {unit}"
+
+
+def _table(headings: str, rows: list[list[Any]]) -> Table:
+    table = Table(*headings.split("|"), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))
+    return table
+
+
+def _summary(pool: dict[str, Any]) -> list[Any]:
+    workers = pool["workers"]
+    return [
+        pool["id"], pool["env"], pool["num_envs"], pool["backend"], pool["trainer_pid"] or pool["state"],
+        f"{pool.get('steps_per_second', 0):,.0f}", _size(sum(worker["rss_bytes"] for worker in workers)),
+        sum(worker["restarts"] for worker in workers),
+    ]  # fmt: skip
+
+
+def _timing(pool: dict[str, Any]) -> list[Any]:
+    total = pool["env_seconds"] + pool["learner_seconds"]
+    shares = [f"{pool[key] / total:.0%}" if total else "-" for key in ("env_seconds", "learner_seconds")]
+    slowest = "-" if pool["slowest_env"] is None else f"{pool['slowest_env']} ({_time(pool['slowest_env_seconds'])})"
+    return [pool["id"], *shares, *map(_time, pool["latency_seconds"].values()), slowest]
+
+
+def _worker(pool: dict[str, Any], worker: dict[str, Any]) -> list[Any]:
+    envs = worker["envs"]
+    return [
+        pool["id"], worker["pid"] if worker["alive"] else "dead", f"{envs[0]}-{envs[-1]}" if envs[1:] else envs[0],
+        _size(worker["rss_bytes"]), _size(60 * worker["growth_bytes_per_second"]) + "/min",
+        worker["open_fds"], worker["restarts"],
+    ]  # fmt: skip
+
+
+def _report(pools: list[dict[str, Any]]) -> Group:
+    if not pools:
+        return Group("No pools are running.")
+    ready = [pool for pool in pools if pool["workers"]]
+    return Group(
+        _table("POOL|ENV|ENVS|BACKEND|TRAINER|STEPS/S|MEMORY|RESTARTS", [_summary(pool) for pool in pools]),
+        "",
+        _table("POOL|IN ENVS|IN LEARNER|STEP P50|P90|P99|MAX|SLOWEST ENV", [_timing(pool) for pool in ready]),
+        "",
+        _table("POOL|WORKER|ENVS|MEMORY|GROWTH|FDS|RESTARTS", [_worker(pool, worker) for pool in ready for worker in pool["workers"]]),
+    )
+
+
+def ps(arguments: argparse.Namespace) -> None:
+    while True:
+        pools = find_pools()
+        if arguments.prometheus:
+            prometheus.write(arguments.prometheus, pools)
+        elif arguments.json:
+            print(json.dumps(pools, indent=None if arguments.every else 2), flush=True)
+        else:
+            # In a pipe nothing may be cut short.
+            Console(width=None if Console().is_terminal else 1000).print(_report(pools), highlight=False)
+        if not arguments.every:
+            return
+        time.sleep(arguments.every)
+
+
+def top(arguments: argparse.Namespace) -> None:
+    if not Console().is_terminal:
+        return ps(argparse.Namespace(prometheus=None, json=False, every=arguments.every))
+    with Live(auto_refresh=False, screen=True) as screen:
+        while True:
+            heading = Text(f"envring top, {time.strftime('%X')}. Rates are of the last 10 s. Ctrl-C quits.\n", "bold")
+            screen.update(Group(heading, _report(find_pools())), refresh=True)
+            time.sleep(arguments.every)

@@ -1,0 +1,75 @@
+"""Long runs leave descriptors, threads, processes and mappings where they began.
+
+ENVRING_SOAK=full runs the full counts. CI runs a twentieth of them.
+"""
+
+import gc
+
+import numpy as np
+import psutil
+import pytest
+from helpers import envring_command, resources, soak_count, worker_pids
+from stable_baselines3 import A2C
+from stable_baselines3.common.logger import configure
+
+import envring
+from envring.sb3 import StatsCallback, make_vec_env
+
+pytestmark = pytest.mark.timeout(1800)
+
+
+def test_pools_opened_and_closed():
+    def cycle(i):
+        envs = envring.make_vec("CartPole-v1", 3, backend=("native", "python")[i % 2])
+        envs.reset()
+        envs.step(np.zeros(3, int))
+        envs.close()
+
+    cycle(0)
+    gc.collect()
+    before = resources()
+    for i in range(soak_count(500)):
+        cycle(i)
+    assert resources() == before
+
+
+def test_rounds_of_learn_and_save_with_tensorboard(own, tmp_path):
+    envs = own(make_vec_env("CartPole-v1", 2, vec_env_kwargs={"start_method": "fork"}))
+    model = A2C("MlpPolicy", envs, tensorboard_log=str(tmp_path))
+    model.learn(10, StatsCallback(), log_interval=1)
+    before = resources()
+    for _ in range(soak_count(1000)):
+        model.learn(10, StatsCallback(), log_interval=1, reset_num_timesteps=False).save("model")
+    assert resources() == before
+
+    mine = configure(str(tmp_path / "mine"), ["csv"])
+    model.set_logger(mine)
+    for _ in range(2):
+        model.learn(10, StatsCallback(), log_interval=1)
+    assert not mine.output_formats[0].file.closed
+    assert resources()["threads"] == before["threads"] - 1
+
+
+def test_envring_run_closes_superseded_writers_with_no_callback(tmp_path):
+    (tmp_path / "rounds.py").write_text(
+        "import threading\nfrom stable_baselines3 import A2C\nmodel = A2C('MlpPolicy', 'CartPole-v1', tensorboard_log='.')\n"
+        "for _ in range(5): model.learn(5); print(threading.active_count())"
+    )
+    assert len(set(envring_command("run", "rounds.py", cwd=tmp_path)[0].split())) == 1
+
+
+@pytest.mark.parametrize(("env_id", "steps"), [("CartPole-v1", 4_000_000), ("Hopper-v5", 40_000), ("LunarLander-v3", 100_000)])
+def test_stepping_is_flat(own, env_id, steps):
+    envs = own(envring.make_vec(env_id, 16))
+    envs.reset(seed=0)
+    batches = [envs.action_space.sample() for _ in range(101)]
+    processes = [psutil.Process(), *map(psutil.Process, worker_pids(envs))]
+
+    def usage_after(count):
+        for i in range(count):
+            envs.step(batches[i % len(batches)])
+        return np.array([(process.memory_info().rss, process.num_fds()) for process in processes])
+
+    warm = usage_after(500)
+    growth = usage_after(soak_count(steps)) - warm
+    assert growth[:, 0].max() < 1 << 20 and not growth[:, 1].any()
