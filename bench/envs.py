@@ -35,6 +35,11 @@ def large_images() -> gym.Env:
     return Images((480, 640, 3))
 
 
+def lunar_lander() -> gym.Env:
+    """With no render mode. For an id, make_vec_env asks for one, and the env then simulates its exhaust."""
+    return gym.make("LunarLander-v3")
+
+
 def normalized_cheetah() -> gym.Env:
     """The wrappers of a typical single-file PPO."""
     env: gym.Env = gym.wrappers.ClipAction(gym.make("HalfCheetah-v5"))

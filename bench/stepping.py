@@ -38,14 +38,14 @@ def native(arguments: argparse.Namespace) -> None:
 
 def python(arguments: argparse.Namespace) -> None:
     """Python envs, packed and with a worker each, beside the classes that they replace"""
-    for env in ("CartPole-v1", "LunarLander-v3", "HalfCheetah-v5", "envs:normalized_cheetah", "envs:small_images", "envs:large_images"):
+    for env in ("CartPole-v1", "envs:lunar_lander", "LunarLander-v3", "HalfCheetah-v5", "envs:normalized_cheetah", "envs:small_images", "envs:large_images"):
         contenders = [
             Contender("envring, SB3's face", "envring_sb3", {"backend": "python"}),
             SUBPROC,
             Contender("envring, Gymnasium's face", "envring_gymnasium", {"backend": "python"}),
             ASYNC,
         ]
-        if ":" not in env:
+        if "images" not in env and "normalized" not in env:
             contenders.insert(2, Contender("envring, SB3's face, workers=16", "envring_sb3", {"backend": "python", "workers": 16}))
             contenders.append(Contender("limit", "limit", {"kind": "plain_loop"}))
         show(compare(env, 16, contenders, arguments.rounds, arguments.seconds), [SUBPROC.label, ASYNC.label])

@@ -39,6 +39,21 @@ run_tests() {
   pytest -q "$@"
 }
 
+fuzz() {
+  if has_apt; then install_debian_packages clang-16 libclang-rt-16-dev; fi
+  local compiler
+  compiler=$(command -v clang++-16 || command -v clang++) || die "fuzzing needs Clang 16 or later"
+  configure fuzz -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
+    -DENVRING_SANITIZE=fuzzer-no-link,address,undefined
+  for name in messages segment; do
+    say "Fuzzing: $name"
+    cmake --build build/fuzz --target fuzz_$name -- --quiet
+    mkdir -p build/fuzz/corpus/$name
+    build/fuzz/tests/fuzz/fuzz_$name build/fuzz/corpus/$name -max_total_time="$1" -timeout=20 -rss_limit_mb=2048 \
+      -artifact_prefix=build/fuzz/ -verbosity=0 -print_final_stats=1
+  done
+}
+
 lint() {
   local sources
   mapfile -t sources < <(find proto shared server client tests examples bench -regex '.*\.\(c\|cc\|h\|hpp\)' | sort)

@@ -23,3 +23,5 @@ else()
 endif()
 gtest_discover_tests(envring_tests DISCOVERY_MODE PRE_TEST TEST_FILTER ${filter}
                      PROPERTIES FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
+
+add_subdirectory(fuzz)

@@ -15,7 +15,7 @@ enum Action : int64_t { kNothing, kThrow, kAbort, kHang, kDawdle, kActions };
 class Probe {
  public:
   explicit Probe(envring::env::Fields kwargs)
-      : delay_(kwargs.number("delay", 0)), length_(kwargs.number("length", 5)), ballast_(kwargs.number("ballast", 0), 1) {}
+      : delay_(kwargs.number("delay", 0)), length_(kwargs.number("length", 5)), ballast_(kwargs.number("ballast", 0), 1), obedient_(kwargs.flag("obedient", true)) {}
 
   envring::env::Spec spec() const {
     return {envring::env::Space::unbounded<double>(3), envring::env::Space::discrete(kActions), 0, 33, 17, 20};
@@ -28,10 +28,11 @@ class Probe {
   }
 
   void step(envring::env::Io& io) {
-    if (io.choice() == kThrow) throw std::runtime_error("told to throw");
-    if (io.choice() == kAbort) std::abort();
-    while (io.choice() == kHang) pause();
-    const double seconds = io.choice() == kDawdle ? 0.3 : delay_;
+    const int64_t order = obedient_ ? io.choice() : kNothing;
+    if (order == kThrow) throw std::runtime_error("told to throw");
+    if (order == kAbort) std::abort();
+    while (order == kHang) pause();
+    const double seconds = order == kDawdle ? 0.3 : delay_;
     if (seconds > 0) std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
     ++steps_;
     observe(io);
@@ -58,6 +59,7 @@ class Probe {
   double delay_;
   double length_;
   std::vector<char> ballast_;
+  bool obedient_;
   double steps_ = 0;
   double draw_ = 0;
 };

@@ -35,7 +35,7 @@ Random stream_from_state(const Value& value) {
 // A seed is an integer, or its words if it needs more than 63 bits.
 Random stream_from_seed(const Value& seed) {
   if (seed.kind() == Kind::kArray) return Random(elements<uint32_t>(seed));
-  const auto number = static_cast<uint64_t>(elements<int64_t>(seed)[0]);
+  const auto number = static_cast<uint64_t>(elements<int64_t>(seed).front());
   const std::array words = {static_cast<uint32_t>(number), static_cast<uint32_t>(number >> 32)};
   return Random(std::span<const uint32_t>(words));
 }

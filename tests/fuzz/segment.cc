@@ -1,0 +1,108 @@
+// A peer that writes anything anywhere in the segment causes an error at worst, on either side.
+#include <cstdint>
+#include <cstdlib>
+#include <memory>
+#include <span>
+
+#include "client/src/exchange.h"
+#include "client/src/result.h"
+#include "client/src/watchdog.h"
+#include "server/worker/claims.h"
+#include "server/worker/driver.h"
+#include "server/worker/native_envs.h"
+#include "shared/recipe.h"
+
+namespace envring {
+namespace {
+
+constexpr uint32_t kEnvs = 3;
+
+// A trainer and a worker in one thread, over a real segment.
+class BothSides {
+ public:
+  BothSides() {
+    control::CreateT request;
+    set_recipe(request, PROBE_ENV, Value::dict().set("length", Value::integer(2)).set("obedient", Value::boolean(false)));
+    control::BuildT build;
+    build.end = kEnvs;
+    build.recipe = request.recipe;
+    control::ShapeT shape;
+    shape.num_envs = kEnvs;
+    shape.spaces = std::move(envs_.build(build).body.AsBuilt()->spaces);
+    control::WorkerShapeT& worker = *shape.workers.emplace_back(std::make_unique<control::WorkerShapeT>());
+    worker.end = kEnvs;
+    worker.lanes = 1;
+    batch_ = std::make_shared<Batch>(shape, Batch::create_segment(shape).get(), make_memfd("spill"));
+    size_ = batch_->header->size;
+    envs_.bind(batch_, shape);
+  }
+
+  void run(std::span<const uint8_t> input) {
+    input_ = input;
+    client::Exchange exchange(*batch_, 0);
+    client::Watchdog watchdog(*batch_, kSecond);
+    worker::Claims claims(batch_->workers[0]);
+    worker::Driver driver(envs_, *batch_, 0);
+    RingProducer completions(batch_->workers[0].lanes[0].completions);
+    const Value seeded = Value::tuple({Value::integer(1), Value::dict().set("a", Value::real(1))});
+    for (const Op op : {Op::kReset, Op::kStep, Op::kStep, Op::kCall}) {
+      for (uint32_t env = 0; env < kEnvs; ++env) {
+        batch_->requests.assign(env, (op == Op::kCall ? Value::tuple({Value::text("save")}) : seeded).encode());
+      }
+      exchange.push({0, kEnvs, op, Autoreset::kSameStep, true});
+      scribble();
+      while (const std::optional<Entry> claimed = claims.claim(0, 1, 2)) {
+        driver.run(*claimed);
+        if (!completions.push(claimed->pack())) return;
+      }
+      scribble();
+      exchange.collect();
+      watchdog.check(exchange);
+      for (uint32_t env = 0; env < kEnvs; ++env) read_result(env);
+      if (exchange.ready() != kEnvs) return;
+      exchange.set(0, kEnvs, client::Turn::kIdle);
+    }
+  }
+
+ private:
+  // The input is runs of (offset in two bytes, length, bytes). A length of zero ends one scribble.
+  void scribble() {
+    while (input_.size() >= 3) {
+      const size_t offset = input_[0] | input_[1] << 8;
+      const size_t length = std::min<size_t>(input_[2] % 16, input_.size() - 3);
+      for (size_t i = 0; i < length; ++i) reinterpret_cast<uint8_t*>(batch_->header)[(offset + i) % size_] = input_[3 + i];
+      input_ = input_.subspan(3 + length);
+      if (length == 0) return;
+    }
+  }
+
+  void read_result(uint32_t env) const {
+    std::string buffer;
+    const std::string_view record = batch_->results.read(env, buffer);
+    client::for_each_part(record, [](Part, std::string_view values, std::string_view) {
+      Reader reader(values);
+      Value::read(reader);
+    });
+    if ((batch_->status[env] & kFailed) != 0) const client::EnvError error(record);
+  }
+
+  worker::NativeEnvs envs_;
+  std::shared_ptr<Batch> batch_;
+  size_t size_ = 0;
+  std::span<const uint8_t> input_;
+};
+
+}  // namespace
+}  // namespace envring
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  envring::BothSides sides;
+  try {
+    sides.run({data, size});
+  } catch (const std::runtime_error&) {
+    return 0;
+  } catch (const std::invalid_argument&) {
+    return 0;
+  }
+  return 0;
+}
