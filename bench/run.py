@@ -7,12 +7,14 @@ import tempfile
 import costs
 import soak
 import stepping
+import video
 
 SUITES = {
     "native": stepping.native,
     "python": stepping.python,
     "start-up": costs.start_up,
     "idle": costs.idle,
+    "video": video.video,
     "soak": soak.soak,
 }
 

@@ -1,5 +1,5 @@
 add_library(envring_session STATIC
-  src/connection.cc src/exchange.cc src/fork_guard.cc src/recovery.cc src/session.cc src/watchdog.cc)
+  src/connection.cc src/exchange.cc src/fork_guard.cc src/recorder.cc src/recovery.cc src/session.cc src/watchdog.cc)
 target_include_directories(envring_session PUBLIC include)
 target_link_libraries(envring_session PUBLIC envring_shared layer_client)
 

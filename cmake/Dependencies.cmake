@@ -11,6 +11,14 @@ foreach(header boost/asio.hpp flatbuffers/flatbuffers.h spdlog/spdlog.h CLI/CLI.
   include_directories(SYSTEM ${${variable}})
 endforeach()
 
+find_package(PkgConfig)
+if(PkgConfig_FOUND)
+  pkg_check_modules(FFMPEG IMPORTED_TARGET libavformat>=59 libavcodec libavutil libswscale)
+endif()
+if(NOT FFMPEG_FOUND)
+  message(WARNING "FFmpeg's headers (5.1 or later) were not found, so this build cannot record video.")
+endif()
+
 if(ENVRING_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 else()

@@ -3,7 +3,7 @@
 DEBIAN_PACKAGES=(
   g++ make pkg-config python3-dev python3-venv
   libboost-dev libflatbuffers-dev flatbuffers-compiler libspdlog-dev libcli11-dev libtomlplusplus-dev
-  libgtest-dev libgmock-dev libosmesa6 libgl1
+  libgtest-dev libgmock-dev libavformat-dev libavcodec-dev libswscale-dev libosmesa6 libgl1
 )
 JOBS=$(nproc)
 
@@ -19,8 +19,8 @@ check_system_packages() {
   done
   ((${#missing[@]} == 0)) || die "missing: ${missing[*]}. Install your distribution's packages for these, and run again.
   Debian, Ubuntu: ${DEBIAN_PACKAGES[*]}
-  Fedora: gcc-c++ python3-devel boost-devel flatbuffers-devel flatbuffers-compiler spdlog-devel cli11-devel tomlplusplus-devel gtest-devel gmock-devel mesa-libEGL
-  Arch: gcc python boost flatbuffers spdlog cli11 tomlplusplus gtest mesa"
+  Fedora: gcc-c++ python3-devel boost-devel flatbuffers-devel flatbuffers-compiler spdlog-devel cli11-devel tomlplusplus-devel gtest-devel gmock-devel ffmpeg-free-devel mesa-libEGL
+  Arch: gcc python boost flatbuffers spdlog cli11 tomlplusplus gtest ffmpeg mesa"
 }
 
 install_debian_packages() {

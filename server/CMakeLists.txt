@@ -19,6 +19,13 @@ envring_ship(envring-worker)
 
 add_subdirectory(envs)
 
+# The system's FFmpeg may be under the GPL, so only this program links it.
+if(FFMPEG_FOUND)
+  add_executable(envring-recorder recorder/clip.cc recorder/encoder.cc recorder/main.cc)
+  target_link_libraries(envring-recorder PRIVATE envring_shared layer_server PkgConfig::FFMPEG)
+  envring_ship(envring-recorder)
+endif()
+
 if(ENVRING_PYTHON)
   nanobind_add_module(_loop NOMINSIZE NB_SUPPRESS_WARNINGS worker/python/module.cc worker/python/python_envs.cc)
   target_link_libraries(_loop PRIVATE envring_driver envring_python)

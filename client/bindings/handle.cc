@@ -32,6 +32,12 @@ Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec
     const nb::gil_scoped_acquire gil;
     if (hooks_) hooks_.attr("warn")(text_of(text));
   };
+  session_.settings().on_tap = [this](Message& message) {
+    const nb::gil_scoped_acquire gil;
+    if (!hooks_) return;
+    const control::TapT& tap = *message.body.AsTap();
+    hooks_.attr("on_tap")(message.fds[0].release(), message.fds[1].release(), tap.env, tap.seconds);
+  };
   session_.connection().on_tick = [this] {
     if (closing_) throw Error("the pool was closed by another thread");
     check_signals();

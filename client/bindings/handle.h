@@ -50,6 +50,7 @@ class Handle {
   void drain();
   uint32_t pending() const { return session_.exchange().busy() + session_.exchange().ready(); }
   bool needs_reset(uint32_t env) const { return env < session_.batch().num_envs && session_.needs_reset(env); }
+  int spill_fd() const { return session_.batch().spill.get(); }
   void remember(uint32_t env, const std::string& key, nb::handle request);
   nb::object stats();
   void close(std::optional<double> grace_seconds);

@@ -69,7 +69,8 @@ std::optional<Message> Connection::read() {
 Message Connection::next_answer() {
   while (true) {
     while (std::optional<Message> message = read()) {
-      if (message->body.AsWorkerEnded() == nullptr && message->body.AsNotice() == nullptr) {
+      const control::Body type = message->body.type;
+      if (type != control::Body::WorkerEnded && type != control::Body::Notice && type != control::Body::Tap) {
         answer_due_ = false;
         return std::move(*message);
       }

@@ -214,9 +214,10 @@ void Session::wait_once(uint32_t missing, Nanos deadline) {
 void Session::read_notices() {
   notices_seen_ = batch_->header->notices.load();
   while (connection_ && !ended_) {
-    const std::optional<Message> message = std::shared_ptr(connection_)->poll();
+    std::optional<Message> message = std::shared_ptr(connection_)->poll();
     if (!message) return;
     if (const control::FailureT* failed = message->body.AsFailure()) ended_ = *failed;
+    if (message->body.AsTap() != nullptr && message->fds.size() == 2) settings_.on_tap(*message);
     if (const control::NoticeT* notice = message->body.AsNotice()) settings_.warn(notice->text);
     if (const control::WorkerEndedT* ended = message->body.AsWorkerEnded()) {
       deaths_.at(ended->worker) = ended->text;

@@ -25,6 +25,8 @@ struct Settings {
   bool restart = false;
   uint32_t max_in_flight = 0;
   std::function<void(const std::string&)> warn;
+  // Gets each Tap, and may take its descriptors. If they just close, `envring record` reports a refusal.
+  std::function<void(Message&)> on_tap = [](Message&) {};
 };
 
 // What a trainer gets when it asks for a pool.

@@ -16,10 +16,16 @@ using boost::system::error_code;
 
 struct EventLoop::State {
   asio::io_context context{1};
-  asio::signal_set signals{context, SIGTERM, SIGINT, SIGHUP};
+  asio::signal_set signals{context, SIGTERM, SIGINT};
 };
 
-EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
+EventLoop::EventLoop() : state_(std::make_unique<State>()) {
+  // Under nohup it stays ignored.
+  struct sigaction hang_up{};
+  sigaction(SIGHUP, nullptr, &hang_up);
+  if (hang_up.sa_handler != SIG_IGN) state_->signals.add(SIGHUP);
+}
+
 EventLoop::~EventLoop() = default;
 
 void EventLoop::run() { state_->context.run(); }

@@ -307,6 +307,12 @@ void Pool::on_measured() {
   }
 }
 
+bool Pool::forward(Message message) {
+  if (!trainer_ || !trainer_->admitted) return false;
+  tell(std::move(message));
+  return true;
+}
+
 void Pool::tell(Message message) {
   trainer_->link->send(std::move(message));
   if (!batch_) return;

@@ -46,6 +46,8 @@ class Pool {
   void detach();
   // Carries out a Restart, a Trace or a Stats from the trainer.
   void handle(const Message& request);
+  // Passes a message on to the trainer, if there is one.
+  bool forward(Message message);
   // The trainer, if there is one, is told `why`.
   void close(Nanos grace, std::optional<control::FailureT> why = std::nullopt);
 

@@ -36,7 +36,7 @@ void turn_away(Fd socket, const std::string& why) {
 }  // namespace
 
 Server::Server(EventLoop& loop, ServerOptions options)
-    : loop_(loop), options_(std::move(options)), sweeper_(loop), retry_(loop) {
+    : loop_(loop), options_(std::move(options)), sweeper_(loop), retry_(loop), ender_(loop) {
   sweep();
 }
 
@@ -96,6 +96,12 @@ void Server::handle(Client& client, Message& message) {
       return release(client, from_seconds(message.body.AsRelease()->grace_seconds));
     case control::Body::Stop:
       return stop(client, message.body.AsStop()->name);
+    case control::Body::StartRecorder:
+      if (!client.trusted || message.fds.size() != 2) break;
+      return start_recorder(client, message);
+    case control::Body::Tap:
+      if (message.fds.size() != 2) break;
+      return tap(client, message);
     case control::Body::Stats:
       if (client.pool == nullptr) return report(client);
       [[fallthrough]];
@@ -217,6 +223,28 @@ void Server::stop(Client& client, const std::string& name) {
   pool->close(kDefaultGrace, failure(Fault::Stopped, "the pool was stopped with `envring stop`"));
 }
 
+void Server::start_recorder(Client& client, const Message& message) {
+  try {
+    client.recorder = Process::spawn({beside_this_program("envring-recorder")},
+                                     std::array{message.fds[0].get(), message.fds[1].get()});
+  } catch (const std::system_error& error) {
+    const bool absent = error.code() == std::errc::no_such_file_or_directory;
+    return refuse(*client.link, Fault::Other,
+                  absent ? "this envring was built without FFmpeg's headers, so it cannot record video. Install them (on "
+                           "Debian: libavformat-dev libavcodec-dev libswscale-dev), and install envring again."
+                         : error.what());
+  }
+  client.link->send(Message(control::DoneT()));
+}
+
+void Server::tap(Client& client, Message& message) const {
+  Pool* pool = find(message.body.AsTap()->name);
+  if (pool == nullptr || !pool->forward(std::move(message))) {
+    return refuse(*client.link, Fault::Other, "no trainer is stepping that pool, so there is nothing to record");
+  }
+  client.link->send(Message(control::DoneT()));
+}
+
 void Server::report(Client& client) const {
   Value pools = Value::list();
   for (const Slot& slot : pools_) pools.append(slot.pool->stats());
@@ -231,6 +259,7 @@ void Server::drop(Client& client, const std::string& problem) {
     refuse(*client.link, Fault::Other, problem);
   }
   release(client, kDefaultGrace);
+  if (client.recorder.pid() != 0) finishing_.push_back(std::move(client.recorder));
   const bool was_ours = options_.is_private && client.trusted;
   clients_.remove_if([&](const Client& other) { return &other == &client; });
   if (was_ours) shut_down("the trainer is gone");
@@ -245,13 +274,24 @@ void Server::on_closed(const Pool* pool) {
     client.link->send(Message(control::DoneT()));
   }
   pools_.remove_if([&](const Slot& slot) { return slot.pool.get() == pool; });
-  if (ending_ && pools_.empty()) loop_.stop();
+  stop_if_done();
 }
 
 void Server::shut_down(const std::string& why) {
-  if (!std::exchange(ending_, true)) log::info("shutting down: " + why);
+  if (!std::exchange(ending_, true)) {
+    log::info("shutting down: " + why);
+    ending_since_ = now();
+  }
   for (const Slot& slot : pools_) slot.pool->close(kDefaultGrace, failure(Fault::Stopped, why));
-  if (pools_.empty()) loop_.stop();
+  stop_if_done();
+}
+
+void Server::stop_if_done() {
+  finishing_.remove_if([](Process& recorder) { return recorder.wait(0); });
+  if (!ending_ || !pools_.empty()) return;
+  // A recorder whose trainer is gone still has a clip to finish.
+  if (finishing_.empty() || now() - ending_since_ > kDefaultGrace) return loop_.stop();
+  ender_.after(2 * kMillisecond, [this] { stop_if_done(); });
 }
 
 void Server::sweep() {
@@ -265,6 +305,7 @@ void Server::sweep() {
     log::info(pool.title() + ": idle for too long");
     pool.close(kDefaultGrace);
   }
+  stop_if_done();
   sweeper_.after(500 * kMillisecond, [this] { sweep(); });
 }
 

@@ -40,6 +40,7 @@ class Server {
     bool trusted = false;
     Nanos silent_since = kNever;    // kNever once it has spoken
     Pool* pool = nullptr;           // that it holds
+    Process recorder;
     const Pool* awaited = nullptr;  // it gets Done when this one has closed
   };
   struct Slot {
@@ -54,21 +55,27 @@ class Server {
   void attach(Client& client, const control::AttachT& request);
   void release(Client& client, Nanos grace);
   void stop(Client& client, const std::string& name);
+  void start_recorder(Client& client, const Message& message);
+  void tap(Client& client, Message& message) const;
   void report(Client& client) const;
   void drop(Client& client, const std::string& problem);
   void on_closed(const Pool* pool);
   void sweep();
+  void stop_if_done();
   Pool* find(const std::string& name) const;
 
   EventLoop& loop_;
   ServerOptions options_;
   std::list<Client> clients_;
   std::list<Slot> pools_;
+  std::list<Process> finishing_;  // recorders whose clients have left
   int listener_ = -1;
   std::optional<Watch> listening_;
   Timer sweeper_;
   Timer retry_;
+  Timer ender_;
   bool ending_ = false;
+  Nanos ending_since_ = 0;
 };
 
 }  // namespace envring::server

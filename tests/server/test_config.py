@@ -5,7 +5,7 @@ import subprocess
 import pytest
 from helpers import ROOT
 
-from envring._launch import SERVER
+from envring._programs import SERVER
 
 TEXT = (ROOT / "tests/fixtures/config-v1.toml").read_text()
 

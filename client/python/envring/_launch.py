@@ -14,11 +14,9 @@ from typing import Any
 
 from envring import _client, _errors, _pickling
 from envring._options import Options
+from envring._programs import SERVER
 from envring._source import Source
 from envring._worker import contexts, inheritance, template, threads
-
-PROGRAMS = os.path.dirname(_client.__file__)
-SERVER = os.path.join(PROGRAMS, "envring-server")
 
 # The templates of named pools outlive their handles. They are reaped when the next pool starts.
 _lingering: list["TemplateProcess"] = []

@@ -3,7 +3,7 @@
 import logging
 import time
 import weakref
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,8 @@ from envring._options import Options
 from envring._processes import WorkerProcess
 from envring._results import Hooks
 from envring._source import EXISTING, Source
+from envring._video.tap import Tap
+from envring._video.tiles import write_tile
 
 Request = tuple[Any, ...]
 
@@ -56,6 +58,7 @@ class Pool:
             template.leave()
             template = None
         self.monitors = Monitors()
+        self.taps: list[Tap] = []
         self._grace: list[float | None] = [None]
         # Also at exit, and when the pool is collected.
         self._finalizer = weakref.finalize(self, _release, self.handle, template, self.monitors, self._grace)
@@ -81,6 +84,7 @@ class Pool:
         self.action_space = self.call([("get_attr", "action_space")], [0])[0]
         self._actions = Actions(self.action_space)
         self._hooks = hooks(self.observation_space, self.monitors)
+        self.taps = self._hooks.taps
         self.set_monitors(self._ask_twin("monitors") if facts["has_twin"] else ())
         self.seeds = NativeSeeds(self._ask_twin("seeds") if facts["has_twin"] else [None] * self.num_envs)
 
@@ -159,6 +163,22 @@ class Pool:
             return [self._stand_in.frame(self.handle.call([env], [("render",)])[0]) for env in envs]
         return self._ask_twin("draw", self.states(envs), list(envs))
 
+    def draw(self, envs: Sequence[int], offsets: Sequence[int], follow: bool) -> list[tuple[int, int]]:
+        """Has each env's frame written to the spill file, and returns their sizes.
+
+        With `follow`, it is drawn whatever the render mode, by a camera that follows the robot.
+        """
+        if not self.native:
+            return self.call([("draw", offset, follow) for offset in offsets], envs)
+        if self._stand_in is None:
+            return self._ask_twin("draw_into", self.states(envs), list(envs), offsets, follow)
+        return [write_tile(self.handle.spill_fd(), *pair) for pair in zip(offsets, self._render(envs), strict=True)]
+
+    def serve_taps(self, stepped: Container[int]) -> None:
+        for tap in list(self.taps):
+            if tap.env in stepped and not tap.capture(self):
+                self.taps.remove(tap)
+
     def states(self, envs: Sequence[int]) -> list[dict[str, Any]]:
         """The whole state of native envs."""
         distinct = list(dict.fromkeys(envs))
@@ -174,5 +194,7 @@ class Pool:
         return [WorkerProcess(worker["pid"]) for worker in workers for _ in worker["envs"]]
 
     def close(self, grace: float | None = None) -> None:
+        while self.taps:
+            self.taps.pop().end()
         self._grace[0] = grace
         self._finalizer()

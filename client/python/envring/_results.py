@@ -12,6 +12,7 @@ from gymnasium.vector.utils import concatenate, create_empty_array
 
 from envring import _errors, _spaces
 from envring._monitors import Monitors
+from envring._video.tap import Tap
 
 
 class _Columns(types.SimpleNamespace):
@@ -53,6 +54,10 @@ class Hooks:
         self.leaves = _spaces.leaves_of(space)
         self.bare = [leaf.path for leaf in self.leaves] == [()]
         self.on_episode = monitors.on_episode
+        self.taps: list[Tap] = []
+
+    def on_tap(self, file: int, reply: int, env: int, seconds: float) -> None:
+        self.taps.append(Tap(file, reply, env, seconds))
 
     def nest(self, values: list[Any]) -> Any:
         return _spaces.nest(self.space, iter(values))

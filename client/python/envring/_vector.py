@@ -182,7 +182,10 @@ class AsyncVectorEnv(_Replaced):
         if self.closed or self._state is not _STEPPING:
             self._end(_STEPPING)
         self._state = _IDLE
-        return self._handle.gymnasium_step(timeout, not self.copy) or self._in_time(None, "step_wait", timeout)
+        results = self._handle.gymnasium_step(timeout, not self.copy) or self._in_time(None, "step_wait", timeout)
+        if self._pool.taps:
+            self._pool.serve_taps(self._pool.all)
+        return results
 
     def send(self, actions: Any, env_ids: Iterable[int] | None = None) -> None:
         """Starts a step of `env_ids`, or of all envs, and returns at once. `actions` has a row each."""
@@ -209,6 +212,8 @@ class AsyncVectorEnv(_Replaced):
         if not self._first_ready:
             raise NoAsyncCallError("Calling `recv` without any prior call to `send`.", "send")
         results, env_ids = self._handle.receive(min_envs)
+        if self._pool.taps:
+            self._pool.serve_taps(env_ids)
         return (*results, env_ids)
 
     def _refuse_first_ready(self, method: str) -> None:

@@ -194,9 +194,9 @@ def mujoco_batch(env: str, n: int) -> Contender:
 
 
 def bare_native(env: str, n: int) -> Contender:
-    from envring import _launch
+    from envring._programs import WORKER
 
-    command = [os.path.join(_launch.PROGRAMS, "envring-worker"), "--bare", env, str(n)]
+    command = [WORKER, "--bare", env, str(n)]
     yield lambda seconds: float(subprocess.check_output([*command, str(seconds)])), ""
 
 

@@ -6,8 +6,8 @@ import os
 import sys
 
 import envring
-from envring._cli import run, servers, tables
-from envring._launch import SERVER
+from envring._cli import record, run, servers, tables
+from envring._programs import SERVER
 
 
 def _seconds(text: str) -> float:
@@ -33,6 +33,13 @@ def _parser() -> argparse.ArgumentParser:
     top = commands.add_parser("top", help="watch your pools live")
     top.add_argument("--every", type=_seconds, default=1, metavar="SECONDS", help="default: 1")
     top.set_defaults(action=tables.top)
+
+    clip = commands.add_parser("record", help="take a clip of a run in progress")
+    clip.add_argument("pool", help="as `envring ps` shows it")
+    clip.add_argument("--seconds", type=_seconds, default=10, help="of video; default: 10")
+    clip.add_argument("--env", type=int, default=0, help="which of the pool's envs; default: 0")
+    clip.add_argument("-o", "--output", default="clip.mp4", help="default: clip.mp4")
+    clip.set_defaults(action=record.record)
 
     stop = commands.add_parser("stop", help="end a pool, or the daemon")
     stop.add_argument("pool", nargs="?", help="as `envring ps` shows it; without one, the daemon")

@@ -13,8 +13,9 @@ from envring._imports import when_imported
 _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
        envring run -m MODULE [ARGUMENTS]
 
-Runs a Python program with envring's classes in place of SB3's SubprocVecEnv and Gymnasium's
-AsyncVectorEnv. Set ENVRING_BACKEND=python to keep every env in Python."""
+Runs a Python program with envring's classes in place of SB3's SubprocVecEnv and VecVideoRecorder,
+and of Gymnasium's AsyncVectorEnv and vector RecordVideo.
+Set ENVRING_BACKEND=python to keep every env in Python."""
 
 
 def _swap(package: str, ours: type) -> None:
@@ -27,7 +28,9 @@ def _swap(package: str, ours: type) -> None:
 
 def _swap_sb3(_: Any) -> None:
     # By submodule, since this may run in the middle of the import of envring.sb3.
+    recorder = importlib.import_module("envring.sb3._video").VecVideoRecorder
     _swap("stable_baselines3", importlib.import_module("envring.sb3._vec_env").SubprocVecEnv)
+    _swap("stable_baselines3", recorder)
     importlib.import_module("envring.sb3._loggers").close_superseded_everywhere()
 
 
@@ -44,6 +47,7 @@ def main(arguments: list[str]) -> None:
         sys.exit(f"envring: there is no {'module' if is_module else 'file'} called {target!r}")
 
     _swap("gymnasium", envring.AsyncVectorEnv)
+    _swap("gymnasium", envring.RecordVideo)
     when_imported("stable_baselines3", _swap_sb3)
     if is_module:
         runpy.run_module(target, run_name="__main__", alter_sys=True)

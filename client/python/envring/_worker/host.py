@@ -14,7 +14,7 @@ import numpy as np
 
 from envring import _errors, _pickling, _spaces
 from envring._source import Source, make_env
-from envring._worker import calls, packing, rebuilding, twin
+from envring._worker import calls, drawing, packing, rebuilding, twin
 
 
 class Verdict(enum.IntEnum):
@@ -47,6 +47,7 @@ class Host:
         self._envs: dict[int, gym.Env] = {}
         self._twin: twin.Twin | None = None
         self._building = 0
+        self._spill = -1
 
     def build(self, begin: int, end: int, num_envs: int, backend: str, rebuilt: bool, recipe: Any) -> Report:
         if isinstance(self._source, BaseException):
@@ -98,8 +99,10 @@ class Host:
             report.action = _spaces.Leaf(first.action_space)
             report.pickled_paths = _pickling.dumps_by_name([leaf.path for leaf in report.observation])
 
-    def bind(self, pickled_paths: bytes) -> tuple[int, list[gym.Env], list[tuple[Any, ...]]]:
+    def bind(self, pickled_paths: bytes, spill: int) -> tuple[int, list[gym.Env], list[tuple[Any, ...]]]:
+        self._spill = spill
         if self._twin is not None:
+            self._twin.spill = spill
             return 0, [], []
         return min(self._envs), list(self._envs.values()), _pickling.loads(pickled_paths)
 
@@ -114,6 +117,8 @@ class Host:
     def call(self, index: int, *request: Any) -> Any:
         if self._twin is not None:
             return getattr(self._twin, request[0])(*request[1:])
+        if request[0] == "draw":
+            return drawing.draw_into(self._envs[index], self._spill, *request[1:])
         return calls.answer(self._envs[index], request)
 
     def describe(self, error: BaseException, index: int | None, what: str) -> tuple[str, bytes]:

@@ -1,7 +1,6 @@
 """The twin's check: a short rollout in which a native env must equal the Python one in every bit."""
 
 import contextlib
-import os
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -12,6 +11,7 @@ import numpy as np
 from envring import _client, _pickling
 from envring._monitors import Monitors
 from envring._options import AUTORESET_MODES, Options
+from envring._programs import SERVER
 from envring._results import Hooks
 from envring._worker.calls import layers
 from envring._worker.inspection import StaysInPython
@@ -83,10 +83,9 @@ def check(env: gym.Env, native_id: str, kwargs: dict[str, Any], steps: int) -> l
     options = Options("native", 1, autoreset=AUTORESET_MODES.index(gym.vector.AutoresetMode.DISABLED))
     request = _client.Request(options, 1, False)
     request.set_recipe(native_id, {**kwargs, "max_episode_steps": min(limit, _EPISODE_STEPS)}, _pickling.dumps)
-    server = os.path.join(os.path.dirname(_client.__file__), "envring-server")
     try:
         with contextlib.ExitStack() as stack:
-            handle = _client.create(request, -1, server, options, _pickling.dumps)
+            handle = _client.create(request, -1, SERVER, options, _pickling.dumps)
             stack.callback(handle.close, None)
             stack.enter_context(warnings.catch_warnings())
             warnings.simplefilter("ignore")

@@ -15,12 +15,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from envring import _loop, _pickling
+from envring._programs import WORKER
 from envring._source import Source
 from envring._worker import contexts, mujoco_log, threads
 from envring._worker.entropy import Entropy
 from envring._worker.host import Host
 
-_NATIVE_WORKER = os.path.join(os.path.dirname(_loop.__file__), "envring-worker")
 # The descriptors that a program gets from its parent, as in shared/process.h and template.h.
 _SOCKET, _LAST_WORDS, _INHERITANCE = 3, 4, 5
 
@@ -90,7 +90,7 @@ def run_fresh_template(socket: int, inheritance_fd: int) -> None:
                 return
         os.set_inheritable(socket, False)
         worker = command("worker")
-        _loop.run_template(socket, [_NATIVE_WORKER], worker, inheritance_fd, _fork)
+        _loop.run_template(socket, [WORKER], worker, inheritance_fd, _fork)
 
 
 def run_fresh_worker() -> None:
@@ -118,7 +118,7 @@ def _fork(preload: str) -> int:
 
 def _serve(socket: int, host: Host, after_fork: Callable[[], None] = lambda: None) -> None:
     os.set_inheritable(socket, False)
-    forked = _loop.run_template(socket, [_NATIVE_WORKER], [], -1, _fork)
+    forked = _loop.run_template(socket, [WORKER], [], -1, _fork)
     if forked is not None:
         after_fork()
         _work(*forked, host)

@@ -15,8 +15,7 @@ from gymnasium.envs.registration import load_env_creator
 
 from envring._monitors import MonitorSettings
 from envring._source import Source
-from envring._worker import calls, catalogue, inspection, mujoco_table, rollout
-from envring._worker.drawing import Painter
+from envring._worker import calls, catalogue, drawing, inspection, mujoco_table, rollout
 from envring._worker.inspection import StaysInPython
 
 # Later variants differ only in their settings, which a few steps show.
@@ -36,7 +35,8 @@ class Twin:
         self._variant_of: list[int] = []
         self._monitors: list[MonitorSettings | None] = []
         self._seeds: list[int | None] = []
-        self._painter = Painter()
+        self._poser = drawing.Poser()
+        self.spill = -1
 
     def make_recipe(self, source: Source, make: Callable[[int], gym.Env]) -> dict[str, Any]:
         """The recipe of server/worker/native_envs.h. Raises StaysInPython."""
@@ -111,10 +111,16 @@ class Twin:
         return [calls.answer_constant(twin, request, catalogue.CHANGING) for twin, request in zip(twins, requests, strict=True)]
 
     def draw(self, states: list[dict[str, Any]], envs: list[int]) -> list[Any]:
-        return [
-            self._painter.draw(self._envs[self._variant_of[env]].unwrapped, env, state)
-            for env, state in zip(envs, states, strict=True)
-        ]
+        return [calls.render(twin) for twin in map(self._posed, envs, states)]
+
+    def draw_into(self, states: list[dict[str, Any]], envs: list[int], offsets: list[int], follow: bool) -> list[tuple[int, int]]:
+        twins = map(self._posed, envs, states)
+        return [drawing.draw_into(twin, self.spill, offset, follow) for twin, offset in zip(twins, offsets, strict=True)]
+
+    def _posed(self, env: int, state: dict[str, Any]) -> gym.Env:
+        twin = self._envs[self._variant_of[env]].unwrapped
+        self._poser.pose(twin, env, state)
+        return twin
 
     def close_others(self) -> None:
         """All but the first env, which is the host's."""

@@ -89,6 +89,8 @@ class SubprocVecEnv(_Replaced):
             for env, info in resets.items():
                 reset_infos[env] = info
             self.reset_infos = tuple(reset_infos)  # type: ignore[assignment]
+        if self._pool.taps:
+            self._pool.serve_taps(self._pool.all)
         return observations, rewards, dones, infos
 
     def close(self) -> None:

@@ -1,0 +1,1 @@
+"""Recording: clips that stream to a recorder process, in constant memory."""

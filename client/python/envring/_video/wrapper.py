@@ -1,0 +1,90 @@
+"""Gymnasium's RecordVideo for vector envs, streaming."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.wrappers.vector import RecordVideo as _Replaced
+
+from envring._pool import Pool
+from envring._vector import AsyncVectorEnv
+from envring._video.clips import Clips, make_folder
+
+Trigger = Callable[[int], bool]
+
+
+def _pool_under(env: VectorEnv) -> Pool | None:
+    """Unless something on the way there changes the frames."""
+    while isinstance(env, VectorWrapper) and type(env).render in (VectorWrapper.render, RecordVideo.render):
+        env = env.env
+    return env._pool if isinstance(env, AsyncVectorEnv) and type(env).render is AsyncVectorEnv.render else None
+
+
+class RecordVideo(_Replaced):
+    """gymnasium.wrappers.vector.RecordVideo, in constant memory and with the encoding in another process.
+
+    The triggers, names and grid are the parent class's own. `gc_trigger` and `disable_logger` change
+    nothing. With `drop_frames`, a frame is left out when the recorder is behind, and counted in
+    `dropped_frames`.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        video_folder: str,
+        video_aspect_ratio: tuple[int, int] = (1, 1),
+        record_first_only: bool = False,
+        episode_trigger: Trigger | None = None,
+        step_trigger: Trigger | None = None,
+        video_length: int = 0,
+        name_prefix: str = "rl-video",
+        fps: int | None = None,
+        disable_logger: bool = True,
+        gc_trigger: Trigger | None = None,
+        *,
+        drop_frames: bool = False,
+    ) -> None:
+        # The parent's last act is to ask for MoviePy, which we do not need. We explain a bad folder below.
+        with contextlib.suppress(gym.error.DependencyNotInstalled, OSError):
+            super().__init__(
+                env, video_folder, video_aspect_ratio, record_first_only, episode_trigger, step_trigger,
+                video_length, name_prefix, fps, disable_logger, gc_trigger,
+            )  # fmt: skip
+        make_folder(self.video_folder)
+        self._clips = Clips(_pool_under(env), self.frames_per_sec, drop_frames)
+        self.recorded_frames = self._clips  # type: ignore[assignment]
+
+    @property
+    def dropped_frames(self) -> int:
+        return self._clips.dropped
+
+    def _grid(self, tiles: int, height: int, width: int) -> tuple[int, int]:
+        self._get_concat_frame_shape(tiles, height, width)
+        return self.frame_rows, self.frame_cols
+
+    def start_recording(self, video_name: str) -> None:
+        super().start_recording(video_name)
+        self._clips.begin(os.path.join(self.video_folder, f"{video_name}.mp4"), self._grid)
+
+    def _capture_frame(self) -> None:
+        self._clips.capture(range(1 if self.record_first_only else self.num_envs), lambda: self.env.render() or [None])
+
+    def stop_recording(self) -> None:
+        assert self.recording, "stop_recording was called, but no recording was started"
+        self._clips.finish()
+        self.recording, self._video_name = False, None
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self, **kwargs: Any) -> None:
+        try:
+            super().close(**kwargs)
+        finally:
+            self._clips.close()
+
+    def __del__(self) -> None:
+        """A clip that is open is finished when its recorder is collected."""

@@ -1,0 +1,90 @@
+"""SB3's VecVideoRecorder, streaming."""
+
+import contextlib
+import math
+import os
+from collections.abc import Callable
+
+import gymnasium as gym
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env.vec_video_recorder import VecVideoRecorder as _Replaced
+
+from envring._pool import Pool
+from envring._video.clips import Clips, make_folder
+from envring.sb3._vec_env import SubprocVecEnv
+
+
+def _layers(venv: VecEnv) -> list[VecEnv]:
+    return [venv, *_layers(venv.venv)] if isinstance(venv, VecEnvWrapper) else [venv]
+
+
+def _draws_as(layer: VecEnv, cls: type[VecEnv]) -> bool:
+    return isinstance(layer, cls) and (type(layer).render, type(layer).get_images) == (cls.render, cls.get_images)
+
+
+def _pool_under(venv: VecEnv) -> Pool | None:
+    """Unless something on the way there changes the frames."""
+    *wrappers, core = _layers(venv)
+    plain = _draws_as(core, SubprocVecEnv) and all(_draws_as(wrapper, VecEnvWrapper) for wrapper in wrappers)  # type: ignore[type-abstract]
+    return core._pool if plain and isinstance(core, SubprocVecEnv) else None
+
+
+def _grid(tiles: int, _height: int, _width: int) -> tuple[int, int]:
+    """That of SB3's tile_images."""
+    rows = math.ceil(math.sqrt(tiles))
+    return rows, math.ceil(tiles / rows)
+
+
+class VecVideoRecorder(_Replaced):
+    """SB3's VecVideoRecorder, in constant memory and with the encoding in another process.
+
+    The trigger and the names are the parent class's own. With `drop_frames`, a frame is left out
+    when the recorder is behind, and counted in `dropped_frames`.
+    """
+
+    def __init__(
+        self,
+        venv: VecEnv,
+        video_folder: str,
+        record_video_trigger: Callable[[int], bool],
+        video_length: int = 200,
+        name_prefix: str = "rl-video",
+        *,
+        drop_frames: bool = False,
+    ) -> None:
+        # A wrapper that was unpickled, such as a VecNormalize, has the render mode that it was saved with.
+        *wrappers, core = _layers(venv)
+        for wrapper in wrappers:
+            wrapper.render_mode = wrapper.render_mode or core.render_mode
+        make_folder(os.path.abspath(video_folder))
+        # The parent's last act is to ask for MoviePy, which we do not need.
+        with contextlib.suppress(gym.error.DependencyNotInstalled):
+            super().__init__(venv, video_folder, record_video_trigger, video_length, name_prefix)
+        self._recorded_pool = _pool_under(venv)
+        self._clips = Clips(self._recorded_pool, self.frames_per_sec, drop_frames)
+        self.recorded_frames = self._clips  # type: ignore[assignment]
+
+    @property
+    def dropped_frames(self) -> int:
+        return self._clips.dropped
+
+    def _start_recording(self) -> None:
+        super()._start_recording()
+        self._clips.begin(self.video_path, _grid)
+
+    def _capture_frame(self) -> None:
+        # Over any other vector env, its render() has done the tiling.
+        self._clips.capture(range(self.num_envs if self._recorded_pool else 1), lambda: [self.env.render()])
+
+    def _stop_recording(self) -> None:
+        self._clips.finish()
+        self.recording = False
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._clips.close()
+
+    def __del__(self) -> None:
+        """A clip that is open is finished when its recorder is collected."""

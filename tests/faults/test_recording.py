@@ -1,0 +1,135 @@
+"""Recording fails with one clear message, and what was recorded stays playable."""
+
+import gc
+import os
+import resource
+import signal
+import sys
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import descendants, finish, start_script, wait_until_gone
+from video import Painted, decode
+
+import envring
+from envring.sb3 import SubprocVecEnv, VecVideoRecorder
+
+
+def recorder():
+    (process,) = [child for child in descendants() if child.name().startswith("envring-rec") and child.status() != "zombie"]
+    return process
+
+
+def recording(own, length, drop_frames=False, **keywords):
+    envs = own(VecVideoRecorder(SubprocVecEnv([lambda: Painted(**keywords)], "fork"), "clips", lambda step: True, length, drop_frames=drop_frames))
+    envs.reset()
+    return envs
+
+
+def step(envs, count):
+    for _ in range(count):
+        envs.step(np.zeros(1, int))
+
+
+def test_after_the_trainer_is_killed_the_clip_plays_to_its_end(tmp_path):
+    trainer = start_script(
+        tmp_path,
+        """
+        import envring, time, video
+        envs = envring.RecordVideo(envring.make_vec(video.Painted, 2, length=999, size=(400, 600)), "clips")
+        envs.reset()
+        for _ in range(100):
+            envs.step([0, 0])
+        print(flush=True)
+        time.sleep(100)
+        """,
+    )
+    trainer.stdout.readline()
+    ours = descendants(trainer.pid)
+    trainer.kill()
+    wait_until_gone(ours)
+    finish(trainer, -signal.SIGKILL)
+    assert len(decode("clips/rl-video-episode-0.mp4")[0]) == 101
+
+
+def test_after_the_recorder_is_killed_training_goes_on_and_the_user_is_told(own):
+    envs = recording(own, 100, fps=20)
+    step(envs, 60)
+    recorder().kill()
+    with pytest.warns(RuntimeWarning, match="recorder died") as caught:
+        step(envs, 141)
+    assert len(caught) == 1
+    assert 40 <= len(decode("clips/rl-video-step-0-to-step-100.mp4")[0]) <= 61
+    assert len(decode("clips/rl-video-step-101-to-step-201.mp4")[0]) == 101
+
+
+def test_frames_are_dropped_only_on_request_and_counted(own):
+    envs = recording(own, 40, drop_frames=True)
+    process = recorder()
+    process.suspend()
+    step(envs, 20)
+    process.resume()
+    step(envs, 20)
+    assert envs.dropped_frames >= 14
+    assert len(decode("clips/rl-video-step-0-to-step-40.mp4")[0]) == 41 - envs.dropped_frames
+
+
+def test_a_full_disk_spoils_no_finished_clip(own):
+    os.mkdir("clips")
+    for name in ("5-to-step-9", "10-to-step-14"):
+        os.symlink("/dev/full", f"clips/rl-video-step-{name}.mp4")
+    with pytest.warns(RuntimeWarning, match="No space left on device. Free some space") as caught:
+        step(recording(own, 4), 19)
+    assert len(caught) == 1
+    assert [len(decode(f"clips/rl-video-step-{name}.mp4")[0]) for name in ("0-to-step-4", "15-to-step-19")] == [5, 5]
+
+
+def test_a_write_that_fails_in_mid_clip_leaves_its_first_fragments(own):
+    envs = recording(own, 2000, fps=20)
+    recorder().rlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+    with pytest.warns(RuntimeWarning, match="File too large"):
+        step(envs, 2000)
+    assert os.path.getsize("clips/rl-video-step-0-to-step-2000.mp4") == 8000
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda frame: frame[:10], "96x10 pixels in a clip of 96x64"),
+        (lambda frame: frame / 255, "float64"),
+        (lambda frame: frame[..., 0], r"shape \(64, 96\)"),
+        (lambda frame: None, "NoneType"),
+    ],
+)
+def test_a_wrong_frame_ends_the_clip_with_one_message(own, spoil, cause):
+    with pytest.warns(RuntimeWarning, match=cause) as caught:
+        step(recording(own, 6, spoil=spoil), 20)
+    assert len(caught) == 1
+    assert len(decode("clips/rl-video-step-0-to-step-6.mp4")[0]) == 3
+
+
+def test_with_no_gl_the_message_names_the_package(own, monkeypatch):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
+        monkeypatch.delenv(name, raising=False)
+    for backend in ("egl", "osmesa"):
+        monkeypatch.setitem(sys.modules, f"mujoco.{backend}", None)
+    envs = own(envring.RecordVideo(envring.make_vec("Hopper-v5", render_mode="rgb_array"), "clips"))
+    with pytest.warns(RuntimeWarning, match="apt install libosmesa6") as caught:
+        envs.reset()
+        envs.step(np.zeros((1, 3)))
+    assert len(caught) == 1 and os.listdir("clips") == []
+
+
+@pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
+def test_a_failed_constructor_raises_exactly_once(own):
+    blind = [lambda: gym.make("CartPole-v1")]
+    for construct, make in [
+        (lambda envs, folder: VecVideoRecorder(envs, folder, bool), lambda fns: SubprocVecEnv(fns, "fork")),
+        (envring.RecordVideo, envring.AsyncVectorEnv),
+    ]:
+        with pytest.raises(OSError, match="cannot write videos in /proc/clips"):
+            construct(own(make([Painted])), "/proc/clips")
+        with pytest.raises((AssertionError, ValueError), match="rgb_array"):
+            construct(own(make(blind)), "clips")
+        gc.collect()
