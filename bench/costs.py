@@ -10,9 +10,8 @@ import subprocess
 import sys
 import time
 
-import psutil
-
 import envring
+import psutil
 
 # A script of its own, as a user's would be. Both sides start workers in SB3's default way.
 _START = """
@@ -35,7 +34,10 @@ envs.close()
 def start_up(arguments: argparse.Namespace) -> None:
     """the time and the memory (PSS) that 16 Python HalfCheetah workers take to start"""
     pairs = [
-        [json.loads(subprocess.run([sys.executable, "-c", _START, who], capture_output=True, check=True).stdout) for who in ("envring", "sb3")]
+        [
+            json.loads(subprocess.run([sys.executable, "-c", _START, who], capture_output=True, check=True).stdout)
+            for who in ("envring", "sb3")
+        ]
         for _ in range(max(1, arguments.rounds // 7))
     ]
     print("\n| 16 Python HalfCheetah-v5 workers | envring | SubprocVecEnv | ratio |\n|---|--:|--:|--:|")

@@ -22,7 +22,10 @@ SUITES = {
 def main() -> None:
     listing = "\n".join(f"  {name:10}{suite.__doc__}" for name, suite in SUITES.items())
     parser = argparse.ArgumentParser(
-        "./dev bench", description=__doc__, epilog=f"suites:\n{listing}", formatter_class=argparse.RawDescriptionHelpFormatter
+        "./dev bench",
+        description=__doc__,
+        epilog=f"suites:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all but soak")
     parser.add_argument("--rounds", type=int, default=15, help="default: 15")
@@ -33,7 +36,9 @@ def main() -> None:
     for name in set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {name!r}")
     # Contenders import envs.py, and Gymnasium's MuJoCo envs write a log where they run.
-    os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [os.path.dirname(os.path.abspath(__file__)), os.getenv("PYTHONPATH")]))
+    os.environ["PYTHONPATH"] = os.pathsep.join(
+        filter(None, [os.path.dirname(os.path.abspath(__file__)), os.getenv("PYTHONPATH")])
+    )
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         for name in arguments.suites or [name for name in SUITES if name != "soak"]:

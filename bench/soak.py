@@ -14,7 +14,6 @@ import time
 from collections.abc import Sequence
 
 import psutil
-
 from envring._bench.rounds import Contender, Runner
 
 _TURN, _REFERENCE_TURN, _PEER_TURN = 1.0, 0.1, 0.04  # seconds
@@ -62,7 +61,11 @@ def _summarise(env: str, samples: list[Sample]) -> None:
     start, end = warm[0].usage[0], warm[-1].usage[0]
     memory, fds = (max(end[pid][i] - start[pid][i] for pid in start) for i in (0, 1))
     steps = sum(sample.rates[0] for sample in samples) * _TURN
-    print(f"| {env} | {steps:,.0f} | {len(samples) * _TURN / 60:.1f} | {memory / 1024:,.0f} KiB | {fds} | {last / first - 1:+.1%} |", flush=True)
+    print(
+        f"| {env} | {steps:,.0f} | {len(samples) * _TURN / 60:.1f} |",
+        f"{memory / 1024:,.0f} KiB | {fds} | {last / first - 1:+.1%} |",
+        flush=True,
+    )
 
 
 def _plot(runs: dict[str, list[Sample]], path: str) -> None:
@@ -79,7 +82,9 @@ def _plot(runs: dict[str, list[Sample]], path: str) -> None:
             axes[2].plot(minutes, totals[1])
         axes[0].set_title(f"16 x {env}")
         axes[2].set(xlabel="minutes", ylim=0)
-    for axes, label in zip(grid[:, 0], ("steps/s", "memory gained, all processes (MiB)", "descriptors, all processes"), strict=True):
+    for axes, label in zip(
+        grid[:, 0], ("steps/s", "memory gained, all processes (MiB)", "descriptors, all processes"), strict=True
+    ):
         axes.set_ylabel(label)
     grid[0, 0].legend()
     figure.savefig(path, dpi=90)
@@ -95,7 +100,13 @@ def soak(arguments: argparse.Namespace) -> None:
     cores = sorted(os.sched_getaffinity(0))
     halves = {"HalfCheetah-v5": cores[: len(cores) // 2] or cores, "LunarLander-v3": cores[len(cores) // 2 :]}
     with concurrent.futures.ThreadPoolExecutor() as threads:
-        runs.update(zip(halves, threads.map(lambda env: _run(env, 0, max(3, 1200 * arguments.scale), halves[env]), halves), strict=True))
+        runs.update(
+            zip(
+                halves,
+                threads.map(lambda env: _run(env, 0, max(3, 1200 * arguments.scale), halves[env]), halves),
+                strict=True,
+            )
+        )
     for env in halves:
         _summarise(env, runs[env])
     _plot(runs, arguments.plot)

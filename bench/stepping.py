@@ -17,7 +17,12 @@ def show(result: Result, baselines: list[str]) -> None:
     print("|---|--:|" + "--:|" * len(baselines))
     for label in result.rates:
         ratios = (result.ratio(label, other) for other in baselines)
-        cells = (f"{r.median:.3g} ({r.low:,.3g} to {r.high:,.3g}) |" if r.median < 100 else f"{r.median:,.0f} ({r.low:,.0f} to {r.high:,.0f}) |" for r in ratios)
+        cells = (
+            f"{r.median:.3g} ({r.low:,.3g} to {r.high:,.3g}) |"
+            if r.median < 100
+            else f"{r.median:,.0f} ({r.low:,.0f} to {r.high:,.0f}) |"
+            for r in ratios
+        )
         print(f"| {label} | {result.rate(label).median:,.0f} |", *cells, flush=True)
     for label, why in result.missing.items():
         print(f"Not run: {label}: {why}")
@@ -25,20 +30,37 @@ def show(result: Result, baselines: list[str]) -> None:
 
 def native(arguments: argparse.Namespace) -> None:
     """native envs beside SB3's and Gymnasium's classes, mujoco.batch and the limit"""
-    ours = [Contender("envring, SB3's face", "envring_sb3"), Contender("envring, Gymnasium's face", "envring_gymnasium")]
+    ours = [
+        Contender("envring, SB3's face", "envring_sb3"),
+        Contender("envring, Gymnasium's face", "envring_gymnasium"),
+    ]
     physics = [Contender("mujoco.batch", "mujoco_batch"), Contender("limit", "limit", {"kind": "bare_mj_step"})]
     timing = arguments.rounds, arguments.seconds
-    show(compare("HalfCheetah-v5", 16, [SUBPROC, *ours, *physics, DUMMY, ASYNC], *timing), [SUBPROC.label, "mujoco.batch"])
+    show(
+        compare("HalfCheetah-v5", 16, [SUBPROC, *ours, *physics, DUMMY, ASYNC], *timing),
+        [SUBPROC.label, "mujoco.batch"],
+    )
     limit = Contender("limit", "limit", {"kind": "bare_native"})
     show(compare("CartPole-v1", 16, [SUBPROC, *ours, limit, DUMMY, ASYNC], *timing), [SUBPROC.label])
     core = [min(os.sched_getaffinity(0))]
-    pinned = [Contender("envring on one core, SB3's face", "envring_sb3", cores=core), Contender("in-process loop", "plain_loop", cores=core)]
+    pinned = [
+        Contender("envring on one core, SB3's face", "envring_sb3", cores=core),
+        Contender("in-process loop", "plain_loop", cores=core),
+    ]
     show(compare("CartPole-v1", 16, pinned, *timing), ["in-process loop"])
 
 
 def python(arguments: argparse.Namespace) -> None:
     """Python envs, packed and with a worker each, beside the classes that they replace"""
-    for env in ("CartPole-v1", "envs:lunar_lander", "LunarLander-v3", "HalfCheetah-v5", "envs:normalized_cheetah", "envs:small_images", "envs:large_images"):
+    for env in (
+        "CartPole-v1",
+        "envs:lunar_lander",
+        "LunarLander-v3",
+        "HalfCheetah-v5",
+        "envs:normalized_cheetah",
+        "envs:small_images",
+        "envs:large_images",
+    ):
         contenders = [
             Contender("envring, SB3's face", "envring_sb3", {"backend": "python"}),
             SUBPROC,
@@ -46,6 +68,8 @@ def python(arguments: argparse.Namespace) -> None:
             ASYNC,
         ]
         if "images" not in env and "normalized" not in env:
-            contenders.insert(2, Contender("envring, SB3's face, workers=16", "envring_sb3", {"backend": "python", "workers": 16}))
+            contenders.insert(
+                2, Contender("envring, SB3's face, workers=16", "envring_sb3", {"backend": "python", "workers": 16})
+            )
             contenders.append(Contender("limit", "limit", {"kind": "plain_loop"}))
         show(compare(env, 16, contenders, arguments.rounds, arguments.seconds), [SUBPROC.label, ASYNC.label])

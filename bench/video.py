@@ -25,16 +25,17 @@ def _record(envs: Any) -> tuple[float, float]:
 
 def video(arguments: argparse.Namespace) -> None:
     """recording LunarLander with a trigger that is always true"""
-    from stable_baselines3.common import env_util, vec_env
-
     import envring.sb3
+    from stable_baselines3.common import env_util, vec_env
 
     def theirs(cls: Any, **keywords: Any) -> Any:
         envs = env_util.make_vec_env("LunarLander-v3", seed=0, vec_env_cls=cls, vec_env_kwargs=keywords)
         return vec_env.VecVideoRecorder(envs, cls.__name__, lambda step: True)
 
     recorders = {
-        "envring": envring.sb3.VecVideoRecorder(envring.sb3.make_vec_env("LunarLander-v3", seed=0), "envring", lambda step: True),
+        "envring": envring.sb3.VecVideoRecorder(
+            envring.sb3.make_vec_env("LunarLander-v3", seed=0), "envring", lambda step: True
+        ),
         "SB3's over SubprocVecEnv": theirs(vec_env.SubprocVecEnv, start_method="fork"),
         "SB3's over DummyVecEnv": theirs(vec_env.DummyVecEnv),
     }
@@ -44,7 +45,10 @@ def video(arguments: argparse.Namespace) -> None:
     for turn in range(max(1, arguments.rounds // 3)):
         for label in list(recorders)[:: -1 if turn % 2 else 1]:
             rounds[label].append(_record(recorders[label]))
-    print("\n| Recorder | steps/s | envring is faster by | longest step, ms | envring's is shorter by |\n|---|--:|--:|--:|--:|")
+    print(
+        "\n| Recorder | steps/s | envring is faster by | longest step, ms | envring's is shorter by |\n"
+        "|---|--:|--:|--:|--:|"
+    )
     for label, results in rounds.items():
         pairs = list(zip(rounds["envring"], results, strict=True))
         rate, longest = (statistics.median(result[i] for result in results) for i in (0, 1))

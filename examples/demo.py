@@ -4,13 +4,12 @@ import argparse
 import time
 
 import numpy as np
+from envring._bench.rounds import Contender, compare
+from envring.sb3 import make_vec_env
 from rich.progress import Progress, TaskID
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecNormalize
-
-from envring._bench.rounds import Contender, compare
-from envring.sb3 import make_vec_env
 
 ENV, NUM_ENVS = "HalfCheetah-v5", 16
 
@@ -27,12 +26,23 @@ class ForSeconds(BaseCallback):
 
     def _on_rollout_end(self) -> None:
         latest = f", return {np.mean(self.returns[-NUM_ENVS:]):.0f}" if self.returns else ""
-        self.bar.update(self.task, completed=time.monotonic() - self.start, description=f"PPO: {self.num_timesteps:,} steps{latest}")
+        self.bar.update(
+            self.task, completed=time.monotonic() - self.start, description=f"PPO: {self.num_timesteps:,} steps{latest}"
+        )
 
 
 def train(seconds: float) -> None:
     envs = VecNormalize(make_vec_env(ENV, NUM_ENVS, seed=0))
-    model = PPO("MlpPolicy", envs, n_steps=128, batch_size=256, learning_rate=1e-3, policy_kwargs={"log_std_init": -1}, seed=0, device="cpu")
+    model = PPO(
+        "MlpPolicy",
+        envs,
+        n_steps=128,
+        batch_size=256,
+        learning_rate=1e-3,
+        policy_kwargs={"log_std_init": -1},
+        seed=0,
+        device="cpu",
+    )
     with Progress() as bar:
         progress = ForSeconds(seconds, bar, bar.add_task("PPO", total=seconds))
         model.learn(10**9, callback=progress)

@@ -79,7 +79,7 @@ struct WorkerBlock {
   RingPositions commands;  // the head passes an entry once all of its envs are claimed
   Sleeper sleeper;
   alignas(kCacheLine) std::atomic<uint32_t> stop;  // the server writes it
-  std::atomic<uint32_t> helpers;                   // lanes at work besides the first; the worker does
+  std::atomic<uint32_t> helpers;  // lanes at work besides the first; the worker does
 };
 
 // The lane writes all but the head of its ring.

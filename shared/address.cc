@@ -72,8 +72,9 @@ Fd listen_at(const std::string& address) {
 Fd connect_to(const std::string& address) {
   Fd fd = open_socket(address, connect);
   if (const uid_t owner = peer_of(fd.get()).uid; owner != geteuid()) {
-    throw std::runtime_error("the server at " + address + " belongs to user " + std::to_string(owner) +
-                             ", and you are user " + std::to_string(geteuid()) +
+    throw std::runtime_error("the server at " + address + " belongs to user " +
+                             std::to_string(owner) + ", and you are user " +
+                             std::to_string(geteuid()) +
                              ". A pool runs its client's code, so both must be the same user.");
   }
   return fd;
@@ -82,7 +83,8 @@ Fd connect_to(const std::string& address) {
 Peer peer_of(int socket) {
   ucred credentials{};
   socklen_t size = sizeof credentials;
-  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0) throw_errno("SO_PEERCRED");
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &credentials, &size) != 0)
+    throw_errno("SO_PEERCRED");
   return {credentials.pid, credentials.uid};
 }
 

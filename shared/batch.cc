@@ -22,7 +22,9 @@ uint64_t bounded_product(uint64_t a, uint64_t b) {
   return product;
 }
 
-uint64_t round_to_line(uint64_t bytes) { return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine; }
+uint64_t round_to_line(uint64_t bytes) {
+  return (bytes + kCacheLine - 1) / kCacheLine * kCacheLine;
+}
 
 // Hands out consecutive pieces of the segment, each on cache lines of its own.
 class Carver {
@@ -46,13 +48,15 @@ Column column_of(const control::LeafT* leaf, uint64_t element_bytes = 0) {
   if (leaf == nullptr) throw ProtocolError("a space lacks a leaf");
   Column column;
   if (leaf->kind == control::SpaceKind::Other) return column;
-  if (leaf->type > ENVRING_FLOAT64 || size_of_type(leaf->type) == 0 || leaf->shape.size() >= kMaxDims) {
+  if (leaf->type > ENVRING_FLOAT64 || size_of_type(leaf->type) == 0 ||
+      leaf->shape.size() >= kMaxDims) {
     throw ProtocolError("a space has an unknown type or too many dimensions");
   }
   column.type = leaf->type;
   column.shape = leaf->shape;
   column.elements = 1;
-  for (const uint64_t length : leaf->shape) column.elements = bounded_product(column.elements, length);
+  for (const uint64_t length : leaf->shape)
+    column.elements = bounded_product(column.elements, length);
   column.stride = column.elements * (element_bytes != 0 ? element_bytes : size_of_type(leaf->type));
   return column;
 }
@@ -150,7 +154,8 @@ uint64_t Batch::lay_out(const control::ShapeT& shape, char* base) {
   };
   const auto records = [&](uint64_t slot_bytes, bool is_result) {
     auto* sizes = carver.take<uint64_t>(slots);
-    return Records(sizes, carver.take<char>(slots * slot_bytes), slot_bytes, spill.get(), is_result);
+    return Records(sizes, carver.take<char>(slots * slot_bytes), slot_bytes, spill.get(),
+                   is_result);
   };
   actions = place(column_of(shape.spaces->action.get(), 8));
   action_types = carver.take<uint8_t>(slots);
@@ -182,10 +187,12 @@ Fd Batch::create_segment(const control::ShapeT& shape) {
   return fd;
 }
 
-Batch::Batch(const control::ShapeT& shape, int segment, Fd spill_file) : spill(std::move(spill_file)) {
+Batch::Batch(const control::ShapeT& shape, int segment, Fd spill_file)
+    : spill(std::move(spill_file)) {
   const uint64_t size = lay_out(shape, nullptr);
   lay_out(shape, segment_.emplace(segment, size).data());
-  if (header->magic != kSegmentMagic || header->version != kProtocolVersion || header->size != size) {
+  if (header->magic != kSegmentMagic || header->version != kProtocolVersion ||
+      header->size != size) {
     throw ProtocolError("the segment's header is not that of this version of envring");
   }
 }
@@ -203,7 +210,8 @@ void Batch::append_final_rows(uint32_t env) const {
 
 size_t Batch::lane_count() const {
   size_t count = 0;
-  for (const WorkerView& worker : workers) count += worker.begin < num_envs ? worker.lanes.size() : 0;
+  for (const WorkerView& worker : workers)
+    count += worker.begin < num_envs ? worker.lanes.size() : 0;
   return count;
 }
 

@@ -28,10 +28,11 @@ struct alignas(cmsghdr) Ancillary {
 void check(const Frame& frame, uint32_t max_bytes) {
   if (frame.magic != kFrameMagic) throw ProtocolError("the peer does not speak envring's protocol");
   if (frame.version != kProtocolVersion) {
-    throw ProtocolError("the client and the server are of different versions: this side speaks "
-                        "protocol version " + std::to_string(kProtocolVersion) + " and the other " +
-                        std::to_string(frame.version) +
-                        ". Run both from one install of envring, and restart any daemon.");
+    throw ProtocolError(
+        "the client and the server are of different versions: this side speaks "
+        "protocol version " +
+        std::to_string(kProtocolVersion) + " and the other " + std::to_string(frame.version) +
+        ". Run both from one install of envring, and restart any daemon.");
   }
   if (frame.size > max_bytes) {
     throw ProtocolError("a message of " + std::to_string(frame.size) +
@@ -116,7 +117,8 @@ bool Channel::fill(size_t size) {
     incoming_.resize(have + std::max<ssize_t>(got, 0));
     if (later) return false;
     if (got <= 0) throw PeerGone();
-    for (cmsghdr* part = CMSG_FIRSTHDR(&header); part != nullptr; part = CMSG_NXTHDR(&header, part)) {
+    for (cmsghdr* part = CMSG_FIRSTHDR(&header); part != nullptr;
+         part = CMSG_NXTHDR(&header, part)) {
       if (part->cmsg_type != SCM_RIGHTS) continue;
       for (size_t at = 0; at + CMSG_LEN(0) < part->cmsg_len; at += sizeof(int)) {
         int received = -1;

@@ -27,7 +27,8 @@ void write(spdlog::level::level_enum level, std::string_view text) {
 void start(const std::string& level, const std::string& file) {
   const spdlog::level::level_enum lowest = spdlog::level::from_str(level);
   if (lowest == spdlog::level::off && level != "off") {
-    throw std::runtime_error("'" + level + "' is not a log level: use debug, info, warn, error or off");
+    throw std::runtime_error("'" + level +
+                             "' is not a log level: use debug, info, warn, error or off");
   }
   logger().sinks() = {std::make_shared<spdlog::sinks::stderr_sink_st>()};
   if (!file.empty()) {

@@ -51,11 +51,13 @@ double number_in(const std::string& path) { return number_after(read_file(path),
 uint32_t usable_cores() {
   std::vector<cpu_set_t> mask(8);  // room for 8,192 cores
   const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  double cores = sched_getaffinity(0, bytes, mask.data()) == 0 ? CPU_COUNT_S(bytes, mask.data()) : 1;
+  double cores =
+      sched_getaffinity(0, bytes, mask.data()) == 0 ? CPU_COUNT_S(bytes, mask.data()) : 1;
   for (const std::string& directory : cgroup_directories("cpu")) {
     const std::string limit = read_file(directory + "/cpu.max");
     const bool unified = !limit.empty();
-    const double quota = unified ? number_after(limit, "") : number_in(directory + "/cpu.cfs_quota_us");
+    const double quota =
+        unified ? number_after(limit, "") : number_in(directory + "/cpu.cfs_quota_us");
     const double period =
         unified ? number_after(limit, " ") : number_in(directory + "/cpu.cfs_period_us");
     if (quota > 0 && period > 0) cores = std::min(cores, std::ceil(quota / period));

@@ -9,7 +9,9 @@ from hypothesis import HealthCheck, settings
 
 pytest.register_assert_rewrite("compare")
 
-settings.register_profile("seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))

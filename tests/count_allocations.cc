@@ -27,7 +27,8 @@ __attribute__((constructor)) void attach(int argc, char** argv) {
   const char* path = std::getenv("ALLOCATION_COUNTER");
   const bool is_template = argc > 1 && std::strcmp(argv[1], "--template") == 0;
   if (path == nullptr || is_template || std::strstr(argv[0], "envring-server") != nullptr) return;
-  counter = static_cast<std::atomic<uint64_t>*>(mmap(nullptr, 8, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0));
+  counter = static_cast<std::atomic<uint64_t>*>(
+      mmap(nullptr, 8, PROT_READ | PROT_WRITE, MAP_SHARED, open(path, O_RDWR), 0));
 }
 
 void* counted(void* pointer) {
@@ -40,8 +41,12 @@ void* counted(void* pointer) {
 extern "C" {
 void* malloc(size_t size) noexcept { return counted(__libc_malloc(size)); }
 void* calloc(size_t count, size_t size) noexcept { return counted(__libc_calloc(count, size)); }
-void* realloc(void* pointer, size_t size) noexcept { return counted(__libc_realloc(pointer, size)); }
-void* aligned_alloc(size_t alignment, size_t size) noexcept { return counted(__libc_memalign(alignment, size)); }
+void* realloc(void* pointer, size_t size) noexcept {
+  return counted(__libc_realloc(pointer, size));
+}
+void* aligned_alloc(size_t alignment, size_t size) noexcept {
+  return counted(__libc_memalign(alignment, size));
+}
 int posix_memalign(void** out, size_t alignment, size_t size) noexcept {
   *out = counted(__libc_memalign(alignment, size));
   return *out != nullptr ? 0 : ENOMEM;

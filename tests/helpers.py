@@ -92,7 +92,12 @@ def resources(pid=None):
     process = psutil.Process(pid)
     with open(f"/proc/{process.pid}/maps") as maps:
         shared = sum("memfd:" in line for line in maps)
-    return {"fds": process.num_fds(), "threads": process.num_threads(), "children": len(descendants(pid)), "mappings": shared}
+    return {
+        "fds": process.num_fds(),
+        "threads": process.num_threads(),
+        "children": len(descendants(pid)),
+        "mappings": shared,
+    }
 
 
 def soak_count(full):

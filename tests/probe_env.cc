@@ -15,10 +15,18 @@ enum Action : int64_t { kNothing, kThrow, kAbort, kHang, kDawdle, kActions };
 class Probe {
  public:
   explicit Probe(envring::env::Fields kwargs)
-      : delay_(kwargs.number("delay", 0)), length_(kwargs.number("length", 5)), ballast_(kwargs.number("ballast", 0), 1), obedient_(kwargs.flag("obedient", true)) {}
+      : delay_(kwargs.number("delay", 0)),
+        length_(kwargs.number("length", 5)),
+        ballast_(kwargs.number("ballast", 0), 1),
+        obedient_(kwargs.flag("obedient", true)) {}
 
   envring::env::Spec spec() const {
-    return {envring::env::Space::unbounded<double>(3), envring::env::Space::discrete(kActions), 0, 33, 17, 20};
+    return {envring::env::Space::unbounded<double>(3),
+            envring::env::Space::discrete(kActions),
+            0,
+            33,
+            17,
+            20};
   }
 
   void reset(envring::env::Io& io, envring::env::Fields /*options*/) {
@@ -45,7 +53,9 @@ class Probe {
     state("draw", draw_);
   }
 
-  void render(std::span<uint8_t> rgb) const { std::fill(rgb.begin(), rgb.end(), static_cast<uint8_t>(40 * steps_)); }
+  void render(std::span<uint8_t> rgb) const {
+    std::fill(rgb.begin(), rgb.end(), static_cast<uint8_t>(40 * steps_));
+  }
 
  private:
   // The steps are there twice, so that a torn row shows.

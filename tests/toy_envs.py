@@ -97,7 +97,9 @@ class Sampled(gym.Env):
 class BitFlip(gym.Env):
     """A goal env, for HER."""
 
-    observation_space = spaces.Dict({key: spaces.Box(0, 1, (3,)) for key in ("observation", "achieved_goal", "desired_goal")})
+    observation_space = spaces.Dict(
+        {key: spaces.Box(0, 1, (3,)) for key in ("observation", "achieved_goal", "desired_goal")}
+    )
     action_space = spaces.Box(-1, 1, (3,))
 
     def reset(self, *, seed=None, options=None):

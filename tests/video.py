@@ -10,7 +10,11 @@ def decode(path):
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
         frames = list(container.decode(stream))
-        facts = {"codec": stream.codec_context.name, "format": frames[0].format.name, "times": [frame.time for frame in frames]}
+        facts = {
+            "codec": stream.codec_context.name,
+            "format": frames[0].format.name,
+            "times": [frame.time for frame in frames],
+        }
         return [frame.to_ndarray(format="rgb24") for frame in frames], facts
 
 

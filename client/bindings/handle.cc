@@ -12,7 +12,9 @@ namespace {
 nb::dict describe_leaf(const control::LeafT& leaf) {
   const nb::dict facts;
   facts["discrete"] = leaf.kind == control::SpaceKind::Discrete;
-  facts["dtype"] = nb::handle(leaf.kind == control::SpaceKind::Other ? Py_None : reinterpret_cast<PyObject*>(dtype_of(leaf.type)));
+  facts["dtype"] = nb::handle(leaf.kind == control::SpaceKind::Other
+                                  ? Py_None
+                                  : reinterpret_cast<PyObject*>(dtype_of(leaf.type)));
   facts["shape"] = leaf.shape;
   facts["low"] = leaf.low;
   facts["high"] = leaf.high;
@@ -65,7 +67,8 @@ nb::dict Handle::describe() {
   facts["reason"] = text_of(pool.reason);
   facts["plugin"] = pool.value.empty() ? nb::none() : codec_.decode(as_text(pool.value));
   facts["action"] = describe_leaf(*spaces.action);
-  facts["observation"] = session_.is_native() ? nb::object(describe_leaf(*spaces.observation.at(0))) : nb::none();
+  facts["observation"] =
+      session_.is_native() ? nb::object(describe_leaf(*spaces.observation.at(0))) : nb::none();
   return facts;
 }
 
@@ -130,10 +133,12 @@ void Handle::send_each(const nb::list& actions, const std::optional<Slots>& envs
     const nb::object action = actions[i];
     if (session_.is_native()) {
       PyArrayObject* array = as_array(action.ptr());
-      if (array == nullptr || !has_shape(array, batch.actions.shape) || !PyArray_ISCARRAY_RO(array)) {
+      if (array == nullptr || !has_shape(array, batch.actions.shape) ||
+          !PyArray_ISCARRAY_RO(array)) {
         throw std::invalid_argument("an action is not a contiguous array of its space's shape");
       }
-      session_.write_actions(type_of(PyArray_DESCR(array)), PyArray_DATA(array), targets.subspan(i, 1));
+      session_.write_actions(type_of(PyArray_DESCR(array)), PyArray_DATA(array),
+                             targets.subspan(i, 1));
     } else {
       batch.requests.assign(targets[i], codec_.encode(action));
       batch.action_types[targets[i]] = ENVRING_NO_TYPE;
@@ -183,7 +188,8 @@ bool Handle::wait_for_all(std::optional<double> timeout) {
   const uint32_t count = pending();
   const nb::gil_scoped_release gil;
   if (!session_.wait(count, timeout ? now() + from_seconds(*timeout) : kNever)) return false;
-  if (count == session_.batch().num_envs && session_.exchange().turn(count) == client::Turn::kIdle) {
+  if (count == session_.batch().num_envs &&
+      session_.exchange().turn(count) == client::Turn::kIdle) {
     session_.take_all();
   } else {
     session_.take();
@@ -193,7 +199,8 @@ bool Handle::wait_for_all(std::optional<double> timeout) {
 
 nb::object Handle::gymnasium_step(std::optional<double> timeout, bool views) {
   const Lock held = lock();
-  return wait_for_all(timeout) ? unpacker_.value().gymnasium_step(session_.all_envs(), views) : nb::none();
+  return wait_for_all(timeout) ? unpacker_.value().gymnasium_step(session_.all_envs(), views)
+                               : nb::none();
 }
 
 nb::object Handle::gymnasium_reset(std::optional<double> timeout, bool views) {

@@ -13,7 +13,8 @@
 
 namespace envring::python {
 
-// Lets Python run its signal handlers during a wait, with or without the GIL. Throws what they raise.
+// Lets Python run its signal handlers during a wait, with or without the GIL. Throws what they
+// raise.
 void check_signals();
 
 // The GIL is released during every wait. Threads take turns.
@@ -49,7 +50,9 @@ class Handle {
 
   void drain();
   uint32_t pending() const { return session_.exchange().busy() + session_.exchange().ready(); }
-  bool needs_reset(uint32_t env) const { return env < session_.batch().num_envs && session_.needs_reset(env); }
+  bool needs_reset(uint32_t env) const {
+    return env < session_.batch().num_envs && session_.needs_reset(env);
+  }
   int spill_fd() const { return session_.batch().spill.get(); }
   void remember(uint32_t env, const std::string& key, nb::handle request);
   nb::object stats();

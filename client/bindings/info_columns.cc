@@ -14,8 +14,8 @@ bool same_layout(const Item& a, const Item& b) {
 char* memory_of(PyObject* object, uint8_t type, size_t rows, std::span<const uint64_t> shape) {
   PyArrayObject* array = object != nullptr ? as_array(object) : nullptr;
   const bool fits = array != nullptr && type_of(PyArray_DESCR(array)) == without_plain(type) &&
-                    has_shape(array, shape, 1) && static_cast<size_t>(PyArray_DIM(array, 0)) == rows &&
-                    PyArray_ISCARRAY(array);
+                    has_shape(array, shape, 1) &&
+                    static_cast<size_t>(PyArray_DIM(array, 0)) == rows && PyArray_ISCARRAY(array);
   return fits ? PyArray_BYTES(array) : nullptr;
 }
 
@@ -49,8 +49,10 @@ void InfoColumns::add_item(size_t row, Reader& reader) {
   const nb::object key = codec_.read_key(head, reader);
   const Item value = reader.next();
   // Gymnasium's versions differ on NumPy's bools, and it treats "final_obs" apart.
-  const bool numeric = value.kind == Kind::kArray || (value.kind == Kind::kScalar && value.type != ENVRING_BOOL);
-  const bool ordinary = head.kind == Kind::kText && head.data != "final_obs" && !head.data.starts_with('_');
+  const bool numeric =
+      value.kind == Kind::kArray || (value.kind == Kind::kScalar && value.type != ENVRING_BOOL);
+  const bool ordinary =
+      head.kind == Kind::kText && head.data != "final_obs" && !head.data.starts_with('_');
   if (const Column* column = numeric && ordinary ? column_for(key, value) : nullptr) {
     std::memcpy(column->data + (row * value.data.size()), value.data.data(), value.data.size());
     column->mask[row] = 1;

@@ -12,7 +12,8 @@ namespace envring::python {
 // add_info(infos, info, row, rows), which follows the installed Gymnasium.
 class InfoColumns {
  public:
-  InfoColumns(ObjectCodec& codec, nb::handle add_info, size_t rows) : codec_(codec), add_info_(add_info), rows_(rows) {}
+  InfoColumns(ObjectCodec& codec, nb::handle add_info, size_t rows)
+      : codec_(codec), add_info_(add_info), rows_(rows) {}
 
   // Reads a key and a value.
   void add_item(size_t row, Reader& reader);

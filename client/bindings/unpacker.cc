@@ -21,8 +21,9 @@ void set_item(const nb::object& target, nb::handle key, nb::handle value) {
 
 nb::object share(const std::shared_ptr<Batch>& batch) {
   using Share = std::shared_ptr<Batch>;
-  return nb::capsule(std::make_unique<Share>(batch).release(),
-                     [](void* pointer) noexcept { const std::unique_ptr<Share> owned(static_cast<Share*>(pointer)); });
+  return nb::capsule(std::make_unique<Share>(batch).release(), [](void* pointer) noexcept {
+    const std::unique_ptr<Share> owned(static_cast<Share*>(pointer));
+  });
 }
 
 }  // namespace
@@ -41,7 +42,8 @@ Unpacker::Unpacker(client::Session& session, ObjectCodec& codec, nb::object hook
 void Unpacker::raise_failure(Envs slots) {
   if (const std::optional<uint32_t> slot = session_.first_failed(slots)) {
     const client::EnvError error(session_.record(*slot));
-    hooks_.attr("raise_error")(*slot, error.bad_input, text_of(error.text), bytes_of(error.exception));
+    hooks_.attr("raise_error")(*slot, error.bad_input, text_of(error.text),
+                               bytes_of(error.exception));
   }
 }
 
@@ -74,7 +76,8 @@ Unpacker::Parsed Unpacker::parse(uint32_t env, InfoColumns* columns, size_t row)
       case Part::kLeaf: {
         const double leaf = reader.next().number();
         const size_t leaves = batch_.observations.size();
-        if (!(leaf >= 0 && leaf < static_cast<double>(leaves)) || odd_leaves_.empty() || env >= batch_.num_envs) {
+        if (!(leaf >= 0 && leaf < static_cast<double>(leaves)) || odd_leaves_.empty() ||
+            env >= batch_.num_envs) {
           throw ProtocolError("a record names a leaf that does not exist");
         }
         nb::object& slot = odd_leaves_[(env * leaves) + static_cast<size_t>(leaf)];
@@ -88,7 +91,8 @@ Unpacker::Parsed Unpacker::parse(uint32_t env, InfoColumns* columns, size_t row)
         break;
       case Part::kEpisode: {
         const Item sums = reader.next();
-        on_episode_(env, or_new_dict(*info), sums.number(0), sums.number(1), static_cast<int64_t>(sums.number(2)));
+        on_episode_(env, or_new_dict(*info), sums.number(0), sums.number(1),
+                    static_cast<int64_t>(sums.number(2)));
         break;
       }
       case Part::kFinalObject:
@@ -116,7 +120,8 @@ nb::object Unpacker::leaf_of(uint32_t env, size_t leaf, const char* row) const {
   const size_t index = (env * batch_.observations.size()) + leaf;
   if (index < odd_leaves_.size() && odd_leaves_[index]) return odd_leaves_[index];
   const Column& column = batch_.observations[leaf];
-  return column.type == ENVRING_NO_TYPE ? nb::none() : copy_array(column.type, kNoRows, column.shape, row);
+  return column.type == ENVRING_NO_TYPE ? nb::none()
+                                        : copy_array(column.type, kNoRows, column.shape, row);
 }
 
 nb::object Unpacker::final_observation(uint32_t env, std::string_view rows) {
@@ -131,15 +136,18 @@ nb::object Unpacker::final_observation(uint32_t env, std::string_view rows) {
   return hooks_.attr("nest")(leaves);
 }
 
-nb::object Unpacker::gather(uint8_t type, std::span<const uint64_t> shape, void* rows, Envs envs, bool views) const {
+nb::object Unpacker::gather(uint8_t type, std::span<const uint64_t> shape, void* rows, Envs envs,
+                            bool views) const {
   if (is_all(envs)) {
-    return views ? view_array(type, batch_.num_envs, shape, rows, mapping_) : copy_array(type, batch_.num_envs, shape, rows);
+    return views ? view_array(type, batch_.num_envs, shape, rows, mapping_)
+                 : copy_array(type, batch_.num_envs, shape, rows);
   }
   size_t bytes = size_of_type(type);
   for (const uint64_t length : shape) bytes *= length;
   nb::object array = new_array(type, std::ssize(envs), shape);
   for (size_t i = 0; i < envs.size(); ++i) {
-    std::memcpy(data_of(array) + (i * bytes), static_cast<const char*>(rows) + (envs[i] * bytes), bytes);
+    std::memcpy(data_of(array) + (i * bytes), static_cast<const char*>(rows) + (envs[i] * bytes),
+                bytes);
   }
   return array;
 }
@@ -163,7 +171,8 @@ nb::object Unpacker::observations(Envs envs, bool views) {
     nb::borrow<nb::list>(leaves).append(batched);
   }
   // Only an error needs the envs' numbers, and it is rare.
-  const nb::object ids = is_all(envs) ? nb::none() : copy_array(ENVRING_UINT32, std::ssize(envs), {}, envs.data());
+  const nb::object ids =
+      is_all(envs) ? nb::none() : copy_array(ENVRING_UINT32, std::ssize(envs), {}, envs.data());
   return hooks_.attr("batch")(leaves ? leaves : nb::list(), ids);
 }
 
@@ -172,7 +181,8 @@ nb::object Unpacker::gymnasium_step(Envs envs, bool views) {
   const nb::object rewards = gather(ENVRING_FLOAT64, {}, batch_.rewards, envs, false);
   const nb::object terminated = gather(ENVRING_BOOL, {}, batch_.terminated, envs, false);
   const nb::object truncated = gather(ENVRING_BOOL, {}, batch_.truncated, envs, false);
-  const bool ends_are_special = session_.settings().autoreset == Autoreset::kSameStep || session_.settings().report_episodes;
+  const bool ends_are_special =
+      session_.settings().autoreset == Autoreset::kSameStep || session_.settings().report_episodes;
 
   InfoColumns columns(codec_, add_info_, envs.size());
   const Records results = batch_.results;
@@ -200,7 +210,8 @@ nb::object Unpacker::gymnasium_reset(Envs envs, bool views) {
   InfoColumns columns(codec_, add_info_, batch_.num_envs);
   for (const uint32_t env : envs) {
     forget_leaves(env);
-    if (const Parsed parsed = parse(env, &columns, env); parsed.info) columns.add_info(env, parsed.info);
+    if (const Parsed parsed = parse(env, &columns, env); parsed.info)
+      columns.add_info(env, parsed.info);
   }
   return nb::make_tuple(observations(session_.all_envs(), views), columns.infos);
 }
@@ -217,8 +228,11 @@ nb::object Unpacker::sb3_rewards() const {
   const std::span<const uint8_t> types(batch_.reward_types, batch_.num_envs);
   const uint8_t first = without_plain(types[0]);
   nb::object rewards = copy_array(ENVRING_FLOAT64, batch_.num_envs, {}, batch_.rewards);
-  if (std::ranges::any_of(types, [](uint8_t type) { return without_plain(type) == ENVRING_FLOAT64; })) return rewards;
-  if (size_of_type(first) != 0 && std::ranges::all_of(types, [&](uint8_t type) { return without_plain(type) == first; })) {
+  if (std::ranges::any_of(types,
+                          [](uint8_t type) { return without_plain(type) == ENVRING_FLOAT64; }))
+    return rewards;
+  if (size_of_type(first) != 0 &&
+      std::ranges::all_of(types, [&](uint8_t type) { return without_plain(type) == first; })) {
     return checked(PyArray_Cast(as_array(rewards.ptr()), dtype_of(first)->type_num));
   }
   nb::list each;
@@ -239,7 +253,8 @@ nb::object Unpacker::sb3_step() {
     const bool terminated = batch_.terminated[env] != 0;
     const bool truncated = batch_.truncated[env] != 0;
     data_of<bool>(dones)[env] = terminated || truncated;
-    set_item(or_new_dict(parsed.info), truncated_key_, truncated && !terminated ? Py_True : Py_False);
+    set_item(or_new_dict(parsed.info), truncated_key_,
+             truncated && !terminated ? Py_True : Py_False);
     if (parsed.final_observation) {
       set_item(parsed.info, terminal_key_, parsed.final_observation);
       set_item(or_new_dict(resets), nb::int_(env), or_new_dict(parsed.reset_info));
@@ -256,13 +271,15 @@ nb::object Unpacker::sb3_step() {
     rewards = stacked[0];
     dones = stacked[1];
   }
-  return nb::make_tuple(observations(envs, false), rewards, dones, infos, resets ? resets : nb::none());
+  return nb::make_tuple(observations(envs, false), rewards, dones, infos,
+                        resets ? resets : nb::none());
 }
 
 nb::object Unpacker::sb3_reset() {
   for (const uint32_t env : session_.all_envs()) forget_leaves(env);
   const nb::list infos = replies(session_.all_envs());
-  return nb::make_tuple(observations(session_.all_envs(), false), checked(PyList_AsTuple(infos.ptr())));
+  return nb::make_tuple(observations(session_.all_envs(), false),
+                        checked(PyList_AsTuple(infos.ptr())));
 }
 
 nb::list Unpacker::replies(Envs slots) {

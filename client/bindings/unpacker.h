@@ -44,7 +44,8 @@ class Unpacker {
   nb::object leaf_of(uint32_t env, size_t leaf, const char* row) const;
   nb::object final_observation(uint32_t env, std::string_view rows);
   nb::object observations(Envs envs, bool views);
-  nb::object gather(uint8_t type, std::span<const uint64_t> shape, void* rows, Envs envs, bool views) const;
+  nb::object gather(uint8_t type, std::span<const uint64_t> shape, void* rows, Envs envs,
+                    bool views) const;
   nb::object sb3_rewards() const;
   nb::object reward_of(uint32_t env) const;
   bool is_all(Envs envs) const { return envs.data() == session_.all_envs().data(); }
@@ -57,7 +58,8 @@ class Unpacker {
   nb::object on_episode_;
   nb::object mapping_;  // what views keep alive
   bool bare_;           // whether an observation is its one leaf
-  // For each env and leaf, the value that did not fit the row. They last until the env's next result.
+  // For each env and leaf, the value that did not fit the row. They last until the env's next
+  // result.
   std::vector<nb::object> odd_leaves_;
   size_t odd_count_ = 0;
   nb::str truncated_key_{"TimeLimit.truncated"};

@@ -70,7 +70,8 @@ Message Connection::next_answer() {
   while (true) {
     while (std::optional<Message> message = read()) {
       const control::Body type = message->body.type;
-      if (type != control::Body::WorkerEnded && type != control::Body::Notice && type != control::Body::Tap) {
+      if (type != control::Body::WorkerEnded && type != control::Body::Notice &&
+          type != control::Body::Tap) {
         answer_due_ = false;
         return std::move(*message);
       }

@@ -30,7 +30,8 @@ size_t Exchange::lanes_at_work() const {
 }
 
 size_t Exchange::worker_of(uint32_t slot) const {
-  return std::ranges::upper_bound(batch_.workers, slot, {}, &WorkerView::end) - batch_.workers.begin();
+  return std::ranges::upper_bound(batch_.workers, slot, {}, &WorkerView::end) -
+         batch_.workers.begin();
 }
 
 void Exchange::push(const Entry& command) {
@@ -68,7 +69,8 @@ void Exchange::ring() {
   uint32_t sleepers = 0;
   for (size_t worker = 0; worker < ends_.size(); ++worker) {
     if (!std::exchange(ends_[worker].pushed, false)) continue;
-    if (Doorbell::is_asleep(batch_.workers[worker].block->sleeper)) sleepers |= Doorbell::bit_of(worker);
+    if (Doorbell::is_asleep(batch_.workers[worker].block->sleeper))
+      sleepers |= Doorbell::bit_of(worker);
   }
   if (sleepers != 0) doorbell.wake(sleepers);
 }
@@ -80,7 +82,8 @@ void Exchange::collect() {
       while (const std::optional<uint64_t> packed = end.completions[lane].peek()) {
         const Entry done = Entry::unpack(*packed);
         if (!batch_.workers[worker].holds(done) || done.count > end.in_flight ||
-            std::count(&turns_[done.begin], &turns_[done.begin] + done.count, Turn::kBusy) != done.count) {
+            std::count(&turns_[done.begin], &turns_[done.begin] + done.count, Turn::kBusy) !=
+                done.count) {
           throw ProtocolError("a worker completed envs that it was not sent");
         }
         end.completions[lane].pop();

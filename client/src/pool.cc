@@ -22,14 +22,20 @@ std::vector<double> bounds(const std::vector<double>& given, size_t size, double
 
 Space space_of(const control::LeafT& leaf, const Column& column) {
   constexpr double kInfinity = std::numeric_limits<double>::infinity();
-  return {leaf.name, static_cast<Space::Kind>(leaf.kind), column.type, {column.shape.begin(), column.shape.end()},
-          column.elements, bounds(leaf.low, column.elements, -kInfinity), bounds(leaf.high, column.elements, kInfinity)};
+  return {leaf.name,
+          static_cast<Space::Kind>(leaf.kind),
+          column.type,
+          {column.shape.begin(), column.shape.end()},
+          column.elements,
+          bounds(leaf.low, column.elements, -kInfinity),
+          bounds(leaf.high, column.elements, kInfinity)};
 }
 
 void warn(const std::string& text) { std::fprintf(stderr, "envring: %s\n", text.c_str()); }
 
 client::Settings settings_of(const Options& options) {
-  if (!(options.step_timeout >= 0)) throw std::invalid_argument("step_timeout must not be negative");
+  if (!(options.step_timeout >= 0))
+    throw std::invalid_argument("step_timeout must not be negative");
   return {.autoreset = static_cast<Autoreset>(options.autoreset),
           .step_timeout = from_seconds(options.step_timeout),
           .restart = options.on_failure == OnFailure::kRestart,
@@ -40,14 +46,16 @@ client::Settings settings_of(const Options& options) {
 Value seed_value(uint64_t seed, uint32_t offset) {
   const uint64_t sum = seed + offset;
   if (sum >= seed && sum >> 63 == 0) return Value::integer(static_cast<int64_t>(sum));
-  const std::array<uint32_t, 3> words = {static_cast<uint32_t>(sum), static_cast<uint32_t>(sum >> 32), sum < seed};
+  const std::array<uint32_t, 3> words = {static_cast<uint32_t>(sum),
+                                         static_cast<uint32_t>(sum >> 32), sum < seed};
   return Value::array(ENVRING_UINT32, words.size(), words.data());
 }
 
 }  // namespace
 
 struct Pool::Impl {
-  Impl(client::Grant grant, client::Settings settings) : session(std::move(grant), std::move(settings)) {
+  Impl(client::Grant grant, client::Settings settings)
+      : session(std::move(grant), std::move(settings)) {
     const control::SpacesT& spaces = *session.pool().shape->spaces;
     size_t bytes = 0;
     for (size_t i = 0; i < spaces.observation.size(); ++i) {
@@ -59,18 +67,23 @@ struct Pool::Impl {
   }
 
   void write_reset(uint32_t env, std::optional<uint64_t> seed, uint32_t offset) const {
-    batch.requests.assign(env, seed ? Value::tuple({seed_value(*seed, offset), Value()}).encode() : "");
+    batch.requests.assign(env,
+                          seed ? Value::tuple({seed_value(*seed, offset), Value()}).encode() : "");
   }
 
-  void write_actions(Elements actions, std::span<const uint32_t> envs, std::span<const uint32_t> named) {
-    if (batch.actions.type == ENVRING_NO_TYPE) throw Error("this pool's action space has no rows; step it from Python");
+  void write_actions(Elements actions, std::span<const uint32_t> envs,
+                     std::span<const uint32_t> named) {
+    if (batch.actions.type == ENVRING_NO_TYPE)
+      throw Error("this pool's action space has no rows; step it from Python");
     if (actions.count != envs.size() * batch.actions.elements) {
       throw std::invalid_argument("expected " + std::to_string(envs.size()) + " actions of " +
-                                  std::to_string(batch.actions.elements) + " elements each, and got " +
-                                  std::to_string(actions.count) + " elements in all");
+                                  std::to_string(batch.actions.elements) +
+                                  " elements each, and got " + std::to_string(actions.count) +
+                                  " elements in all");
     }
     for (size_t i = 0; session.any_needs_reset() && i < envs.size(); ++i) {
-      if (session.needs_reset(envs[i])) throw Error("env " + std::to_string(envs[i]) + " needs a reset() before it can step");
+      if (session.needs_reset(envs[i]))
+        throw Error("env " + std::to_string(envs[i]) + " needs a reset() before it can step");
     }
     session.write_actions(actions.type, actions.data, named);
   }
@@ -79,32 +92,38 @@ struct Pool::Impl {
   void check(std::span<const uint32_t> envs) {
     if (const std::optional<uint32_t> env = session.first_failed(envs)) {
       const client::EnvError error(session.record(*env));
-      const std::string text = session.is_native() ? describe_envs(*env, *env + 1) + ": " + error.text : error.text;
+      const std::string text =
+          session.is_native() ? describe_envs(*env, *env + 1) + ": " + error.text : error.text;
       if (error.bad_input) throw std::invalid_argument(text);
       throw Error(text);
     }
     for (const uint32_t env : envs) {
       if (batch.results.empty(env)) continue;
-      client::for_each_part(session.record(env), [&](Part part, std::string_view values, std::string_view) {
-        if (part == Part::kWarning) warn(std::string(Reader(values).next().data));
-        if (part == Part::kLeaf) check_leaf(env, Reader(values));
-      });
+      client::for_each_part(session.record(env),
+                            [&](Part part, std::string_view values, std::string_view) {
+                              if (part == Part::kWarning)
+                                warn(std::string(Reader(values).next().data));
+                              if (part == Part::kLeaf) check_leaf(env, Reader(values));
+                            });
     }
   }
 
   void check_leaf(uint32_t env, Reader reader) const {
     const auto index = static_cast<size_t>(reader.next().number());
-    if (index >= batch.observations.size() || batch.observations[index].type == ENVRING_NO_TYPE) return;
+    if (index >= batch.observations.size() || batch.observations[index].type == ENVRING_NO_TYPE)
+      return;
     const Item item = reader.next();
     if (item.count != batch.observations[index].elements && item.kind == Kind::kArray) {
-      throw Error("the observation of env " + std::to_string(env) + " does not have its space's shape");
+      throw Error("the observation of env " + std::to_string(env) +
+                  " does not have its space's shape");
     }
   }
 
   const Column& column(size_t leaf, uint32_t type) const {
     if (leaf >= batch.observations.size() || batch.observations[leaf].type != type) {
-      throw std::invalid_argument("observation leaf " + std::to_string(leaf) +
-                                  " does not exist or has another element type; see observation_spaces()");
+      throw std::invalid_argument(
+          "observation leaf " + std::to_string(leaf) +
+          " does not exist or has another element type; see observation_spaces()");
     }
     return batch.observations[leaf];
   }
@@ -144,7 +163,9 @@ Pool::Impl& Pool::open() const {
 }
 
 uint32_t Pool::num_envs() const { return open().batch.num_envs; }
-Backend Pool::backend() const { return open().session.is_native() ? Backend::kNative : Backend::kPython; }
+Backend Pool::backend() const {
+  return open().session.is_native() ? Backend::kNative : Backend::kPython;
+}
 const std::vector<Space>& Pool::observation_spaces() const { return open().observation_spaces; }
 const Space& Pool::action_space() const { return open().action_space; }
 std::span<const double> Pool::rewards() const { return {open().batch.rewards, num_envs()}; }
@@ -209,18 +230,21 @@ Pool::Elements Pool::final_row(uint32_t env, size_t leaf, uint32_t type) {
   size_t offset = 0;
   for (size_t i = 0; i < leaf; ++i) offset += pool.batch.observations[i].stride;
   // Copied, because a record is not aligned.
-  Reader(part).next().data.copy(reinterpret_cast<char*>(pool.final_row.data()), column.stride, offset);
+  Reader(part).next().data.copy(reinterpret_cast<char*>(pool.final_row.data()), column.stride,
+                                offset);
   return {type, pool.final_row.data(), column.elements};
 }
 
 std::optional<double> Pool::info(uint32_t env, std::string_view key, size_t element) {
   std::optional<double> found;
-  client::for_each_part(open().record(env), [&](Part part, std::string_view values, std::string_view) {
-    Reader reader(values);
-    if (part != Part::kInfoItem || found || reader.next().data != key) return;
-    const Item item = reader.next();
-    if (item.type != ENVRING_NO_TYPE && item.type != ENVRING_FLOAT16 && element < item.count) found = item.number(element);
-  });
+  client::for_each_part(
+      open().record(env), [&](Part part, std::string_view values, std::string_view) {
+        Reader reader(values);
+        if (part != Part::kInfoItem || found || reader.next().data != key) return;
+        const Item item = reader.next();
+        if (item.type != ENVRING_NO_TYPE && item.type != ENVRING_FLOAT16 && element < item.count)
+          found = item.number(element);
+      });
   return found;
 }
 

@@ -13,7 +13,8 @@
 namespace envring::client {
 namespace {
 
-// A recorder that gives no answer for this long counts as dead, so that it cannot hang the training.
+// A recorder that gives no answer for this long counts as dead, so that it cannot hang the
+// training.
 constexpr Nanos kSilenceLimit = 60 * kSecond;
 
 }  // namespace
@@ -22,7 +23,8 @@ constexpr Nanos kSilenceLimit = 60 * kSecond;
 Recorder::Recorder(const std::string& server_program, int frames, std::function<void()> on_tick)
     : server_(Connection::to_private_server(server_program)),
       frames_(duplicate(frames)),
-      ring_(kFirstFrameRing + (std::random_device("/dev/urandom")() % kFrameRings * kFrameRingBytes)) {
+      ring_(kFirstFrameRing +
+            (std::random_device("/dev/urandom")() % kFrameRings * kFrameRingBytes)) {
   server_->on_tick = std::move(on_tick);
   start();
 }
@@ -39,15 +41,18 @@ void Recorder::start() {
     settle(0);
   } catch (const Error&) {
     if (channel_) throw;
-    throw Error("the recorder could not start. If it says that a library is missing, install FFmpeg's "
-                "(on Debian: apt install ffmpeg), and install envring again.");
+    throw Error(
+        "the recorder could not start. If it says that a library is missing, install FFmpeg's "
+        "(on Debian: apt install ffmpeg), and install envring again.");
   }
 }
 
 void Recorder::lose() {
   channel_.reset();
   due_.clear();
-  throw Error("the recorder died or hangs. The clip plays to its last fragment, and the next one gets a new recorder");
+  throw Error(
+      "the recorder died or hangs. The clip plays to its last fragment, and the next one gets a "
+      "new recorder");
 }
 
 void Recorder::send(Message message, bool holds_slot) {
@@ -72,7 +77,8 @@ void Recorder::settle(size_t most) {
     if (answer) {
       due_.pop_front();
       deadline = now() + kSilenceLimit;
-      if (answer->body.AsFailure() != nullptr && problem.empty()) problem = answer->body.AsFailure()->text;
+      if (answer->body.AsFailure() != nullptr && problem.empty())
+        problem = answer->body.AsFailure()->text;
     } else if (due_.size() <= most) {
       break;
     } else if (!wait_for_fd(channel_->fd(), POLLIN, kTick)) {
@@ -90,8 +96,8 @@ std::optional<uint64_t> Recorder::reserve(bool wait) {
   return ring_ + (committed_ % kFrameSlots * kFrameStride);
 }
 
-void Recorder::open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles, uint32_t rows,
-                    uint32_t columns, double frames_per_second) {
+void Recorder::open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles,
+                    uint32_t rows, uint32_t columns, double frames_per_second) {
   control::OpenClipT layout;
   layout.tile_width = tile_width;
   layout.tile_height = tile_height;

@@ -1,4 +1,5 @@
-// The trainer's end of a recorder: it hands out the slots of the frame ring, and opens and ends clips.
+// The trainer's end of a recorder: it hands out the slots of the frame ring, and opens and ends
+// clips.
 #pragma once
 
 #include <cstdint>
@@ -22,7 +23,8 @@ class Recorder {
   Recorder(const std::string& server_program, int frames, std::function<void()> on_tick);
   ~Recorder() { close(); }
 
-  // Where the next frame's tiles go. If the ring is full it waits, or with `wait` false gives nothing.
+  // Where the next frame's tiles go. If the ring is full it waits, or with `wait` false gives
+  // nothing.
   std::optional<uint64_t> reserve(bool wait);
   // Before a clip's first commit().
   void open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles, uint32_t rows,

@@ -33,7 +33,10 @@ std::string leaves_of(std::string_view record) {
 }  // namespace
 
 Recovery::Recovery(Session& session)
-    : session_(session), batch_(session.batch()), envs_(batch_.num_envs), health_(batch_.workers.size()) {}
+    : session_(session),
+      batch_(session.batch()),
+      envs_(batch_.num_envs),
+      health_(batch_.workers.size()) {}
 
 std::string Recovery::copy_rows(uint32_t env) const {
   std::string rows;
@@ -89,10 +92,12 @@ void Recovery::inspect() {
     if (exchange.turn(env) != Turn::kReady || exchange.last_op(env) == Op::kCall) continue;
     if ((batch_.status[env] & kFailed) != 0) {
       const EnvError error(session_.record(env));
-      const bool misuse = error.bad_input || (exchange.last_op(env) == Op::kStep && !envs_[env].last);
+      const bool misuse =
+          error.bad_input || (exchange.last_op(env) == Op::kStep && !envs_[env].last);
       if (!session_.settings_.restart || misuse) continue;
       const size_t worker = exchange.worker_of(env);
-      session_.deaths_[worker] = session_.is_native() ? describe_envs(env, env + 1) + ": " + error.text : error.text;
+      session_.deaths_[worker] =
+          session_.is_native() ? describe_envs(env, env + 1) + ": " + error.text : error.text;
       session_.any_death_ = true;
       revive(worker, true);
     } else if ((batch_.status[env] & kSpent) != 0) {
@@ -125,9 +130,11 @@ void Recovery::revive(size_t worker, bool gently) {
     session_.deaths_[worker] = reason;
     session_.any_death_ = true;
     if (health.strikes >= kMaxStrikes) {
-      session_.ended_ = failure(control::Fault::WorkerDied,
-                                "the worker of " + describe_envs(view.begin, view.end) + " is in a crash loop: it failed " +
-                                    std::to_string(kMaxStrikes) + " times in a row. The last time:\n" + reason);
+      session_.ended_ =
+          failure(control::Fault::WorkerDied,
+                  "the worker of " + describe_envs(view.begin, view.end) +
+                      " is in a crash loop: it failed " + std::to_string(kMaxStrikes) +
+                      " times in a row. The last time:\n" + reason);
       throw_failure(*session_.ended_);
     }
     try {
@@ -206,11 +213,13 @@ void Recovery::retire(uint32_t env) {
   };
   try {
     // The new env takes over the random stream, so the episodes are those of a run with no limit.
-    const std::string heritage = run(Op::kCall, env, Value::tuple({Value::text("bequeath")}).encode());
+    const std::string heritage =
+        run(Op::kCall, env, Value::tuple({Value::text("bequeath")}).encode());
     session_.replace(worker, true, "it is past max_worker_memory");
     replay(env);
     run(Op::kCall, env,
-        Value::tuple({Value::text("inherit"), Value::decode(find_part(heritage, Part::kReply))}).encode());
+        Value::tuple({Value::text("inherit"), Value::decode(find_part(heritage, Part::kReply))})
+            .encode());
     if (session_.settings_.autoreset == Autoreset::kSameStep) {
       record += run(Op::kReset, env, {});
     } else {
@@ -222,7 +231,8 @@ void Recovery::retire(uint32_t env) {
   } catch (const Refused& error) {
     return give_up(error.what());
   } catch (...) {
-    give_up("the replacement of the worker of " + describe_envs(env, env + 1) + " was interrupted.");
+    give_up("the replacement of the worker of " + describe_envs(env, env + 1) +
+            " was interrupted.");
     throw;
   }
   batch_.results.assign(env, record);

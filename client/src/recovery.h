@@ -42,8 +42,8 @@ class Recovery {
   struct Env {
     std::optional<Frame> last;
     bool ended = false;
-    std::string lost;  // why, until the trainer has been told
-    Frame fresh;       // the start of the episode after the lost one
+    std::string lost;                                // why, until the trainer has been told
+    Frame fresh;                                     // the start of the episode after the lost one
     std::optional<std::pair<Op, std::string>> owed;  // a command that must be sent again
     std::vector<std::pair<std::string, std::string>> replays;
   };

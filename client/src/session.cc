@@ -18,7 +18,8 @@ constexpr double kDefaultGraceSeconds = 8;
 
 std::shared_ptr<Batch> map_batch(Message& attached) {
   const control::AttachedT* pool = attached.body.AsAttached();
-  if (pool == nullptr || !pool->shape || attached.fds.size() != 2) throw Error("the server sent no pool");
+  if (pool == nullptr || !pool->shape || attached.fds.size() != 2)
+    throw Error("the server sent no pool");
   const std::vector<Fd> fds = std::exchange(attached.fds, {});
   return std::make_shared<Batch>(*pool->shape, fds[0].get(), duplicate(fds[1].get()));
 }
@@ -34,19 +35,24 @@ size_t latency_bucket(Nanos latency) {
   return std::min((4 * power) + (value >> (power - 2) & 3), kLatencyBuckets - 1);
 }
 
-void check_choices(const int64_t* choices, size_t count, int64_t last, std::span<const uint32_t> envs) {
+void check_choices(const int64_t* choices, size_t count, int64_t last,
+                   std::span<const uint32_t> envs) {
   uint64_t outside = 0;
-  for (size_t i = 0; i < count; ++i) outside |= static_cast<uint64_t>(choices[i]) | (static_cast<uint64_t>(last) - choices[i]);
+  for (size_t i = 0; i < count; ++i)
+    outside |= static_cast<uint64_t>(choices[i]) | (static_cast<uint64_t>(last) - choices[i]);
   if (outside >> 63 == 0) return;
-  const size_t i = std::find_if(choices, choices + count, [&](int64_t c) { return c < 0 || c > last; }) - choices;
-  throw std::invalid_argument("the action of env " + std::to_string(envs.empty() ? i : envs[i]) + " is " +
-                              std::to_string(choices[i]) + ", which is not in Discrete(" +
+  const size_t i =
+      std::find_if(choices, choices + count, [&](int64_t c) { return c < 0 || c > last; }) -
+      choices;
+  throw std::invalid_argument("the action of env " + std::to_string(envs.empty() ? i : envs[i]) +
+                              " is " + std::to_string(choices[i]) + ", which is not in Discrete(" +
                               std::to_string(last + 1) + ")");
 }
 
 }  // namespace
 
-Grant Grant::create(std::unique_ptr<Connection> connection, control::CreateT request, Fd template_socket) {
+Grant Grant::create(std::unique_ptr<Connection> connection, control::CreateT request,
+                    Fd template_socket) {
   Message create(std::move(request));
   if (template_socket) create.fds.push_back(std::move(template_socket));
   Message attached = connection->request(std::move(create));
@@ -77,7 +83,8 @@ Session::Session(Grant grant, Settings settings)
   std::iota(all_.begin(), all_.end(), 0);
   taken_.reserve(all_.size() + 1);
   if (settings_.step_timeout > 0) watchdog_.emplace(*batch_, settings_.step_timeout);
-  if (settings_.restart || pool().max_worker_memory != 0) recovery_ = std::make_unique<Recovery>(*this);
+  if (settings_.restart || pool().max_worker_memory != 0)
+    recovery_ = std::make_unique<Recovery>(*this);
 }
 
 Session::~Session() {
@@ -91,10 +98,11 @@ void Session::close(std::optional<double> grace_seconds) {
   batch_->spill.reset();
   const char* configured = std::getenv("ENVRING_CLOSE_TIMEOUT");
   control::ReleaseT request;
-  request.grace_seconds =
-      grace_seconds.value_or(configured != nullptr ? std::strtod(configured, nullptr) : kDefaultGraceSeconds);
+  request.grace_seconds = grace_seconds.value_or(
+      configured != nullptr ? std::strtod(configured, nullptr) : kDefaultGraceSeconds);
   // A server that hangs must not hang us.
-  connection->on_tick = [deadline = now() + from_seconds(request.grace_seconds + 3), tick = connection->on_tick] {
+  connection->on_tick = [deadline = now() + from_seconds(request.grace_seconds + 3),
+                         tick = connection->on_tick] {
     tick();
     if (now() > deadline) throw ServerGone("the server does not answer");
   };
@@ -106,7 +114,8 @@ void Session::close(std::optional<double> grace_seconds) {
 }
 
 void Session::check_usable() {
-  if (forked()) throw Error("this pool belongs to the process that made it, not to a fork of that process");
+  if (forked())
+    throw Error("this pool belongs to the process that made it, not to a fork of that process");
   if (!connection_) throw Error("the pool is closed");
   if (batch_->header->notices.load(std::memory_order_relaxed) != notices_seen_) read_notices();
   if (ended_) throw_failure(*ended_);
@@ -129,7 +138,8 @@ void Session::check_idle(std::span<const uint32_t> envs) {
   for (const uint32_t env : envs.first(checked)) {
     if (env < marks_.size()) marks_[env] = 0;
   }
-  if (!problem.empty()) throw std::invalid_argument("env " + std::to_string(envs[checked - 1]) + problem);
+  if (!problem.empty())
+    throw std::invalid_argument("env " + std::to_string(envs[checked - 1]) + problem);
 }
 
 void Session::write_actions(uint8_t type, const void* rows, std::span<const uint32_t> envs) {
@@ -137,8 +147,10 @@ void Session::write_actions(uint8_t type, const void* rows, std::span<const uint
   const size_t count = envs.empty() ? batch_->num_envs : envs.size();
   const control::LeafT& space = *pool().shape->spaces->action;
   if (is_native() && space.kind == control::SpaceKind::Discrete) {
-    if (type != ENVRING_INT64) throw std::invalid_argument("the actions of a Discrete space must be integers");
-    check_choices(static_cast<const int64_t*>(rows), count, static_cast<int64_t>(space.high.at(0)), envs);
+    if (type != ENVRING_INT64)
+      throw std::invalid_argument("the actions of a Discrete space must be integers");
+    check_choices(static_cast<const int64_t*>(rows), count, static_cast<int64_t>(space.high.at(0)),
+                  envs);
   } else if (is_native() && type != ENVRING_FLOAT32 && type != ENVRING_FLOAT64) {
     throw std::invalid_argument("the actions of a Box must be float32 or float64");
   }
@@ -148,12 +160,14 @@ void Session::write_actions(uint8_t type, const void* rows, std::span<const uint
     std::memcpy(column.data, rows, count * bytes);
   } else {
     for (size_t i = 0; i < count; ++i) {
-      std::memcpy(column.row(envs.empty() ? i : envs[i]), static_cast<const char*>(rows) + (i * bytes), bytes);
+      std::memcpy(column.row(envs.empty() ? i : envs[i]),
+                  static_cast<const char*>(rows) + (i * bytes), bytes);
     }
   }
   // Only if they changed, so that they stay in the workers' caches.
   uint8_t* const types = batch_->action_types;
-  if (envs.empty() && std::count(types, types + count, type) != std::ssize(all_)) std::fill_n(types, count, type);
+  if (envs.empty() && std::count(types, types + count, type) != std::ssize(all_))
+    std::fill_n(types, count, type);
   for (const uint32_t env : envs) types[env] = type;
 }
 
@@ -162,7 +176,8 @@ void Session::push(Op op, uint32_t begin, uint32_t end) {
 }
 
 void Session::send(Op op, uint32_t begin, uint32_t end) {
-  if (begin == batch_->num_envs && !deaths_.back().empty()) replace(deaths_.size() - 1, false, "it had died");
+  if (begin == batch_->num_envs && !deaths_.back().empty())
+    replace(deaths_.size() - 1, false, "it had died");
   if (recovery_ && begin < batch_->num_envs) {
     recovery_->send(op, begin, end);
   } else {
@@ -192,7 +207,8 @@ bool Session::wait(uint32_t count, Nanos deadline) {
       wait_once(count - exchange_.ready(), deadline);
     }
   } catch (const ProtocolError& error) {
-    ended_ = failure(control::Fault::Other, std::string("the pool's shared memory is corrupt: ") + error.what());
+    ended_ = failure(control::Fault::Other,
+                     std::string("the pool's shared memory is corrupt: ") + error.what());
     throw_failure(*ended_);
   }
 }
@@ -200,7 +216,8 @@ bool Session::wait(uint32_t count, Nanos deadline) {
 void Session::wait_once(uint32_t missing, Nanos deadline) {
   const Nanos period = watchdog_ ? std::min(kTick, settings_.step_timeout / 4) : kTick;
   const uint32_t wanted = exchange_.ready() + missing;
-  exchange_.wait(missing, notices_seen_, deadline == kNever ? period : std::min(period, deadline - now()));
+  exchange_.wait(missing, notices_seen_,
+                 deadline == kNever ? period : std::min(period, deadline - now()));
   // Under first-ready stepping one env may be stuck while no wait ever lasts.
   if (exchange_.ready() >= wanted && (!watchdog_ || exchange_.busy() == 0)) return;
   if (now() < next_look_) return;
@@ -230,13 +247,15 @@ void Session::on_stuck(const Watchdog::Stuck& stuck) {
   control::TraceT request;
   request.worker = stuck.worker;
   const Message answer = std::shared_ptr(connection_)->request(Message(request));
-  const std::string stack = answer.body.AsReport() ? Value::decode(answer.body.AsReport()->value).data() : "";
+  const std::string stack =
+      answer.body.AsReport() ? Value::decode(answer.body.AsReport()->value).data() : "";
   std::ostringstream text;
   text << describe_envs(stuck.begin, stuck.end) << " did not finish within step_timeout ("
        << to_seconds(settings_.step_timeout) << " s)." << (stack.empty() ? "" : "\n") << stack;
   if (!settings_.restart) {
-    throw StepTimeout(text.str() + "\nRaise step_timeout if the env is only slow; to replace its "
-                                   "worker and carry on, set on_failure=\"restart\".");
+    throw StepTimeout(text.str() +
+                      "\nRaise step_timeout if the env is only slow; to replace its "
+                      "worker and carry on, set on_failure=\"restart\".");
   }
   deaths_[stuck.worker] = text.str();
   any_death_ = true;
@@ -254,7 +273,8 @@ void Session::handle_deaths() {
     }
     if (!settings_.restart) {
       const bool killed = deaths_[worker].find("SIGKILL") != std::string::npos && !is_native();
-      throw WorkerDied(deaths_[worker] + (killed ? "\nIf it ran out of memory, set max_worker_memory; to" : "\nTo") +
+      throw WorkerDied(deaths_[worker] +
+                       (killed ? "\nIf it ran out of memory, set max_worker_memory; to" : "\nTo") +
                        " carry on after a crash, set on_failure=\"restart\".");
     }
     recovery_->revive(worker);
@@ -273,7 +293,8 @@ void Session::replace(size_t worker, bool gently, const std::string& reason) {
   // News of the old process came before the answer, and news of the new one comes after.
   if (!connection_) check_usable();
   std::erase_if(connection_->unasked(), [&](const Message& message) {
-    return message.body.AsWorkerEnded() != nullptr && message.body.AsWorkerEnded()->worker == worker;
+    return message.body.AsWorkerEnded() != nullptr &&
+           message.body.AsWorkerEnded()->worker == worker;
   });
   deaths_[worker].clear();
   if (watchdog_) watchdog_.emplace(*batch_, settings_.step_timeout);
@@ -320,7 +341,8 @@ std::span<const uint32_t> Session::receive(uint32_t min_envs) {
   check_usable();
   if (const uint32_t pending = exchange_.busy() + exchange_.ready(); min_envs > pending) {
     throw std::invalid_argument("min_envs is " + std::to_string(min_envs) + ", and only " +
-                                std::to_string(pending) + " envs have a step pending; send() first");
+                                std::to_string(pending) +
+                                " envs have a step pending; send() first");
   }
   // Whatever has completed comes along, so that no env starves.
   exchange_.collect();
@@ -335,13 +357,16 @@ void Session::run(Op op, std::span<const uint32_t> slots) {
 
 void Session::drain_calls() {
   check_usable();
-  for (uint32_t slot = 0; exchange_.busy() + exchange_.ready() > 0 && slot <= batch_->num_envs; ++slot) {
-    if (exchange_.turn(slot) != Turn::kIdle && exchange_.last_op(slot) != Op::kStep) await({&slot, 1});
+  for (uint32_t slot = 0; exchange_.busy() + exchange_.ready() > 0 && slot <= batch_->num_envs;
+       ++slot) {
+    if (exchange_.turn(slot) != Turn::kIdle && exchange_.last_op(slot) != Op::kStep)
+      await({&slot, 1});
   }
 }
 
 bool Session::is_at_rest() const {
-  return connection_ && !forked() && !ended_ && !any_death_ && exchange_.busy() + exchange_.ready() == 0 &&
+  return connection_ && !forked() && !ended_ && !any_death_ &&
+         exchange_.busy() + exchange_.ready() == 0 &&
          batch_->header->notices.load(std::memory_order_relaxed) == notices_seen_;
 }
 
@@ -363,7 +388,8 @@ void Session::drain() {
 std::optional<uint32_t> Session::first_failed(std::span<const uint32_t> slots) const {
   const uint8_t* const status = batch_->status;
   if (slots.data() == all_.data()) {
-    const int seen = std::accumulate(status, status + all_.size(), uint8_t{0}, std::bit_or<uint8_t>());
+    const int seen =
+        std::accumulate(status, status + all_.size(), uint8_t{0}, std::bit_or<uint8_t>());
     if ((seen & kFailed) == 0) return std::nullopt;
   }
   for (const uint32_t slot : slots) {

@@ -25,14 +25,16 @@ struct Settings {
   bool restart = false;
   uint32_t max_in_flight = 0;
   std::function<void(const std::string&)> warn;
-  // Gets each Tap, and may take its descriptors. If they just close, `envring record` reports a refusal.
+  // Gets each Tap, and may take its descriptors. If they just close, `envring record` reports a
+  // refusal.
   std::function<void(Message&)> on_tap = [](Message&) {};
 };
 
 // What a trainer gets when it asks for a pool.
 struct Grant {
   // Makes a pool. `template_socket` is that of a template that the client has started, if any.
-  static Grant create(std::unique_ptr<Connection> connection, control::CreateT request, Fd template_socket);
+  static Grant create(std::unique_ptr<Connection> connection, control::CreateT request,
+                      Fd template_socket);
   static Grant attach(std::unique_ptr<Connection> connection, const std::string& name,
                       const std::string& settings);
 
@@ -93,7 +95,8 @@ class Session {
   std::span<const uint32_t> all_envs() const { return all_; }
 
   bool can_replace_workers() const { return recovery_ != nullptr; }
-  // Has this call repeated on the env whenever its worker is replaced. The last with each key counts.
+  // Has this call repeated on the env whenever its worker is replaced. The last with each key
+  // counts.
   void remember(uint32_t env, const std::string& key, std::string_view request);
 
   Value stats();
@@ -135,7 +138,7 @@ class Session {
   std::vector<uint32_t> taken_;
   std::vector<uint8_t> marks_;
   std::string buffer_;
-  Nanos sent_at_ = 0;   // zero unless steps are pending
+  Nanos sent_at_ = 0;  // zero unless steps are pending
   Nanos taken_at_ = 0;
 };
 

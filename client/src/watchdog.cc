@@ -27,7 +27,8 @@ std::optional<Watchdog::Stuck> Watchdog::check(const Exchange& exchange) {
       const bool late = time - known.since > timeout_;
       const Entry entry = Entry::unpack(known.working);
       frozen = frozen && late && known.working == 0;
-      if (late && worker.holds(entry) && entry.op != Op::kCall) stuck = {index, entry.begin, entry.end()};
+      if (late && worker.holds(entry) && entry.op != Op::kCall)
+        stuck = {index, entry.begin, entry.end()};
     }
     if (frozen) stuck = {index, worker.begin, worker.end};
     if (!stuck) continue;

@@ -240,8 +240,16 @@ template <class Env>
 class Batch {
  public:
   static envring_plugin table() {
-    envring_plugin table{ENVRING_ABI_VERSION, sizeof(envring_plugin), create, destroy, reset, step,
-                         nullptr, nullptr, nullptr, nullptr};
+    envring_plugin table{ENVRING_ABI_VERSION,
+                         sizeof(envring_plugin),
+                         create,
+                         destroy,
+                         reset,
+                         step,
+                         nullptr,
+                         nullptr,
+                         nullptr,
+                         nullptr};
     if constexpr (requires { &Env::state; }) {
       table.save = [](void* batch, uint32_t env) { state(batch, env, nullptr); };
       table.load = state;
@@ -275,7 +283,10 @@ class Batch {
   }
 
   static envring_space flatten(const Space& space) {
-    envring_space flat{space.type, space.choices, static_cast<uint32_t>(space.shape.size()), {},
+    envring_space flat{space.type,
+                       space.choices,
+                       static_cast<uint32_t>(space.shape.size()),
+                       {},
                        space.low.empty() ? nullptr : space.low.data(),
                        space.high.empty() ? nullptr : space.high.data()};
     std::copy_n(space.shape.begin(), std::min<size_t>(flat.ndim, ENVRING_MAX_DIMS), flat.shape);
@@ -303,11 +314,13 @@ class Batch {
     }
     const Spec& ours = batch->spec_;
     *spec = {flatten(ours.observation), flatten(ours.action), ours.max_episode_steps,
-             ours.frame_width, ours.frame_height, ours.frames_per_second};
+             ours.frame_width,          ours.frame_height,    ours.frames_per_second};
     return batch.release();
   }
 
-  static void destroy(void* batch) { const std::unique_ptr<Batch> owned(static_cast<Batch*>(batch)); }
+  static void destroy(void* batch) {
+    const std::unique_ptr<Batch> owned(static_cast<Batch*>(batch));
+  }
 
   static void reset(void* pointer, uint32_t index, const envring_fields* options,
                     const envring_rows* rows) {

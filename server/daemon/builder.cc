@@ -73,7 +73,8 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
     spaces_ = std::move(*built.spaces);
     cores_ = std::max(1U, built.cores);
     facts = built.value;
-    worker.lanes = std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
+    worker.lanes =
+        std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
   } else if (!built.packable && worker.end - worker.begin > 1 && request_.workers == 0) {
     // A later env is not as safe as env 0 was.
     may_pack_ = false;
@@ -107,7 +108,8 @@ void Builder::spread(Worker& first, const control::BuiltT& built) {
   if (request_.max_worker_memory != 0) count = envs;
   count = std::min(count, envs);
   require_memory((Batch::bytes_per_env(spaces_) * static_cast<double>(envs)) +
-                     (kPythonWorkerBytes * static_cast<double>(count)), request_.num_envs);
+                     (kPythonWorkerBytes * static_cast<double>(count)),
+                 request_.num_envs);
 
   first.end = envs / count;
   if (first.end > 1) send_build(first, 1, false);

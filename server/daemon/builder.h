@@ -1,7 +1,8 @@
 // Decides which workers a new pool gets, and has them build its envs.
 //
 // A first Python worker builds env 0 and looks at it. Then either it becomes the twin of a native
-// worker, or the other envs go to Python workers: packed if env 0 is known to be safe, else one each.
+// worker, or the other envs go to Python workers: packed if env 0 is known to be safe, else one
+// each.
 #pragma once
 
 #include <cstdint>
@@ -29,7 +30,9 @@ class Builder {
   control::ShapeT shape() const;
   std::vector<Worker*> order() const;
   bool is_twin(const Worker& worker) const { return worker.begin == request_.num_envs; }
-  control::Backend backend() const { return native_ ? control::Backend::Native : control::Backend::Python; }
+  control::Backend backend() const {
+    return native_ ? control::Backend::Native : control::Backend::Python;
+  }
 
   std::string label;
   std::string reason;  // why the envs do not run natively

@@ -36,7 +36,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
   for (const char letter : a) {
     size_t diagonal = row[0]++;
     for (size_t j = 0; j < b.size(); ++j) {
-      const size_t best = std::min({row[j] + 1, row[j + 1] + 1, diagonal + (std::tolower(letter) != b[j])});
+      const size_t best =
+          std::min({row[j] + 1, row[j + 1] + 1, diagonal + (std::tolower(letter) != b[j])});
       diagonal = std::exchange(row[j + 1], best);
     }
   }
@@ -64,7 +65,8 @@ std::string quantity_of(const toml::node& node) {
 }
 
 const toml::table& table_of(const toml::node& node) {
-  if (!node.is_table()) throw std::invalid_argument("must be a table, such as [pools.NAME] with single brackets");
+  if (!node.is_table())
+    throw std::invalid_argument("must be a table, such as [pools.NAME] with single brackets");
   return *node.as_table();
 }
 
@@ -90,7 +92,8 @@ class Parser {
 
   Config parse() {
     const toml::table root = load();
-    if (const toml::node* version = root.get("version"); version && version->value<int64_t>() != kConfigVersion) {
+    if (const toml::node* version = root.get("version");
+        version && version->value<int64_t>() != kConfigVersion) {
       fail(version->source(), "this envring reads version " + std::to_string(kConfigVersion) +
                                   " of the format. For a later one, upgrade envring.");
     }
@@ -98,7 +101,8 @@ class Parser {
          {{"version", [](const toml::node&) {}},
           {"server", [&](const toml::node& node) { read_server(table_of(node)); }},
           {"pools", [&](const toml::node& node) {
-             for (const auto& [name, pool] : table_of(node)) read_pool(std::string(name.str()), pool);
+             for (const auto& [name, pool] : table_of(node))
+               read_pool(std::string(name.str()), pool);
            }}});
     return std::move(config_);
   }
@@ -110,7 +114,8 @@ class Parser {
 
   toml::table load() const {
     if (access(path_.c_str(), R_OK) != 0 || fs::is_directory(path_)) {
-      throw Located("cannot read " + path_ + ": " + std::strerror(fs::is_directory(path_) ? EISDIR : errno));
+      throw Located("cannot read " + path_ + ": " +
+                    std::strerror(fs::is_directory(path_) ? EISDIR : errno));
     }
     const std::string content = read_file(path_);
     if (content.find('\0') != std::string::npos) {
@@ -122,17 +127,20 @@ class Parser {
       std::istringstream lines(content);
       std::string line;
       for (uint32_t i = 0; i < error.source().begin.line; ++i) std::getline(lines, line);
-      fail(error.source(), std::string(error.description()) + "\n    " + line.substr(0, line.find('\r')) +
-                               "\nThe file is TOML in UTF-8. Texts, sizes and durations go in straight quotes, "
-                               "as in max_worker_memory = \"2GB\".");
+      fail(error.source(),
+           std::string(error.description()) + "\n    " + line.substr(0, line.find('\r')) +
+               "\nThe file is TOML in UTF-8. Texts, sizes and durations go in straight quotes, "
+               "as in max_worker_memory = \"2GB\".");
     }
   }
 
-  void read(const toml::table& table, const std::string& place, const std::map<std::string, Setter>& setters) const {
+  void read(const toml::table& table, const std::string& place,
+            const std::map<std::string, Setter>& setters) const {
     for (const auto& [key, node] : table) {
       const std::string name(key.str());
       const auto setter = setters.find(name);
-      if (setter == setters.end()) fail(key.source(), "unknown key '" + name + "' " + place + ". " + hint(name, setters));
+      if (setter == setters.end())
+        fail(key.source(), "unknown key '" + name + "' " + place + ". " + hint(name, setters));
       try {
         setter->second(node);
       } catch (const Located&) {
@@ -167,15 +175,20 @@ class Parser {
     read(table, "in [server]",
          {{"socket", [&](const toml::node& node) { config_.socket = path_of(text_of(node)); }},
           {"log_file", [&](const toml::node& node) { config_.log_file = path_of(text_of(node)); }},
-          {"log_level", [&](const toml::node& node) {
+          {"log_level",
+           [&](const toml::node& node) {
              config_.log_level = one_of(node, {"debug", "info", "warn", "error", "off"}).first;
            }},
           {"max_pools", [&](const toml::node& node) { server.max_pools = count_of(node); }},
-          {"max_connections", [&](const toml::node& node) { server.max_connections = count_of(node); }},
-          {"idle_timeout", [&](const toml::node& node) { server.idle_timeout = from_seconds(parse_seconds(quantity_of(node))); }}});
+          {"max_connections",
+           [&](const toml::node& node) { server.max_connections = count_of(node); }},
+          {"idle_timeout", [&](const toml::node& node) {
+             server.idle_timeout = from_seconds(parse_seconds(quantity_of(node)));
+           }}});
   }
 
-  static std::pair<std::string, size_t> one_of(const toml::node& node, const std::vector<std::string>& choices) {
+  static std::pair<std::string, size_t> one_of(const toml::node& node,
+                                               const std::vector<std::string>& choices) {
     std::string text = text_of(node);
     std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
     const auto found = std::ranges::find(choices, text);
@@ -186,7 +199,8 @@ class Parser {
   }
 
   void read_pool(const std::string& name, const toml::node& source) {
-    if (!source.is_table() || name.empty()) fail(source.source(), "each pool needs a name and a table of its own: [pools.NAME]");
+    if (!source.is_table() || name.empty())
+      fail(source.source(), "each pool needs a name and a table of its own: [pools.NAME]");
     PoolConfig& pool = config_.pools.emplace_back();
     control::CreateT& request = pool.request;
     request.name = name;
@@ -196,17 +210,26 @@ class Parser {
          {{"env", [&](const toml::node& node) { id = text_of(node); }},
           {"num_envs", [&](const toml::node& node) { request.num_envs = count_of(node); }},
           {"workers", [&](const toml::node& node) { request.workers = count_of(node); }},
-          {"backend", [&](const toml::node& node) {
-             request.backend = static_cast<control::Backend>(one_of(node, {"auto", "native", "python"}).second);
+          {"backend",
+           [&](const toml::node& node) {
+             request.backend =
+                 static_cast<control::Backend>(one_of(node, {"auto", "native", "python"}).second);
            }},
-          {"max_worker_memory", [&](const toml::node& node) {
+          {"max_worker_memory",
+           [&](const toml::node& node) {
              request.max_worker_memory = parse_bytes(quantity_of(node));
-             if (request.max_worker_memory < 1U << 20) throw std::invalid_argument(R"(is under 1 MiB. A bare number is bytes; give a unit, as in "2GB".)");
+             if (request.max_worker_memory < 1U << 20)
+               throw std::invalid_argument(
+                   R"(is under 1 MiB. A bare number is bytes; give a unit, as in "2GB".)");
            }},
-          {"idle_timeout", [&](const toml::node& node) { pool.idle_timeout = from_seconds(parse_seconds(quantity_of(node))); }},
+          {"idle_timeout",
+           [&](const toml::node& node) {
+             pool.idle_timeout = from_seconds(parse_seconds(quantity_of(node)));
+           }},
           {"kwargs", [&](const toml::node& node) { kwargs = value_of(table_of(node)); }}});
     if (id.empty() || request.num_envs == 0) {
-      fail(source.source(), "[pools." + name + "] needs " + (id.empty() ? "an env, as in env = \"CartPole-v1\"" : "num_envs"));
+      fail(source.source(), "[pools." + name + "] needs " +
+                                (id.empty() ? "an env, as in env = \"CartPole-v1\"" : "num_envs"));
     }
     request.use_python = !is_plugin_path(id);
     set_recipe(request, request.use_python ? id : path_of(id), kwargs);
@@ -229,9 +252,11 @@ std::string Config::describe() const {
   std::string text = "server: socket=" + socket + ", log_level=" + log_level +
                      (log_file.empty() ? "" : ", log_file=" + log_file) +
                      ", max_pools=" + std::to_string(server.max_pools) +
-                     ", max_connections=" + std::to_string(server.max_connections) + expiry(server.idle_timeout) + "\n";
+                     ", max_connections=" + std::to_string(server.max_connections) +
+                     expiry(server.idle_timeout) + "\n";
   for (const PoolConfig& pool : pools) {
-    text += "pool " + pool.request.name + ": " + pool.request.settings + expiry(pool.idle_timeout) + "\n";
+    text += "pool " + pool.request.name + ": " + pool.request.settings + expiry(pool.idle_timeout) +
+            "\n";
   }
   return text;
 }

@@ -17,21 +17,25 @@ namespace {
 
 void make_private_directory(const std::filesystem::path& directory) {
   std::filesystem::create_directories(directory.parent_path());
-  if (mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST) throw_errno("making " + directory.string());
+  if (mkdir(directory.c_str(), 0700) != 0 && errno != EEXIST)
+    throw_errno("making " + directory.string());
   struct stat info{};
   if (stat(directory.c_str(), &info) != 0) throw_errno(directory);
   if (info.st_uid != geteuid() || (info.st_mode & (S_IWGRP | S_IWOTH)) != 0) {
-    throw std::runtime_error("the socket's directory " + directory.string() +
-                             " is another user's, or others can write to it. A pool runs its client's "
-                             "code, so put the socket in a directory of your own (chmod 700).");
+    throw std::runtime_error(
+        "the socket's directory " + directory.string() +
+        " is another user's, or others can write to it. A pool runs its client's "
+        "code, so put the socket in a directory of your own (chmod 700).");
   }
 }
 
 Fd take_lock(const std::string& path, const std::string& socket) {
   while (true) {
-    Fd lock = checked_fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600), path.c_str());
+    Fd lock = checked_fd(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | O_NOFOLLOW, 0600),
+                         path.c_str());
     if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) {
-      throw std::runtime_error("a daemon is already running at " + socket + " (pid " + read_file(path) +
+      throw std::runtime_error("a daemon is already running at " + socket + " (pid " +
+                               read_file(path) +
                                "). End it with `envring stop`, or use another socket.");
     }
     // A daemon that was ending may have removed the file between our open and our lock.

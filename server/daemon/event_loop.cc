@@ -44,9 +44,10 @@ struct Watch::State : std::enable_shared_from_this<State> {
   State(asio::io_context& context, int fd) : descriptor(context, fd) {}
 
   void wait(asio::posix::descriptor_base::wait_type event, Callback callback) {
-    descriptor.async_wait(event, [self = weak_from_this(), callback = std::move(callback)](const error_code&) {
-      if (!self.expired()) callback();
-    });
+    descriptor.async_wait(
+        event, [self = weak_from_this(), callback = std::move(callback)](const error_code&) {
+          if (!self.expired()) callback();
+        });
   }
 
   asio::posix::stream_descriptor descriptor;

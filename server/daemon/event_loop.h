@@ -1,4 +1,5 @@
-// The server's one thread, on Boost.Asio. Its headers stay in event_loop.cc: they are slow to compile.
+// The server's one thread, on Boost.Asio. Its headers stay in event_loop.cc: they are slow to
+// compile.
 #pragma once
 
 #include <functional>

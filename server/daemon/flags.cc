@@ -17,10 +17,12 @@ Config parse_flags(int argc, char** argv) {
   std::string file, socket, log_file, log_level, idle_timeout, python;
   bool check = false;
   app.add_option("config,-c,--config", file, "A TOML file of settings and pools");
-  app.add_option("--socket", socket, "Where to listen (default: $ENVRING_SOCKET, or " + daemon_address() + ")");
+  app.add_option("--socket", socket,
+                 "Where to listen (default: $ENVRING_SOCKET, or " + daemon_address() + ")");
   app.add_option("--log-file", log_file, "Also log to this file, which rotates");
   app.add_option("--log-level", log_level, "debug, info, warn, error or off");
-  app.add_option("--idle-timeout", idle_timeout, "End a pool that a trainer named once it is idle this long, such as 30min");
+  app.add_option("--idle-timeout", idle_timeout,
+                 "End a pool that a trainer named once it is idle this long, such as 30min");
   app.add_option("--python", python, "The interpreter for the config's pools")->take_last();
   app.add_flag("--check", check, "Print the settings as they were understood, and exit");
   try {

@@ -29,7 +29,8 @@ void run_daemon(Config config) {
   EventLoop loop;
   const DaemonSocket socket(config.socket);
   Server server(loop, config.server);
-  for (PoolConfig& pool : config.pools) server.add_pool(std::move(pool.request), Fd(), pool.idle_timeout);
+  for (PoolConfig& pool : config.pools)
+    server.add_pool(std::move(pool.request), Fd(), pool.idle_timeout);
   log::info("listening at " + config.socket);
   server.run(socket.fd());
 }

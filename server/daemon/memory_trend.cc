@@ -24,11 +24,14 @@ double MemoryTrend::rate(const Level& level) {
          to_seconds(level.back().time - level.front().time);
 }
 
-double MemoryTrend::bytes_per_second() const { return rate(levels_[levels_[1].size() > 2 ? 1 : 0]); }
+double MemoryTrend::bytes_per_second() const {
+  return rate(levels_[levels_[1].size() > 2 ? 1 : 0]);
+}
 
 double MemoryTrend::steady_growth() const {
   for (const Level& level : levels_) {
-    if (level.size() <= kIntervals || level.back().bytes < level.front().bytes + kWorthAWarning) continue;
+    if (level.size() <= kIntervals || level.back().bytes < level.front().bytes + kWorthAWarning)
+      continue;
     // Nearly every interval must carry some of the growth, which one large allocation does not.
     const uint64_t share = (level.back().bytes - level.front().bytes) / (4 * kIntervals);
     size_t rising = 0;

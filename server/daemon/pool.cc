@@ -18,25 +18,30 @@ using State = Worker::State;
 constexpr Nanos kTick = 500 * kMillisecond;
 // A worker that is still in a command this long after a stop is interrupted.
 constexpr Nanos kInterruptAfter = kSecond;
-// How long a new trainer waits for the commands that the last one left, before the worker is replaced.
+// How long a new trainer waits for the commands that the last one left, before the worker is
+// replaced.
 constexpr Nanos kLeftoverLimit = 10 * kSecond;
 constexpr Nanos kTraceWait = 100 * kMillisecond;
 
 }  // namespace
 
-Pool::Pool(EventLoop& loop, control::CreateT request, Fd socket, Process process, Callback on_closed)
+Pool::Pool(EventLoop& loop, control::CreateT request, Fd socket, Process process,
+           Callback on_closed)
     : request_(std::move(request)),
       on_closed_(std::move(on_closed)),
       set_(loop, std::move(socket), std::move(process), !request_.name.empty(),
-           {[this](Worker& worker, Message& message) { or_close([&] { on_answer(worker, message); }); },
+           {[this](Worker& worker, Message& message) {
+              or_close([&] { on_answer(worker, message); });
+            },
             [this](Worker& worker, State was, const std::string& how) {
               or_close([&] { on_exit(worker, was, how); });
             },
             [this] { on_measured(); },
             [this] {
               if (phase_ == Phase::kClosing) return hurry(0);
-              close(0, failure(Fault::WorkerDied, "the pool's template ended, and its workers with it. "
-                                                  "If it printed an error, that is the cause."));
+              close(0, failure(Fault::WorkerDied,
+                               "the pool's template ended, and its workers with it. "
+                               "If it printed an error, that is the cause."));
             }}),
       builder_(request_, set_),
       ticker_(loop),
@@ -100,7 +105,8 @@ void Pool::on_exit(Worker& worker, State was, const std::string& how) {
       describe_death(worker, envs, how, view, 1 + (window_ ? window_->total_steps() / envs : 0));
   if (phase_ == Phase::kBuilding) return close(kDefaultGrace, failure(Fault::WorkerDied, text));
   log::info(title() + ": " + text);
-  if (was == State::kBuilding) return answer_restart(worker, Message(failure(Fault::WorkerDied, text)));
+  if (was == State::kBuilding)
+    return answer_restart(worker, Message(failure(Fault::WorkerDied, text)));
   if (!trainer_ || !trainer_->admitted) return;
   control::WorkerEndedT ended;
   ended.worker = view - batch_->workers.data();
@@ -154,13 +160,16 @@ void Pool::admit() {
   for (Worker* worker : order_) {
     if (worker->state == State::kServing && view_of(*worker)->idle()) continue;
     at_rest = false;
-    const bool stuck = worker->state != State::kBuilding && now() - trainer_->since > kLeftoverLimit;
-    if (trainer_->restarting == nullptr && (worker->state == State::kGone || stuck)) restart(*worker, false);
+    const bool stuck =
+        worker->state != State::kBuilding && now() - trainer_->since > kLeftoverLimit;
+    if (trainer_->restarting == nullptr && (worker->state == State::kGone || stuck))
+      restart(*worker, false);
   }
   if (!at_rest) return waiter_.after(2 * kMillisecond, [this] { or_close([&] { admit(); }); });
 
   for (const WorkerView& view : batch_->workers) {
-    for (const LaneView& lane : view.lanes) lane.block->completions.head = lane.block->completions.tail.load();
+    for (const LaneView& lane : view.lanes)
+      lane.block->completions.head = lane.block->completions.tail.load();
   }
   batch_->header->trainer.asleep = 0;
   control::AttachedT attached;
@@ -171,7 +180,8 @@ void Pool::admit() {
   attached.max_worker_memory = request_.max_worker_memory;
   attached.fresh = trainer_->fresh;
   trainer_->admitted = true;
-  trainer_->link->send(Message(std::move(attached), std::array{segment_.get(), batch_->spill.get()}));
+  trainer_->link->send(
+      Message(std::move(attached), std::array{segment_.get(), batch_->spill.get()}));
 }
 
 void Pool::handle(const Message& request) {
@@ -243,16 +253,18 @@ void Pool::close(Nanos grace, std::optional<control::FailureT> why) {
     stop(worker);
   }
   const Nanos deadline = now() + grace;
-  killer_.after(set_.all(State::kGone) ? 0 : std::min(grace, kInterruptAfter), [this, building, deadline] {
-    for (Worker& worker : set_.workers) {
-      const WorkerView* view = view_of(worker);
-      const auto working = [](const LaneView& lane) { return lane.block->working.load() != 0; };
-      if (std::ranges::count(building, &worker) > 0 || (view != nullptr && std::ranges::any_of(view->lanes, working))) {
-        set_.signal(worker, kInterruptSignal);
-      }
-    }
-    hurry(deadline);
-  });
+  killer_.after(
+      set_.all(State::kGone) ? 0 : std::min(grace, kInterruptAfter), [this, building, deadline] {
+        for (Worker& worker : set_.workers) {
+          const WorkerView* view = view_of(worker);
+          const auto working = [](const LaneView& lane) { return lane.block->working.load() != 0; };
+          if (std::ranges::count(building, &worker) > 0 ||
+              (view != nullptr && std::ranges::any_of(view->lanes, working))) {
+            set_.signal(worker, kInterruptSignal);
+          }
+        }
+        hurry(deadline);
+      });
 }
 
 void Pool::hurry(Nanos deadline) {
@@ -267,7 +279,8 @@ void Pool::hurry(Nanos deadline) {
   killer_.after(deadline - now(), [this] {
     for (const Worker& worker : set_.workers) {
       if (worker.state == State::kGone) continue;
-      log::warn(name_of(worker, request_.num_envs) + " did not close its envs in time, and is killed. "
+      log::warn(name_of(worker, request_.num_envs) +
+                " did not close its envs in time, and is killed. "
                 "ENVRING_CLOSE_TIMEOUT gives it more seconds.");
       set_.signal(worker, SIGKILL);
     }
@@ -327,8 +340,10 @@ Value Pool::stats() const {
   stats.set("name", request_.name.empty() ? Value() : Value::text(request_.name))
       .set("env", Value::text(builder_.label))
       .set("num_envs", Value::integer(request_.num_envs))
-      .set("backend", Value::text(builder_.backend() == control::Backend::Native ? "native" : "python"))
-      .set("state", Value::text(ready && held() ? "attached" : kPhases.at(static_cast<size_t>(phase_))))
+      .set("backend",
+           Value::text(builder_.backend() == control::Backend::Native ? "native" : "python"))
+      .set("state",
+           Value::text(ready && held() ? "attached" : kPhases.at(static_cast<size_t>(phase_))))
       .set("trainer_pid", held() ? Value::integer(trainer_pid()) : Value());
   Value workers = Value::list();
   for (const Worker* worker : order_) {

@@ -6,7 +6,8 @@
 //   kReady     the template is lost, or close()                   kClosing
 //   kClosing   every worker and the template are gone             kClosed
 //
-// In kReady a dead worker stays dead until its trainer asks for a restart, or the next one attaches.
+// In kReady a dead worker stays dead until its trainer asks for a restart, or the next one
+// attaches.
 #pragma once
 
 #include <cstdint>

@@ -50,7 +50,8 @@ Value worker_stats(const Worker& worker, const WorkerView& view) {
   Value envs = Value::list();
   for (uint32_t env = worker.begin; env < worker.end; ++env) envs.append(Value::integer(env));
   double busy_ns = 0;
-  for (const LaneView& lane : view.lanes) busy_ns += static_cast<double>(lane.block->busy_ns.load());
+  for (const LaneView& lane : view.lanes)
+    busy_ns += static_cast<double>(lane.block->busy_ns.load());
   return Value::dict()
       .set("pid", Value::integer(worker.pid))
       .set("alive", Value::boolean(worker.state != Worker::State::kGone))

@@ -20,7 +20,9 @@ constexpr size_t kMaxNameBytes = 128;
 // A client that has not sent one whole message by then is dropped.
 constexpr Nanos kSilenceLimit = 10 * kSecond;
 
-void refuse(Link& link, Fault fault, std::string text) { link.send(Message(failure(fault, std::move(text)))); }
+void refuse(Link& link, Fault fault, std::string text) {
+  link.send(Message(failure(fault, std::move(text))));
+}
 
 void turn_away(Fd socket, const std::string& why) {
   log::info("refused a client: " + why);
@@ -128,7 +130,8 @@ Pool* Server::find(const std::string& name) const {
 Pool& Server::add_pool(control::CreateT request, Fd template_socket, Nanos idle_timeout) {
   if (request.num_envs == 0) throw std::invalid_argument("a pool needs at least one env");
   if (request.num_envs > kMaxEnvs) throw TooLarge("a pool of so many envs cannot fit in memory");
-  if (request.name.size() > kMaxNameBytes) throw std::invalid_argument("a pool's name has at most 128 bytes");
+  if (request.name.size() > kMaxNameBytes)
+    throw std::invalid_argument("a pool's name has at most 128 bytes");
   if (!request.name.empty() && find(request.name) != nullptr) {
     throw std::invalid_argument("there is already a pool called '" + request.name + "'");
   }
@@ -140,8 +143,9 @@ Pool& Server::add_pool(control::CreateT request, Fd template_socket, Nanos idle_
   if (!template_socket) {
     auto [ours, theirs] = make_socket_pair();
     using Command = std::vector<std::string>;
-    process = Process::spawn(request.use_python ? Command{options_.python, "-m", "envring._worker"}
-                                                : Command{beside_this_program("envring-worker"), "--template"},
+    process = Process::spawn(request.use_python
+                                 ? Command{options_.python, "-m", "envring._worker"}
+                                 : Command{beside_this_program("envring-worker"), "--template"},
                              std::array{theirs.get()});
     template_socket = std::move(ours);
   }
@@ -149,16 +153,18 @@ Pool& Server::add_pool(control::CreateT request, Fd template_socket, Nanos idle_
   std::list<Slot> made(1);
   Slot& slot = made.front();
   slot.idle_timeout = idle_timeout;
-  slot.pool = std::make_unique<Pool>(loop_, std::move(request), std::move(template_socket),
-                                     std::move(process), [this, &slot] { on_closed(slot.pool.get()); });
+  slot.pool =
+      std::make_unique<Pool>(loop_, std::move(request), std::move(template_socket),
+                             std::move(process), [this, &slot] { on_closed(slot.pool.get()); });
   pools_.splice(pools_.end(), made);
   return *slot.pool;
 }
 
 void Server::create(Client& client, Message& message) {
   try {
-    client.pool = &add_pool(std::move(*message.body.AsCreate()),
-                            message.fds.empty() ? Fd() : std::move(message.fds[0]), options_.idle_timeout);
+    client.pool =
+        &add_pool(std::move(*message.body.AsCreate()),
+                  message.fds.empty() ? Fd() : std::move(message.fds[0]), options_.idle_timeout);
   } catch (const std::invalid_argument& error) {
     return refuse(*client.link, Fault::BadInput, error.what());
   } catch (const TooLarge& error) {
@@ -176,14 +182,16 @@ void Server::attach(Client& client, const control::AttachT& request) {
     std::string names;
     for (const Slot& slot : pools_) names += (names.empty() ? "" : ", ") + slot.pool->title();
     return refuse(*client.link, Fault::NoSuchPool,
-                  "the daemon has no pool called " + called + ". It has: " + (names.empty() ? "none" : names) + ".");
+                  "the daemon has no pool called " + called +
+                      ". It has: " + (names.empty() ? "none" : names) + ".");
   }
   if (!request.settings.empty() && request.settings != pool->request().settings) {
-    return refuse(*client.link, Fault::BadInput,
-                  "the pool " + called + " exists with other settings.\n  It has:    " +
-                      pool->request().settings + "\n  You asked: " + request.settings +
-                      "\nUse another name, take it as it is with attach(), or end it with `envring stop " +
-                      request.name + "`.");
+    return refuse(
+        *client.link, Fault::BadInput,
+        "the pool " + called + " exists with other settings.\n  It has:    " +
+            pool->request().settings + "\n  You asked: " + request.settings +
+            "\nUse another name, take it as it is with attach(), or end it with `envring stop " +
+            request.name + "`.");
   }
   // Its holder may have died a moment ago.
   const auto holder = std::ranges::find(clients_, pool, &Client::pool);
@@ -195,7 +203,8 @@ void Server::attach(Client& client, const control::AttachT& request) {
     command.erase(command.find_last_not_of(' ') + 1);
     return refuse(*client.link, Fault::Other,
                   "the pool " + called + " is held by " +
-                      (pid == 0 ? "a trainer in another PID namespace" : "pid " + std::to_string(pid) + " (" + command + ")") +
+                      (pid == 0 ? "a trainer in another PID namespace"
+                                : "pid " + std::to_string(pid) + " (" + command + ")") +
                       ". One trainer holds a pool at a time: close that one, or use another name.");
   }
   log::info(request.name + ": held by pid " + std::to_string(client.pid));
@@ -206,7 +215,8 @@ void Server::attach(Client& client, const control::AttachT& request) {
 void Server::release(Client& client, Nanos grace) {
   Pool* pool = std::exchange(client.pool, nullptr);
   if (pool != nullptr) pool->detach();
-  if (pool == nullptr || !pool->request().name.empty()) return client.link->send(Message(control::DoneT()));
+  if (pool == nullptr || !pool->request().name.empty())
+    return client.link->send(Message(control::DoneT()));
   client.awaited = pool;
   pool->close(grace);
 }
@@ -218,7 +228,8 @@ void Server::stop(Client& client, const std::string& name) {
     return shut_down("the server was stopped with `envring stop`");
   }
   Pool* pool = find(name);
-  if (pool == nullptr) return refuse(*client.link, Fault::NoSuchPool, "there is no pool called '" + name + "'");
+  if (pool == nullptr)
+    return refuse(*client.link, Fault::NoSuchPool, "there is no pool called '" + name + "'");
   client.awaited = pool;
   pool->close(kDefaultGrace, failure(Fault::Stopped, "the pool was stopped with `envring stop`"));
 }
@@ -229,10 +240,13 @@ void Server::start_recorder(Client& client, const Message& message) {
                                      std::array{message.fds[0].get(), message.fds[1].get()});
   } catch (const std::system_error& error) {
     const bool absent = error.code() == std::errc::no_such_file_or_directory;
-    return refuse(*client.link, Fault::Other,
-                  absent ? "this envring was built without FFmpeg's headers, so it cannot record video. Install them (on "
-                           "Debian: libavformat-dev libavcodec-dev libswscale-dev), and install envring again."
-                         : error.what());
+    return refuse(
+        *client.link, Fault::Other,
+        absent
+            ? "this envring was built without FFmpeg's headers, so it cannot record video. Install "
+              "them (on "
+              "Debian: libavformat-dev libavcodec-dev libswscale-dev), and install envring again."
+            : error.what());
   }
   client.link->send(Message(control::DoneT()));
 }
@@ -240,7 +254,8 @@ void Server::start_recorder(Client& client, const Message& message) {
 void Server::tap(Client& client, Message& message) const {
   Pool* pool = find(message.body.AsTap()->name);
   if (pool == nullptr || !pool->forward(std::move(message))) {
-    return refuse(*client.link, Fault::Other, "no trainer is stepping that pool, so there is nothing to record");
+    return refuse(*client.link, Fault::Other,
+                  "no trainer is stepping that pool, so there is nothing to record");
   }
   client.link->send(Message(control::DoneT()));
 }
@@ -249,7 +264,8 @@ void Server::report(Client& client) const {
   Value pools = Value::list();
   for (const Slot& slot : pools_) pools.append(slot.pool->stats());
   control::ReportT answer;
-  answer.value = Value::dict().set("pid", Value::integer(getpid())).set("pools", pools).encode_for_message();
+  answer.value =
+      Value::dict().set("pid", Value::integer(getpid())).set("pools", pools).encode_for_message();
   client.link->send(Message(std::move(answer)));
 }
 
@@ -297,11 +313,14 @@ void Server::stop_if_done() {
 void Server::sweep() {
   for (auto client = clients_.begin(); client != clients_.end();) {
     Client& current = *client++;
-    if (now() - current.silent_since > kSilenceLimit) drop(current, "it sent nothing for 10 seconds");
+    if (now() - current.silent_since > kSilenceLimit)
+      drop(current, "it sent nothing for 10 seconds");
   }
   for (const Slot& slot : pools_) {
     Pool& pool = *slot.pool;
-    if (pool.held() || pool.phase() != Pool::Phase::kReady || now() - pool.idle_since() < slot.idle_timeout) continue;
+    if (pool.held() || pool.phase() != Pool::Phase::kReady ||
+        now() - pool.idle_since() < slot.idle_timeout)
+      continue;
     log::info(pool.title() + ": idle for too long");
     pool.close(kDefaultGrace);
   }

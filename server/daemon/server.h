@@ -14,7 +14,8 @@
 namespace envring::server {
 
 struct ServerOptions {
-  // A private server serves one trainer's one pool, and ends with it. Others may only watch or stop.
+  // A private server serves one trainer's one pool, and ends with it. Others may only watch or
+  // stop.
   bool is_private = false;
   std::string python = "python3";  // for the templates that the server starts
   uint32_t max_connections = 256;
@@ -38,8 +39,8 @@ class Server {
     std::unique_ptr<Link> link;
     pid_t pid = 0;
     bool trusted = false;
-    Nanos silent_since = kNever;    // kNever once it has spoken
-    Pool* pool = nullptr;           // that it holds
+    Nanos silent_since = kNever;  // kNever once it has spoken
+    Pool* pool = nullptr;         // that it holds
     Process recorder;
     const Pool* awaited = nullptr;  // it gets Done when this one has closed
   };

@@ -12,12 +12,15 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // The middle of the bucket that holds that share of the steps, in seconds.
 Value percentile(const std::array<uint64_t, kLatencyBuckets>& counts, double share) {
-  const auto total = static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0}));
+  const auto total =
+      static_cast<double>(std::accumulate(counts.begin(), counts.end(), uint64_t{0}));
   double below = 0;
   for (size_t bucket = 0; bucket < counts.size(); ++bucket) {
     below += static_cast<double>(counts[bucket]);
     if (below == 0 || below < share * total) continue;
-    return Value::real(std::ldexp(1.125 + (0.25 * static_cast<double>(bucket % 4)), static_cast<int>(bucket / 4)) / kSecond);
+    return Value::real(
+        std::ldexp(1.125 + (0.25 * static_cast<double>(bucket % 4)), static_cast<int>(bucket / 4)) /
+        kSecond);
   }
   return {};
 }
@@ -26,12 +29,16 @@ Value percentile(const std::array<uint64_t, kLatencyBuckets>& counts, double sha
 
 StepWindow::Sample StepWindow::read() const {
   const TrainerCounters& counters = batch_.header->counters;
-  Sample sample{now(), total_steps(), counters.env_ns.load(kRelaxed), counters.learner_ns.load(kRelaxed)};
-  for (size_t i = 0; i < kLatencyBuckets; ++i) sample.latency[i] = counters.latency[i].load(kRelaxed);
+  Sample sample{now(), total_steps(), counters.env_ns.load(kRelaxed),
+                counters.learner_ns.load(kRelaxed)};
+  for (size_t i = 0; i < kLatencyBuckets; ++i)
+    sample.latency[i] = counters.latency[i].load(kRelaxed);
   return sample;
 }
 
-uint64_t StepWindow::total_steps() const { return batch_.header->counters.env_steps.load(kRelaxed); }
+uint64_t StepWindow::total_steps() const {
+  return batch_.header->counters.env_steps.load(kRelaxed);
+}
 
 bool StepWindow::sample() {
   const bool stepped = !samples_.empty() && samples_.back().env_steps != total_steps();
@@ -47,9 +54,11 @@ void StepWindow::report(Value& stats) const {
   const double seconds = to_seconds(last.time - first.time);
   stats.set("steps", Value::integer(static_cast<int64_t>(last.env_steps)))
       .set("window_seconds", Value::real(seconds))
-      .set("steps_per_second", Value::real(static_cast<double>(last.env_steps - first.env_steps) / seconds))
+      .set("steps_per_second",
+           Value::real(static_cast<double>(last.env_steps - first.env_steps) / seconds))
       .set("env_seconds", Value::real(static_cast<double>(last.env_ns - first.env_ns) / kSecond))
-      .set("learner_seconds", Value::real(static_cast<double>(last.learner_ns - first.learner_ns) / kSecond))
+      .set("learner_seconds",
+           Value::real(static_cast<double>(last.learner_ns - first.learner_ns) / kSecond))
       .set("latency_seconds", Value::dict()
                                   .set("p50", percentile(last.latency, 0.5))
                                   .set("p90", percentile(last.latency, 0.9))

@@ -49,7 +49,8 @@ void WorkerSet::start(Worker& worker, const std::string& preload) {
 
   // A socket that simply closes is no news: the template will tell how the worker ended.
   worker.link = std::make_unique<Link>(
-      loop_, std::move(ours), [this, &worker](Message& message) { events_.answered(worker, message); },
+      loop_, std::move(ours),
+      [this, &worker](Message& message) { events_.answered(worker, message); },
       [this, &worker](const std::string& problem) {
         if (problem.empty()) return;
         write_at(worker.last_words.get(), 0, problem);

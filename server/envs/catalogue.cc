@@ -13,14 +13,9 @@ struct Row {
 };
 
 constexpr Row kCatalogue[] = {
-    {"Ant", 4, 5, ant},
-    {"CartPole", 1, 1, cart_pole},
-    {"HalfCheetah", 4, 5, half_cheetah},
-    {"Hopper", 4, 5, hopper},
-    {"Humanoid", 4, 5, humanoid},
-    {"Pendulum", 1, 1, pendulum},
-    {"Swimmer", 4, 5, swimmer},
-    {"Walker2d", 4, 5, walker2d},
+    {"Ant", 4, 5, ant},         {"CartPole", 1, 1, cart_pole}, {"HalfCheetah", 4, 5, half_cheetah},
+    {"Hopper", 4, 5, hopper},   {"Humanoid", 4, 5, humanoid},  {"Pendulum", 1, 1, pendulum},
+    {"Swimmer", 4, 5, swimmer}, {"Walker2d", 4, 5, walker2d},
 };
 
 }  // namespace

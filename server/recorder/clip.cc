@@ -17,8 +17,9 @@ constexpr size_t kSpareBytes = 64;
 size_t even_side(uint64_t tile, uint64_t count) {
   const uint64_t side = tile * count;
   if (side == 0 || side > kMaxSide) {
-    throw std::runtime_error("a side of the video would have " + std::to_string(side) +
-                             " pixels, and encoders take 1 to 16,384. Record fewer envs, or smaller frames");
+    throw std::runtime_error(
+        "a side of the video would have " + std::to_string(side) +
+        " pixels, and encoders take 1 to 16,384. Record fewer envs, or smaller frames");
   }
   return side + (side % 2);
 }
@@ -29,17 +30,20 @@ Clip::Clip(const control::OpenClipT& layout, Fd file)
     : layout_(layout),
       width_(even_side(layout.tile_width, layout.columns)),
       height_(even_side(layout.tile_height, layout.rows)),
-      encoder_(std::move(file), static_cast<int>(width_), static_cast<int>(height_), layout.frames_per_second),
+      encoder_(std::move(file), static_cast<int>(width_), static_cast<int>(height_),
+               layout.frames_per_second),
       canvas_((3 * width_ * height_) + kSpareBytes),
       tile_(size_t{3} * layout.tile_width * layout.tile_height) {
-  if (layout.tiles > layout.rows * layout.columns) throw std::runtime_error("the tiles do not fit their grid");
+  if (layout.tiles > layout.rows * layout.columns)
+    throw std::runtime_error("the tiles do not fit their grid");
 }
 
 void Clip::add(int frames, const control::FrameT& frame) {
   const size_t stride = 3 * width_;
   const size_t tile_stride = size_t{3} * layout_.tile_width;
   for (size_t tile = 0; tile < layout_.tiles; ++tile) {
-    char* corner = &canvas_[(tile / layout_.columns * layout_.tile_height * stride) + (tile % layout_.columns * tile_stride)];
+    char* corner = &canvas_[(tile / layout_.columns * layout_.tile_height * stride) +
+                            (tile % layout_.columns * tile_stride)];
     const bool contiguous = tile_stride == stride;
     const std::span<char> target(contiguous ? corner : tile_.data(), tile_.size());
     if (read_at(frames, frame.offset + (tile * kTileStride), target) != target.size()) {

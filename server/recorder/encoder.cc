@@ -17,7 +17,8 @@ extern "C" {
 namespace envring::recorder {
 namespace {
 
-// The two for H.264 first, then one that browsers also play, and last the one that FFmpeg always has.
+// The two for H.264 first, then one that browsers also play, and last the one that FFmpeg always
+// has.
 constexpr std::array kEncoders = {"libx264", "libopenh264", "libvpx-vp9", "mpeg4"};
 
 int check(int status, const char* doing) {
@@ -25,7 +26,9 @@ int check(int status, const char* doing) {
   std::array<char, AV_ERROR_MAX_STRING_SIZE> cause{};
   av_strerror(status, cause.data(), cause.size());
   throw std::runtime_error(std::string(doing) + " failed: " + cause.data() +
-                           (status == AVERROR(ENOSPC) || status == AVERROR(EDQUOT) ? ". Free some space, or record to another folder" : ""));
+                           (status == AVERROR(ENOSPC) || status == AVERROR(EDQUOT)
+                                ? ". Free some space, or record to another folder"
+                                : ""));
 }
 
 template <class T>
@@ -88,7 +91,8 @@ struct Encoder::State {
     set_options(muxer, {{"movflags", "empty_moov+default_base_moof+frag_keyframe"},
                         {"frag_duration", "500000"},
                         {"flush_packets", "1"}});
-    check(avio_open(&muxer->pb, ("pipe:" + std::to_string(file.get())).c_str(), AVIO_FLAG_WRITE), "opening the file");
+    check(avio_open(&muxer->pb, ("pipe:" + std::to_string(file.get())).c_str(), AVIO_FLAG_WRITE),
+          "opening the file");
     check(avformat_write_header(muxer, nullptr), "writing");
   }
 
@@ -117,12 +121,14 @@ const char* Encoder::choose() {
   av_log_set_level(AV_LOG_QUIET);
   if (const char* wanted = std::getenv("ENVRING_VIDEO_ENCODER")) {
     if (avcodec_find_encoder_by_name(wanted) != nullptr) return wanted;
-    throw std::runtime_error(std::string("ENVRING_VIDEO_ENCODER is ") + wanted + ", which the system's FFmpeg lacks");
+    throw std::runtime_error(std::string("ENVRING_VIDEO_ENCODER is ") + wanted +
+                             ", which the system's FFmpeg lacks");
   }
   for (const char* name : kEncoders) {
     if (avcodec_find_encoder_by_name(name) != nullptr) return name;
   }
-  throw std::runtime_error("the system's FFmpeg has no video encoder. Install one that has libx264.");
+  throw std::runtime_error(
+      "the system's FFmpeg has no video encoder. Install one that has libx264.");
 }
 
 Encoder::Encoder(Fd file, int width, int height, double frames_per_second)
@@ -136,8 +142,9 @@ Encoder::Encoder(Fd file, int width, int height, double frames_per_second)
   state.frame->height = height;
   state.frame->format = AV_PIX_FMT_YUV420P;
   check(av_frame_get_buffer(state.frame, 0), "setting the encoder up");
-  state.converter = allocated(sws_getContext(width, height, AV_PIX_FMT_RGB24, width, height, AV_PIX_FMT_YUV420P,
-                                             SWS_BILINEAR, nullptr, nullptr, nullptr));
+  state.converter =
+      allocated(sws_getContext(width, height, AV_PIX_FMT_RGB24, width, height, AV_PIX_FMT_YUV420P,
+                               SWS_BILINEAR, nullptr, nullptr, nullptr));
 }
 
 Encoder::~Encoder() = default;
@@ -147,7 +154,8 @@ void Encoder::add(const uint8_t* rgb, int64_t index) {
   check(av_frame_make_writable(frame), "encoding");
   const std::array<const uint8_t*, 4> planes = {rgb};
   const std::array<int, 4> strides = {3 * frame->width};
-  sws_scale(state_->converter, planes.data(), strides.data(), 0, frame->height, frame->data, frame->linesize);
+  sws_scale(state_->converter, planes.data(), strides.data(), 0, frame->height, frame->data,
+            frame->linesize);
   frame->pts = index;
   state_->encode(frame);
 }

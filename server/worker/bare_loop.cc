@@ -24,7 +24,8 @@ std::vector<char> random_actions(const control::LeafT& space, size_t per_row, si
     const double high = space.high.empty() ? 1 : std::min(space.high[i % per_row], 1e3);
     const double real = low + ((high - low) * random.uniform());
     const auto choice = static_cast<int64_t>((high + 1) * random.uniform());
-    std::memcpy(&bytes[8 * i], space.type == ENVRING_INT64 ? static_cast<const void*>(&choice) : &real, 8);
+    std::memcpy(&bytes[8 * i],
+                space.type == ENVRING_INT64 ? static_cast<const void*>(&choice) : &real, 8);
   }
   return bytes;
 }
@@ -47,12 +48,15 @@ double bare_steps_per_second(const std::string& id, uint32_t num_envs, double se
   shape.workers.push_back(std::make_unique<control::WorkerShapeT>());
   shape.workers[0]->end = num_envs;
   shape.workers[0]->lanes = 1;
-  const auto batch = std::make_shared<Batch>(shape, Batch::create_segment(shape).get(), make_memfd("envring-spill"));
+  const auto batch = std::make_shared<Batch>(shape, Batch::create_segment(shape).get(),
+                                             make_memfd("envring-spill"));
   envs.bind(batch, shape);
   const control::LeafT& space = *shape.spaces->action;
-  const std::vector<char> actions = random_actions(space, batch->actions.elements, kActionBatches * num_envs);
+  const std::vector<char> actions =
+      random_actions(space, batch->actions.elements, kActionBatches * num_envs);
   const size_t bytes = actions.size() / kActionBatches;
-  std::fill_n(batch->action_types, num_envs, space.type == ENVRING_INT64 ? ENVRING_INT64 : ENVRING_FLOAT64);
+  std::fill_n(batch->action_types, num_envs,
+              space.type == ENVRING_INT64 ? ENVRING_INT64 : ENVRING_FLOAT64);
 
   Driver driver(envs, *batch, 0);
   driver.run({0, num_envs, Op::kReset});

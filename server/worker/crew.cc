@@ -37,7 +37,8 @@ Crew::Crew(Envs& envs, Batch& batch, const control::ServeT& orders, int control)
       index_(orders.worker),
       max_memory_(orders.max_memory),
       control_(control),
-      other_lanes_(batch.lane_count() - (worker_.begin < batch.num_envs ? worker_.lanes.size() : 0)),
+      other_lanes_(batch.lane_count() -
+                   (worker_.begin < batch.num_envs ? worker_.lanes.size() : 0)),
       claims_(worker_) {}
 
 void Crew::run() {
@@ -146,7 +147,8 @@ void Crew::park(uint32_t lane) {
   const Doorbell parked(parked_);
   // Read first: whoever enlists or stops this lane later also changes the count.
   const uint32_t seen = parked.count();
-  if (lane >= enlisted_.load(kRelaxed) && !stopping()) parked.wait(seen, Doorbell::kEveryone, kNever);
+  if (lane >= enlisted_.load(kRelaxed) && !stopping())
+    parked.wait(seen, Doorbell::kEveryone, kNever);
 }
 
 void Crew::stop() {

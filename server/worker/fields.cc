@@ -27,8 +27,10 @@ envring_field view_of(const Value& value) {
   if (value.is_numeric()) {
     return {value.type(), value.kind() == Kind::kArray, value.element_count(), value.data().data()};
   }
-  if (value.kind() == Kind::kText) return {ENVRING_TEXT, 0, value.data().size(), value.data().data()};
-  if (value.kind() == Kind::kBytes) return {ENVRING_UINT8, 1, value.data().size(), value.data().data()};
+  if (value.kind() == Kind::kText)
+    return {ENVRING_TEXT, 0, value.data().size(), value.data().data()};
+  if (value.kind() == Kind::kBytes)
+    return {ENVRING_UINT8, 1, value.data().size(), value.data().data()};
   return {ENVRING_NO_TYPE, 0, 1, nullptr};
 }
 

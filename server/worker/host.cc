@@ -7,7 +7,9 @@ namespace envring::worker {
 namespace {
 
 // The ABI hands the host back as const only so that plug-ins leave it alone.
-Host& ours(const envring_host* host) { return *static_cast<Host*>(const_cast<envring_host*>(host)); }
+Host& ours(const envring_host* host) {
+  return *static_cast<Host*>(const_cast<envring_host*>(host));
+}
 
 }  // namespace
 
@@ -16,7 +18,9 @@ Host::Host() : envring_host{} {
   put = [](const envring_host* host, uint32_t env, const char* name, const envring_field* field) {
     ours(host).add_field(env, name, *field);
   };
-  uniform = [](const envring_host* host, uint32_t env) { return ours(host).streams[env].uniform(); };
+  uniform = [](const envring_host* host, uint32_t env) {
+    return ours(host).streams[env].uniform();
+  };
   normal = [](const envring_host* host, uint32_t env) { return ours(host).streams[env].normal(); };
   fail = [](const envring_host* host, uint32_t env, int bad_input, const char* message) {
     ours(host).fail_env(env, bad_input != 0, message);

@@ -32,7 +32,7 @@ class Host : public envring_host {
   static std::string& scratch();
 
   std::vector<Random> streams;
-  std::shared_ptr<Batch> batch;       // null while the envs are being built
+  std::shared_ptr<Batch> batch;    // null while the envs are being built
   std::optional<Refusal> refusal;  // why that failed
 };
 

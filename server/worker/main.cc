@@ -22,7 +22,8 @@ int main(int argc, char** argv) {
       options.native_command = {beside_this_program("envring-worker")};
       worker::run_template(Fd(kFirstInheritedFd), options);
     } else if (argc == 5 && std::string_view(argv[1]) == "--bare") {
-      std::printf("%f\n", worker::bare_steps_per_second(argv[2], std::stoul(argv[3]), std::stod(argv[4])));
+      std::printf("%f\n",
+                  worker::bare_steps_per_second(argv[2], std::stoul(argv[3]), std::stod(argv[4])));
     } else {
       worker::install_last_words(kLastWords);
       worker::NativeEnvs envs;

@@ -84,7 +84,8 @@ void NativeEnvs::check_memory(const envring_fields& kwargs, uint32_t num_envs) {
   const Instance first = instantiate({&kwargs});
   const auto before = static_cast<double>(resident_bytes(getpid()));
   const Instance sample = instantiate(std::vector(kSample, &kwargs));
-  const double each = std::max(0.0, static_cast<double>(resident_bytes(getpid())) - before) / kSample;
+  const double each =
+      std::max(0.0, static_cast<double>(resident_bytes(getpid())) - before) / kSample;
   require_memory((each + Batch::bytes_per_env(*spaces_of(spec_))) * num_envs, num_envs);
 }
 
@@ -151,9 +152,15 @@ void NativeEnvs::bind(const std::shared_ptr<Batch>& shared, const control::Shape
     throw ProtocolError("the plug-in's spaces are no longer those of the pool");
   }
   host_.batch = shared;
-  rows_ = {batch.actions.data, batch.actions.stride,       batch.action_types,
-           batch.observations[0].data, batch.observations[0].stride, batch.rewards,
-           batch.reward_types, batch.terminated,           batch.truncated};
+  rows_ = {batch.actions.data,
+           batch.actions.stride,
+           batch.action_types,
+           batch.observations[0].data,
+           batch.observations[0].stride,
+           batch.rewards,
+           batch.reward_types,
+           batch.terminated,
+           batch.truncated};
   std::fill_n(batch.reward_types, batch.num_envs, ENVRING_FLOAT64);
 }
 

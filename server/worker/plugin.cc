@@ -45,7 +45,8 @@ std::unique_ptr<control::LeafT> leaf_of(const envring_space& space, const std::s
 envring_plugin load_plugin(const std::string& id) {
   const bool built_in = !is_plugin_path(id);
   const size_t colon = built_in ? std::string::npos : id.find(':', id.rfind(".so"));
-  const std::string path = built_in ? beside_this_program("libenvring_envs.so") : id.substr(0, colon);
+  const std::string path =
+      built_in ? beside_this_program("libenvring_envs.so") : id.substr(0, colon);
   std::string name = built_in ? id : "";
   if (colon != std::string::npos) name = id.substr(colon + 1);
 
@@ -53,9 +54,11 @@ envring_plugin load_plugin(const std::string& id) {
   if (library == nullptr) {
     throw std::invalid_argument(std::string("the plug-in cannot be loaded: ") + dlerror());
   }
-  auto* entry = reinterpret_cast<decltype(&envring_get_plugin)>(dlsym(library, "envring_get_plugin"));
+  auto* entry =
+      reinterpret_cast<decltype(&envring_get_plugin)>(dlsym(library, "envring_get_plugin"));
   if (entry == nullptr) {
-    throw std::invalid_argument(path + " lacks the symbol envring_get_plugin. Add "
+    throw std::invalid_argument(path +
+                                " lacks the symbol envring_get_plugin. Add "
                                 "ENVRING_PLUGIN(YourEnv) from <envring/env.hpp> to its source.");
   }
   const envring_plugin* theirs = entry(name.c_str());

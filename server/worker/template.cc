@@ -24,7 +24,8 @@ namespace {
 // For workers to close their envs when the server has died and cannot time them.
 constexpr Nanos kOrphanGrace = 5 * kSecond;
 
-// Makes SIGCHLD readable. A signalfd would miss it, since an imported library's threads may take it.
+// Makes SIGCHLD readable. A signalfd would miss it, since an imported library's threads may take
+// it.
 class ChildSignal {
  public:
   ChildSignal() {
@@ -58,7 +59,8 @@ class ChildSignal {
 
 class Template {
  public:
-  Template(Fd socket, const TemplateOptions& options) : channel_(std::move(socket)), options_(options) {
+  Template(Fd socket, const TemplateOptions& options)
+      : channel_(std::move(socket)), options_(options) {
     // What an env starts and abandons becomes ours, so that we can end it.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
   }
@@ -81,7 +83,8 @@ class Template {
 
  private:
   std::optional<WorkerFds> handle(Message& message) {
-    if (const control::SpawnT* request = message.body.AsSpawn()) return spawn(*request, message.fds);
+    if (const control::SpawnT* request = message.body.AsSpawn())
+      return spawn(*request, message.fds);
     if (const control::SignalT* request = message.body.AsSignal()) {
       for (const auto& [pid, id] : workers_) {
         if (id == request->id) kill(pid, request->number);

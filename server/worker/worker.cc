@@ -11,7 +11,8 @@ void run_worker(Fd control, Envs& envs) {
   Channel channel(std::move(control));
   Message message;
   try {
-    for (message = channel.receive(); message.body.AsBuild() != nullptr; message = channel.receive()) {
+    for (message = channel.receive(); message.body.AsBuild() != nullptr;
+         message = channel.receive()) {
       channel.send(envs.build(*message.body.AsBuild()));
     }
   } catch (const PeerGone&) {
@@ -21,7 +22,8 @@ void run_worker(Fd control, Envs& envs) {
   if (orders == nullptr || orders->shape == nullptr || message.fds.size() != 2) {
     throw ProtocolError("the server sent a worker a message that is not for it");
   }
-  auto batch = std::make_shared<Batch>(*orders->shape, message.fds[0].get(), std::move(message.fds[1]));
+  auto batch =
+      std::make_shared<Batch>(*orders->shape, message.fds[0].get(), std::move(message.fds[1]));
   message.fds.clear();
   envs.bind(batch, *orders->shape);
   Crew(envs, *batch, *orders, channel.fd()).run();

@@ -16,7 +16,8 @@ namespace {
 // Steps in a new process that has the counter preloaded, and exits with 0 if nothing allocated.
 template <class Action>
 void expect_no_allocations(const std::string& id, AutoresetMode mode) {
-  const std::string path = testing::TempDir() + "allocations-" + testing::UnitTest::GetInstance()->current_test_info()->name();
+  const std::string path = testing::TempDir() + "allocations-" +
+                           testing::UnitTest::GetInstance()->current_test_info()->name();
   const Fd file(open(path.c_str(), O_RDWR | O_CREAT, 0600));
   write_at(file.get(), 0, std::string(8, '\0'));
   setenv("ALLOCATION_COUNTER", path.c_str(), 1);
@@ -44,7 +45,9 @@ void expect_no_allocations(const std::string& id, AutoresetMode mode) {
   std::remove(path.c_str());
 }
 
-TEST(Allocations, NoneWhileSteppingCartPole) { expect_no_allocations<int64_t>("CartPole-v1", AutoresetMode::kNextStep); }
+TEST(Allocations, NoneWhileSteppingCartPole) {
+  expect_no_allocations<int64_t>("CartPole-v1", AutoresetMode::kNextStep);
+}
 
 TEST(Allocations, NoneWhileSteppingMuJoCoWithInfosAndResets) {
   expect_no_allocations<float>("Ant-v5", AutoresetMode::kSameStep);

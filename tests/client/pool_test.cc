@@ -16,7 +16,8 @@ using testing::ThrowsMessage;
 // The probe's actions.
 constexpr int64_t kThrow = 1, kAbort = 2, kHang = 3, kDawdle = 4;
 
-std::vector<double> trajectory(const std::string& id, Options options, uint32_t workers, int steps) {
+std::vector<double> trajectory(const std::string& id, Options options, uint32_t workers,
+                               int steps) {
   options.workers = workers;
   Pool pool(id, 9, options);
   pool.reset(3);
@@ -61,7 +62,8 @@ TEST(Pool, ResetsInTheStepAfterAnEpisodeEnds) {
 }
 
 TEST(Pool, KeepsTheFinalObservationUnderSameStepAutoreset) {
-  Pool pool(PROBE_ENV, 1, {.kwargs = {{"max_episode_steps", 2}}, .autoreset = AutoresetMode::kSameStep});
+  Pool pool(PROBE_ENV, 1,
+            {.kwargs = {{"max_episode_steps", 2}}, .autoreset = AutoresetMode::kSameStep});
   pool.reset();
   pool.step(std::array<int64_t, 1>{});
   EXPECT_TRUE(pool.final_observation<double>(0).empty());
@@ -73,7 +75,8 @@ TEST(Pool, KeepsTheFinalObservationUnderSameStepAutoreset) {
 
 TEST(Pool, RefusesBadInputBeforeAnyEnvMoves) {
   Pool pool(PROBE_ENV, 2);
-  EXPECT_THAT([&] { pool.step(std::array<int64_t, 2>{}); }, ThrowsMessage<Error>(HasSubstr("reset")));
+  EXPECT_THAT([&] { pool.step(std::array<int64_t, 2>{}); },
+              ThrowsMessage<Error>(HasSubstr("reset")));
   pool.reset();
   EXPECT_THROW(pool.step(std::array<int64_t, 3>{}), std::invalid_argument);
   EXPECT_THROW(pool.step(std::array<float, 2>{}), std::invalid_argument);
@@ -87,20 +90,23 @@ TEST(Pool, RefusesBadInputBeforeAnyEnvMoves) {
 }
 
 TEST(Pool, NamesAnUnknownIdOrKwarg) {
-  EXPECT_THAT([] { Pool("Nope-v0", 1, {.backend = Backend::kNative}); }, ThrowsMessage<Error>(HasSubstr("Nope-v0")));
+  EXPECT_THAT([] { Pool("Nope-v0", 1, {.backend = Backend::kNative}); },
+              ThrowsMessage<Error>(HasSubstr("Nope-v0")));
   EXPECT_THAT([] { Pool("CartPole-v1", 1, {.kwargs = {{"gravty", 1.0}}}); },
               ThrowsMessage<std::invalid_argument>(HasSubstr("gravty")));
   EXPECT_THROW(Pool("CartPole-v1", 0), std::invalid_argument);
 }
 
 TEST(Pool, RefusesASizeThatCannotFitInMemory) {
-  EXPECT_THAT([] { Pool(PROBE_ENV, 10'000'000, {.kwargs = {{"ballast", 1e6}}}); }, ThrowsMessage<Error>(HasSubstr("memory")));
+  EXPECT_THAT([] { Pool(PROBE_ENV, 10'000'000, {.kwargs = {{"ballast", 1e6}}}); },
+              ThrowsMessage<Error>(HasSubstr("memory")));
 }
 
 TEST(Pool, StaysUsableAfterAnEnvThrows) {
   Pool pool(PROBE_ENV, 2);
   pool.reset();
-  EXPECT_THAT([&] { pool.step(std::array<int64_t, 2>{0, kThrow}); }, ThrowsMessage<Error>(HasSubstr("env 1: told to throw")));
+  EXPECT_THAT([&] { pool.step(std::array<int64_t, 2>{0, kThrow}); },
+              ThrowsMessage<Error>(HasSubstr("env 1: told to throw")));
   pool.step(std::array<int64_t, 2>{});
   EXPECT_THAT(pool.rewards(), ElementsAre(2, 1));
 }
@@ -108,7 +114,8 @@ TEST(Pool, StaysUsableAfterAnEnvThrows) {
 TEST(Pool, NamesTheSignalThatEndedItsWorker) {
   Pool pool(PROBE_ENV, 2);
   pool.reset();
-  EXPECT_THAT([&] { pool.step(std::array<int64_t, 2>{kAbort, 0}); }, ThrowsMessage<WorkerDied>(HasSubstr("SIGABRT")));
+  EXPECT_THAT([&] { pool.step(std::array<int64_t, 2>{kAbort, 0}); },
+              ThrowsMessage<WorkerDied>(HasSubstr("SIGABRT")));
   EXPECT_THROW(pool.reset(), WorkerDied);
 }
 
@@ -132,7 +139,8 @@ TEST(Pool, HandsOverTheFirstReadyWhileASlowEnvIsBusy) {
   pool.step(std::array<int64_t, 2>{});
   pool.send(std::array<int64_t, 2>{kDawdle, 0}, std::array<uint32_t, 2>{0, 1});
   EXPECT_THAT(pool.recv(1), ElementsAre(1));
-  EXPECT_THROW(pool.send(std::array<int64_t, 1>{}, std::array<uint32_t, 1>{0}), std::invalid_argument);
+  EXPECT_THROW(pool.send(std::array<int64_t, 1>{}, std::array<uint32_t, 1>{0}),
+               std::invalid_argument);
   EXPECT_THROW(pool.recv(2), std::invalid_argument);
   EXPECT_THAT(pool.recv(1), ElementsAre(0));
   EXPECT_THAT(pool.rewards(), ElementsAre(2, 2));

@@ -2,16 +2,15 @@
 
 import os
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same
+from envring.sb3 import make_vec_env
 from helpers import envring_command, finish, start
 from toy_envs import Faulty
 from video import decode
-
-import envring
-from envring.sb3 import make_vec_env
 
 
 def record_while(step, *flags, status=0):
@@ -39,11 +38,15 @@ def test_the_camera_follows_a_robot_that_is_50_m_away_and_the_numbers_do_not_cha
     assert "10 frames" in record_while(step, "--seconds", "0.5", "--env", "1", "-o", "far.mp4")
     frames, _ = decode("far.mp4")
     # Only the robot is redder than it is blue.
-    assert len(frames) == 10 and all((frame[..., 0].astype(int) - frame[..., 2] > 25).mean() > 0.005 for frame in frames)
+    assert len(frames) == 10 and all(
+        (frame[..., 0].astype(int) - frame[..., 2] > 25).mean() > 0.005 for frame in frames
+    )
 
 
 def test_an_sb3_trainer_of_an_env_with_no_render_mode(own):
-    envs = own(make_vec_env("LunarLander-v3", 2, env_kwargs={"render_mode": None}, vec_env_kwargs={"start_method": "fork"}))
+    envs = own(
+        make_vec_env("LunarLander-v3", 2, env_kwargs={"render_mode": None}, vec_env_kwargs={"start_method": "fork"})
+    )
     envs.reset()
     record_while(lambda: envs.step(np.zeros(2, int)), "--seconds", "1")
     frames, _ = decode("clip.mp4")

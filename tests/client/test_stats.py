@@ -3,14 +3,13 @@
 import time
 import warnings
 
+import envring
 import psutil
+from envring.sb3 import StatsCallback, make_vec_env
 from helpers import worker_pids
 from stable_baselines3 import A2C
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from toy_envs import Faulty
-
-import envring
-from envring.sb3 import StatsCallback, make_vec_env
 
 
 def test_time_in_envs_is_told_apart_from_time_in_the_learner(own):
@@ -50,4 +49,6 @@ def test_the_callback_writes_to_tensorboard(own, tmp_path):
     envs = own(make_vec_env("CartPole-v1", 2, vec_env_kwargs={"start_method": "fork"}))
     A2C("MlpPolicy", envs, tensorboard_log=str(tmp_path)).learn(50, StatsCallback(), log_interval=1)
     tags = EventAccumulator(str(tmp_path / "A2C_1")).Reload().Tags()["scalars"]
-    assert {"envring/steps_per_second", "envring/env_share", "envring/latency_p99_ms", "envring/worker_rss_mib"} <= set(tags)
+    assert {"envring/steps_per_second", "envring/env_share", "envring/latency_p99_ms", "envring/worker_rss_mib"} <= set(
+        tags
+    )

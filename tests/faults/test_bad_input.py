@@ -4,15 +4,14 @@ import multiprocessing
 import os
 import sys
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same
+from envring.sb3 import SubprocVecEnv, make_vec_env
 from gymnasium import spaces
 from toy_envs import DAWDLE, Faulty, Sampled
-
-import envring
-from envring.sb3 import SubprocVecEnv, make_vec_env
 
 FORK = {"start_method": "fork"}
 BACKENDS = pytest.mark.parametrize("backend", ["native", "python"])
@@ -46,7 +45,19 @@ def test_a_pool_that_cannot_be_made(arguments, keywords, error, cause):
 @pytest.mark.parametrize(
     ("env_id", "bad"),
     [
-        ("HalfCheetah-v5", [np.zeros((3, 6)), np.zeros((2, 5)), np.zeros(2), [np.zeros(6), np.zeros(5)], None, 1.0, np.full((2, 6), "a"), np.zeros((2, 6), complex)]),
+        (
+            "HalfCheetah-v5",
+            [
+                np.zeros((3, 6)),
+                np.zeros((2, 5)),
+                np.zeros(2),
+                [np.zeros(6), np.zeros(5)],
+                None,
+                1.0,
+                np.full((2, 6), "a"),
+                np.zeros((2, 6), complex),
+            ],
+        ),
         ("CartPole-v1", [[0], [0, 0.5], np.zeros((2, 2), int), ["a", "b"], [0, None]]),
     ],
 )
@@ -73,7 +84,12 @@ def test_a_step_before_a_reset_and_use_after_close(own, backend):
         face.step(np.zeros(2, int))
         face.close()
         face.close()
-        for call in (face.reset, face.stats, lambda face=face: face.step(np.zeros(2, int)), lambda face=face: face.get_attr("spec")):
+        for call in (
+            face.reset,
+            face.stats,
+            lambda face=face: face.step(np.zeros(2, int)),
+            lambda face=face: face.get_attr("spec"),
+        ):
             with pytest.raises(closed, match="close"):
                 call()
 
@@ -109,7 +125,9 @@ def test_calls_out_of_order_and_a_timeout(own):
 @pytest.mark.parametrize("face", [envring.AsyncVectorEnv, lambda env_fns: SubprocVecEnv(env_fns, "fork")])
 def test_an_observation_of_the_wrong_shape_names_the_env_and_the_key(own, face):
     space = spaces.Dict(speed=spaces.Box(0, 1, (3,)))
-    envs = own(face([lambda: Sampled(space), lambda: Sampled(space, transform=lambda obs: {"speed": obs["speed"][:1]})]))
+    envs = own(
+        face([lambda: Sampled(space), lambda: Sampled(space, transform=lambda obs: {"speed": obs["speed"][:1]})])
+    )
     with pytest.raises(ValueError, match=r"\['speed'\] of env 1 has shape \(1,\).*\(3,\)"):
         envs.reset()
     with pytest.raises(ValueError, match="no 'speed'"):
@@ -134,7 +152,9 @@ def test_a_failed_attribute_call_leaves_the_pool_working(own):
 
 def test_a_server_of_another_version(tmp_path, monkeypatch):
     server = tmp_path / "server"
-    server.write_text(f"#!{sys.executable}\nimport os, struct\nos.write(3, struct.pack('4sIII', b'ENVR', 999, 0, 0))\nos.read(3, 1)")
+    server.write_text(
+        f"#!{sys.executable}\nimport os, struct\nos.write(3, struct.pack('4sIII', b'ENVR', 999, 0, 0))\nos.read(3, 1)"
+    )
     os.chmod(server, 0o700)
     monkeypatch.setattr(envring._launch, "SERVER", str(server))
     with pytest.raises(envring.Error, match=r"different versions.*999"):

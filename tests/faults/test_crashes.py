@@ -5,16 +5,17 @@ import signal
 import threading
 import traceback
 
+import envring
 import numpy as np
 import psutil
 import pytest
+from envring.sb3 import SubprocVecEnv
 from helpers import descendants, wait_until_gone, worker_pids
 from toy_envs import ABORT, EXIT, RAISE, SEGFAULT, Faulty
 
-import envring
-from envring.sb3 import SubprocVecEnv
-
-FACES = pytest.mark.parametrize("face", [envring.AsyncVectorEnv, lambda fns, **keywords: SubprocVecEnv(fns, "fork", **keywords)])
+FACES = pytest.mark.parametrize(
+    "face", [envring.AsyncVectorEnv, lambda fns, **keywords: SubprocVecEnv(fns, "fork", **keywords)]
+)
 
 
 class TwoArguments(Exception):
@@ -34,7 +35,9 @@ def holding_a_lock():
 
 
 @FACES
-@pytest.mark.parametrize("error", [None, lambda: TwoArguments(1, 2), lambda: Prefixed("arm"), holding_a_lock, EOFError, StopIteration])
+@pytest.mark.parametrize(
+    "error", [None, lambda: TwoArguments(1, 2), lambda: Prefixed("arm"), holding_a_lock, EOFError, StopIteration]
+)
 def test_an_exception_keeps_its_type_and_shows_the_workers_traceback(own, face, error):
     envs = own(face([lambda: Faulty(error=error)] * 3, workers=2))
     envs.reset()

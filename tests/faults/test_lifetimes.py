@@ -7,13 +7,12 @@ import subprocess
 import threading
 import time
 
+import envring
 import numpy as np
 import psutil
 import pytest
 from helpers import descendants, finish, start_script, wait_until, wait_until_gone, worker_pids
 from toy_envs import DAWDLE, HANG, Faulty
-
-import envring
 
 TRAINER = """
     import os, sys, time, numpy as np, envring

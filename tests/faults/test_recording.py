@@ -6,23 +6,32 @@ import resource
 import signal
 import sys
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
+from envring.sb3 import SubprocVecEnv, VecVideoRecorder
 from helpers import descendants, finish, start_script, wait_until_gone
 from video import Painted, decode
 
-import envring
-from envring.sb3 import SubprocVecEnv, VecVideoRecorder
-
 
 def recorder():
-    (process,) = [child for child in descendants() if child.name().startswith("envring-rec") and child.status() != "zombie"]
+    (process,) = [
+        child for child in descendants() if child.name().startswith("envring-rec") and child.status() != "zombie"
+    ]
     return process
 
 
 def recording(own, length, drop_frames=False, **keywords):
-    envs = own(VecVideoRecorder(SubprocVecEnv([lambda: Painted(**keywords)], "fork"), "clips", lambda step: True, length, drop_frames=drop_frames))
+    envs = own(
+        VecVideoRecorder(
+            SubprocVecEnv([lambda: Painted(**keywords)], "fork"),
+            "clips",
+            lambda step: True,
+            length,
+            drop_frames=drop_frames,
+        )
+    )
     envs.reset()
     return envs
 

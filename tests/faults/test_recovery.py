@@ -3,18 +3,17 @@
 import os
 import signal
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same
+from envring.sb3 import make_vec_env
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
 from helpers import worker_pids
 from stable_baselines3.common.monitor import load_results
 from toy_envs import ABORT, DAWDLE, HANG, RAISE, Faulty, Sampled
-
-import envring
-from envring.sb3 import make_vec_env
 
 pytestmark = pytest.mark.filterwarnings("ignore:restarted a worker")
 FAILURE = "envring.failure"
@@ -47,7 +46,9 @@ def test_a_stopped_worker_counts_as_stuck(own):
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
-@pytest.mark.parametrize(("fault", "reason"), [(ABORT, "SIGABRT"), (RAISE, "ZeroDivisionError"), (HANG, "step_timeout")])
+@pytest.mark.parametrize(
+    ("fault", "reason"), [(ABORT, "SIGABRT"), (RAISE, "ZeroDivisionError"), (HANG, "step_timeout")]
+)
 def test_a_restart_truncates_that_workers_episodes_and_no_others(own, mode, fault, reason):
     envs = own(envring.make_vec(Faulty, 4, autoreset_mode=mode, workers=2, on_failure="restart", step_timeout=1))
     envs.set_attr("bonus", [10, 20, 30, 40])
@@ -61,7 +62,11 @@ def test_a_restart_truncates_that_workers_episodes_and_no_others(own, mode, faul
         info = info["final_info"]
     else:
         assert_same(obs[2:], last[2:])
-        obs = envs.step([0] * 4)[0] if mode == AutoresetMode.NEXT_STEP else envs.reset(options={"reset_mask": truncated})[0]
+        obs = (
+            envs.step([0] * 4)[0]
+            if mode == AutoresetMode.NEXT_STEP
+            else envs.reset(options={"reset_mask": truncated})[0]
+        )
     assert list(info["_" + FAILURE]) == list(truncated) and reason in info[FAILURE][2]
     assert list(obs[2:, 0]) == [0, 0] and list(obs[:2, 1]) == list(first[:2, 1])
     assert len({*obs[2:, 1], *first[:, 1]}) == 6
@@ -81,7 +86,11 @@ def test_a_lost_episode_ends_with_its_last_observation_of_any_space(own):
 
 
 def test_monitors_files_keep_their_rows(own, tmp_path):
-    envs = own(make_vec_env(Faulty, 2, 0, monitor_dir=str(tmp_path), vec_env_kwargs={"start_method": "fork"}, on_failure="restart"))
+    envs = own(
+        make_vec_env(
+            Faulty, 2, 0, monitor_dir=str(tmp_path), vec_env_kwargs={"start_method": "fork"}, on_failure="restart"
+        )
+    )
     envs.reset()
     for actions in [[0, 0]] * 6 + [[ABORT, 0]] + [[0, 0]] * 5:
         infos = envs.step(actions)[3]

@@ -2,12 +2,11 @@
 
 import os
 
+import envring
 import pytest
 import threadpoolctl
 from helpers import envring_command, finish, run_script, start
 from toy_envs import Faulty
-
-import envring
 
 DEFINITIONS = """
 import gymnasium as gym, numpy as np, envring
@@ -64,9 +63,10 @@ def test_a_trainer_that_has_used_threads_and_gl(tmp_path):
         tmp_path,
         """
         import gymnasium as gym, torch, envring, toy_envs
-        torch.ones(500, 500) @ torch.ones(500, 500)
+        ones = torch.ones(500, 500)
+        ones @ ones
         envs = envring.AsyncVectorEnv([toy_envs.Faulty] * 2)
-        assert envs.call("evaluate", lambda env: (torch.ones(500, 500) @ torch.ones(500, 500)).max().item()) == (500, 500)
+        assert envs.call("evaluate", lambda env: (ones @ ones).max().item()) == (500, 500)
         own = gym.make("Hopper-v5", render_mode="rgb_array", width=64, height=64)
         own.reset(seed=0)
         frame = own.render()
@@ -86,7 +86,9 @@ def test_blas_gets_one_thread_a_worker_unless_the_user_says(own, monkeypatch, co
 
     def threads():
         envs = own(envring.AsyncVectorEnv([Faulty] * os.cpu_count(), context=context))
-        libraries, variable = envs.call("evaluate", lambda env: (threadpoolctl.threadpool_info(), os.getenv("OMP_NUM_THREADS")))[0]
+        libraries, variable = envs.call(
+            "evaluate", lambda env: (threadpoolctl.threadpool_info(), os.getenv("OMP_NUM_THREADS"))
+        )[0]
         return {library["num_threads"] for library in libraries}, variable
 
     assert threads() == ({1}, "1")

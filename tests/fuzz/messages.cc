@@ -31,8 +31,10 @@ void use(const Message& message) {
 std::vector<uint8_t> patched(Message message, std::span<const uint8_t> input) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(control::CreateEnvelope(builder, message.body.type, message.body.Pack(builder)));
-  std::vector<uint8_t> bytes(builder.GetBufferPointer(), builder.GetBufferPointer() + builder.GetSize());
-  for (size_t i = 0; i + 1 < input.size() && i < 16; i += 2) bytes[input[i] % bytes.size()] = input[i + 1];
+  std::vector<uint8_t> bytes(builder.GetBufferPointer(),
+                             builder.GetBufferPointer() + builder.GetSize());
+  for (size_t i = 0; i + 1 < input.size() && i < 16; i += 2)
+    bytes[input[i] % bytes.size()] = input[i + 1];
   return bytes;
 }
 
@@ -47,7 +49,8 @@ Message a_serve() {
   serve.shape->spaces = std::make_unique<control::SpacesT>();
   serve.shape->spaces->observation.push_back(std::make_unique<control::LeafT>(leaf));
   serve.shape->spaces->action = std::make_unique<control::LeafT>(leaf);
-  control::WorkerShapeT& worker = *serve.shape->workers.emplace_back(std::make_unique<control::WorkerShapeT>());
+  control::WorkerShapeT& worker =
+      *serve.shape->workers.emplace_back(std::make_unique<control::WorkerShapeT>());
   worker.end = worker.lanes = 2;
   return Message(std::move(serve));
 }

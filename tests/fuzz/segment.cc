@@ -22,17 +22,21 @@ class BothSides {
  public:
   BothSides() {
     control::CreateT request;
-    set_recipe(request, PROBE_ENV, Value::dict().set("length", Value::integer(2)).set("obedient", Value::boolean(false)));
+    set_recipe(
+        request, PROBE_ENV,
+        Value::dict().set("length", Value::integer(2)).set("obedient", Value::boolean(false)));
     control::BuildT build;
     build.end = kEnvs;
     build.recipe = request.recipe;
     control::ShapeT shape;
     shape.num_envs = kEnvs;
     shape.spaces = std::move(envs_.build(build).body.AsBuilt()->spaces);
-    control::WorkerShapeT& worker = *shape.workers.emplace_back(std::make_unique<control::WorkerShapeT>());
+    control::WorkerShapeT& worker =
+        *shape.workers.emplace_back(std::make_unique<control::WorkerShapeT>());
     worker.end = kEnvs;
     worker.lanes = 1;
-    batch_ = std::make_shared<Batch>(shape, Batch::create_segment(shape).get(), make_memfd("spill"));
+    batch_ =
+        std::make_shared<Batch>(shape, Batch::create_segment(shape).get(), make_memfd("spill"));
     size_ = batch_->header->size;
     envs_.bind(batch_, shape);
   }
@@ -47,7 +51,8 @@ class BothSides {
     const Value seeded = Value::tuple({Value::integer(1), Value::dict().set("a", Value::real(1))});
     for (const Op op : {Op::kReset, Op::kStep, Op::kStep, Op::kCall}) {
       for (uint32_t env = 0; env < kEnvs; ++env) {
-        batch_->requests.assign(env, (op == Op::kCall ? Value::tuple({Value::text("save")}) : seeded).encode());
+        batch_->requests.assign(
+            env, (op == Op::kCall ? Value::tuple({Value::text("save")}) : seeded).encode());
       }
       exchange.push({0, kEnvs, op, Autoreset::kSameStep, true});
       scribble();
@@ -70,7 +75,8 @@ class BothSides {
     while (input_.size() >= 3) {
       const size_t offset = input_[0] | input_[1] << 8;
       const size_t length = std::min<size_t>(input_[2] % 16, input_.size() - 3);
-      for (size_t i = 0; i < length; ++i) reinterpret_cast<uint8_t*>(batch_->header)[(offset + i) % size_] = input_[3 + i];
+      for (size_t i = 0; i < length; ++i)
+        reinterpret_cast<uint8_t*>(batch_->header)[(offset + i) % size_] = input_[3 + i];
       input_ = input_.subspan(3 + length);
       if (length == 0) return;
     }

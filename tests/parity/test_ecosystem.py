@@ -9,7 +9,8 @@ from helpers import envring_command, finish, run_script, start
 def test_the_zoo_goes_native_and_ends_with_the_same_weights(tmp_path):
     (tmp_path / "spy.py").write_text(
         "from rl_zoo3.exp_manager import ExperimentManager as M\ncreate = M.create_envs\n"
-        "def spy(*a, **k):\n    envs = create(*a, **k); print('backend', getattr(envs.unwrapped, 'backend', None)); return envs\n"
+        "def spy(*a, **k):\n    envs = create(*a, **k)\n"
+        "    print('backend', getattr(envs.unwrapped, 'backend', None)); return envs\n"
         "M.create_envs = spy"
     )
     command = [
@@ -19,7 +20,9 @@ def test_the_zoo_goes_native_and_ends_with_the_same_weights(tmp_path):
     ]  # fmt: skip
     assert "backend native" in envring_command("run", *command, "-f", "ours", cwd=tmp_path)[0]
     assert "backend None" in finish(start([*command, "-f", "theirs"], tmp_path))[0]
-    ours, theirs = (zipfile.ZipFile(next((tmp_path / folder).rglob("*.zip"))).read("policy.pth") for folder in ("ours", "theirs"))
+    ours, theirs = (
+        zipfile.ZipFile(next((tmp_path / folder).rglob("*.zip"))).read("policy.pth") for folder in ("ours", "theirs")
+    )
     assert ours == theirs
 
 

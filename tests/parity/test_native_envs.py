@@ -2,13 +2,12 @@
 
 from pathlib import Path
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same, play_gymnasium, random_actions
 from gymnasium.vector import AutoresetMode
-
-import envring
 
 WALKER = {"forward_reward_weight": 2, "ctrl_cost_weight": 0.03, "reset_noise_scale": 0.02}
 WHOLE = {**WALKER, "exclude_current_positions_from_observation": False}

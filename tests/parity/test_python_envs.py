@@ -5,19 +5,18 @@ import contextlib
 import copy
 import functools
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same, play_gymnasium, play_sb3
+from envring.sb3 import SubprocVecEnv
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common import vec_env
 from toy_envs import Faulty, Sampled
-
-import envring
-from envring.sb3 import SubprocVecEnv
 
 N = 3
 FIXED = st.sampled_from([
@@ -28,7 +27,8 @@ FIXED = st.sampled_from([
 ])  # fmt: skip
 VARIABLE = st.sampled_from([
     spaces.Text(9), spaces.Sequence(spaces.Discrete(3)), spaces.Sequence(spaces.Box(0, 1, (2,)), stack=True),
-    spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (2,))]), spaces.Graph(spaces.Box(0, 1, (2,)), spaces.Discrete(2)),
+    spaces.OneOf([spaces.Discrete(2), spaces.Box(0, 1, (2,))]),
+    spaces.Graph(spaces.Box(0, 1, (2,)), spaces.Discrete(2)),
 ])  # fmt: skip
 
 
@@ -38,7 +38,9 @@ def containers(inner):
 
 
 SPACES = st.recursive(FIXED | VARIABLE, containers, max_leaves=4)
-NUMBERS = st.sampled_from([0, -7, 1.5, True, np.float32(0.1), np.float64(0.3), np.int8(2), np.float16(1), np.bool_(True)])
+NUMBERS = st.sampled_from(
+    [0, -7, 1.5, True, np.float32(0.1), np.float64(0.3), np.int8(2), np.float16(1), np.bool_(True)]
+)
 REWARDS = st.lists(NUMBERS | st.sampled_from([2**60 + 1, np.array(0.5)]), min_size=1, max_size=3)
 # Each key keeps a kind of value, since Gymnasium raises if it changes.
 INFOS = st.lists(
@@ -86,13 +88,17 @@ def test_gymnasium_face_equals_sync_vector_env(observations, actions, rewards, i
             else:
                 mask = {"reset_mask": np.arange(N) != i % N}
                 keywords = {"seed": {"seed": [i, None, 0]}, "mask": {"options": mask}, "options": {"options": {"a": i}}}
-                same(lambda envs, keywords=keywords.get(call, {}): envs.reset(**copy.deepcopy(keywords)))
+                chosen = keywords.get(call, {})
+                same(lambda envs, chosen=chosen: envs.reset(**copy.deepcopy(chosen)))
 
 
 @settings(max_examples=50)
 @given(st.recursive(FIXED | st.just(spaces.Text(5)), containers, max_leaves=3), FIXED, REWARDS, INFOS, WORKERS, CALLS)
 def test_sb3_face_equals_subproc_vec_env(observations, actions, rewards, infos, workers, calls):
-    if any(isinstance(inner, spaces.Tuple) for inner in getattr(observations, "values", lambda: getattr(observations, "spaces", ()))()):
+    if any(
+        isinstance(inner, spaces.Tuple)
+        for inner in getattr(observations, "values", lambda: getattr(observations, "spaces", ()))()
+    ):
         observations = spaces.Dict(inner=spaces.Dict(deep=observations))  # SB3 cannot stack a ragged tuple
     env_fns = [functools.partial(Sampled, observations, actions, rewards, infos)] * N
     actions.seed(0)
@@ -101,9 +107,16 @@ def test_sb3_face_equals_subproc_vec_env(observations, actions, rewards, infos, 
         for i, call in enumerate(calls):
             if call == "step":
                 batch = [actions.sample() for _ in range(N)]
-                same(lambda envs, batch=(batch if i % 3 else np.stack(batch)): envs.step(batch))
+                batch = batch if i % 3 else np.stack(batch)
+                same(lambda envs, batch=batch: envs.step(batch))
             elif call == "attribute":
-                same(lambda envs, i=i: (envs.set_attr("note", i, [0, -1]), envs.get_attr("note", [2, 0, 0]), envs.has_attr("note")))
+                same(
+                    lambda envs, i=i: (
+                        envs.set_attr("note", i, [0, -1]),
+                        envs.get_attr("note", [2, 0, 0]),
+                        envs.has_attr("note"),
+                    )
+                )
             elif call == "options":
                 same(lambda envs, i=i: envs.set_options([{"a": i}, {}, {"b": None}]))
             else:
@@ -118,7 +131,10 @@ def test_sb3_face_equals_subproc_vec_env(observations, actions, rewards, infos, 
         (spaces.Box(0, 1, (2,)), np.ndarray.tolist),
         (spaces.Box(0, 1, (2, 3)), np.asfortranarray),
         (spaces.Discrete(5), int),
-        (spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(0, 1, (1,))), lambda obs: collections.OrderedDict(obs, extra=1)),
+        (
+            spaces.Dict(a=spaces.Discrete(3), b=spaces.Box(0, 1, (1,))),
+            lambda obs: collections.OrderedDict(obs, extra=1),
+        ),
     ],
 )
 def test_casts_an_observation_only_as_the_replaced_class_does(own, space, transform):

@@ -1,10 +1,12 @@
 """Real trainers and vector wrappers end with the same numbers as on the replaced classes."""
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from compare import assert_same, play_gymnasium
+from envring.sb3 import make_vec_env
 from gymnasium.wrappers import vector
 from sb3_contrib import MaskablePPO
 from sb3_contrib.common.envs import InvalidActionEnvDiscrete
@@ -12,9 +14,6 @@ from stable_baselines3 import PPO, SAC, HerReplayBuffer
 from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.callbacks import EvalCallback
 from toy_envs import BitFlip
-
-import envring
-from envring.sb3 import make_vec_env
 
 FORK = {"start_method": "fork"}
 
@@ -70,7 +69,9 @@ def test_maskable_ppo(own):
         env.action_space.seed(0)
         return env
 
-    assert_same_training(own, masked, lambda envs: MaskablePPO("MlpPolicy", envs, n_steps=32, n_epochs=1, seed=0).learn(256))
+    assert_same_training(
+        own, masked, lambda envs: MaskablePPO("MlpPolicy", envs, n_steps=32, n_epochs=1, seed=0).learn(256)
+    )
 
 
 @pytest.mark.parametrize("backend", ["native", "python"])

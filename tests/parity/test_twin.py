@@ -4,17 +4,16 @@ import logging
 import shutil
 from pathlib import Path
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same, play_gymnasium, play_sb3
+from envring.sb3 import SubprocVecEnv, make_vec_env
 from gymnasium.envs.classic_control import CartPoleEnv
 from helpers import ROOT, finish, run_script, start
 from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.monitor import Monitor, load_results
-
-import envring
-from envring.sb3 import SubprocVecEnv, make_vec_env
 
 
 def edited(env_id, edit):
@@ -44,7 +43,11 @@ def lift(env, rank):
         ("CartPole-v1", lambda env, rank: setattr(env, "kinematics_integrator", "semi"), "native"),
         ("CartPole-v1", lambda env, rank: rank == 2 and setattr(env, "mine", 1), "python"),
         ("Hopper-v5", lambda env, rank: rank == 1 and setattr(env, "control_cost", lambda a: 1.0), "python"),
-        ("Pendulum-v1", lambda env, rank: setattr(env, "np_random", np.random.Generator(np.random.MT19937(1))), "python"),
+        (
+            "Pendulum-v1",
+            lambda env, rank: setattr(env, "np_random", np.random.Generator(np.random.MT19937(1))),
+            "python",
+        ),
     ],
 )
 def test_an_edit_is_carried_over_or_keeps_the_env_in_python(own, env_id, edit, backend):
@@ -78,7 +81,9 @@ def test_a_subclass_or_a_patch_stays_in_python_and_says_why_once(own, monkeypatc
 def test_the_check_catches_a_gymnasium_that_differs_by_one_bit(tmp_path):
     shutil.copytree(Path(gym.__file__).parent, tmp_path / "gymnasium")
     source = tmp_path / "gymnasium/envs/mujoco/half_cheetah_v5.py"
-    source.write_text(source.read_text().replace("forward_reward - ctrl_cost", "np.nextafter(forward_reward - ctrl_cost, 9)"))
+    source.write_text(
+        source.read_text().replace("forward_reward - ctrl_cost", "np.nextafter(forward_reward - ctrl_cost, 9)")
+    )
     _, errors = run_script(
         tmp_path,
         """
@@ -96,14 +101,31 @@ def test_the_same_build_equals_gymnasium_on_an_old_mujoco(tmp_path):
     old = {"PYTHONPATH": str(ROOT / "build/old-mujoco")}
     assert run_script(tmp_path, "import mujoco; print(mujoco.__version__)", old)[0].strip() == "3.3.7"
     tests = ROOT / "tests/parity/test_native_envs.py"
-    finish(start(["-m", "pytest", "-qx", "-p", "no:cacheprovider", tests, "-k", "NEXT_STEP or kwargs or diverged"], ROOT, old))
+    finish(
+        start(
+            ["-m", "pytest", "-qx", "-p", "no:cacheprovider", tests, "-k", "NEXT_STEP or kwargs or diverged"], ROOT, old
+        )
+    )
 
 
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Hopper-v5", "Ant-v4", "Humanoid-v5"])
 def test_sb3_face_gives_monitors_episodes_and_files(own, tmp_path, env_id):
     def make(factory, folder, cls):
         keywords = {"info_keywords": () if env_id == "CartPole-v1" else ("x_position",)}
-        return own(factory(env_id, 3, 0, 1, str(tmp_path / folder), None, {"max_episode_steps": 30}, cls, {"start_method": "fork"}, keywords))
+        return own(
+            factory(
+                env_id,
+                3,
+                0,
+                1,
+                str(tmp_path / folder),
+                None,
+                {"max_episode_steps": 30},
+                cls,
+                {"start_method": "fork"},
+                keywords,
+            )
+        )
 
     ours = make(make_vec_env, "ours", None)
     assert ours.backend == "native" and ours.env_is_wrapped(Monitor) == [True] * 3

@@ -3,15 +3,14 @@
 import functools
 import os
 
+import envring
 import gymnasium as gym
 import numpy as np
 import pytest
+from envring.sb3 import SubprocVecEnv, VecVideoRecorder, make_vec_env
 from helpers import PROBE_ENV, envring_command
 from stable_baselines3.common import vec_env
 from video import Painted, assert_alike, decode
-
-import envring
-from envring.sb3 import SubprocVecEnv, VecVideoRecorder, make_vec_env
 
 FORK = {"start_method": "fork"}
 
@@ -31,7 +30,9 @@ def kept_in_memory(cls, stop, name):
 
 
 TheirSb3 = kept_in_memory(vec_env.VecVideoRecorder, "_stop_recording", lambda self: self.video_name)
-TheirGymnasium = kept_in_memory(gym.wrappers.vector.RecordVideo, "stop_recording", lambda self: self._video_name + ".mp4")
+TheirGymnasium = kept_in_memory(
+    gym.wrappers.vector.RecordVideo, "stop_recording", lambda self: self._video_name + ".mp4"
+)
 
 
 def assert_same_clips(ours, theirs, steps, rate):
@@ -63,7 +64,9 @@ def test_a_wrapper_that_changes_the_frames_is_honoured():
             return self.venv.render() // 2
 
     ours = VecVideoRecorder(Darkened(SubprocVecEnv(painted(2), "fork")), "ours", lambda step: True, 4)
-    assert_same_clips(ours, TheirSb3(Darkened(vec_env.DummyVecEnv(painted(2))), "theirs", lambda step: True, 4), 12, 125)
+    assert_same_clips(
+        ours, TheirSb3(Darkened(vec_env.DummyVecEnv(painted(2))), "theirs", lambda step: True, 4), 12, 125
+    )
 
 
 @pytest.mark.parametrize("cls", [envring.AsyncVectorEnv, gym.vector.SyncVectorEnv])
@@ -84,7 +87,11 @@ def test_gymnasiums_recorder(cls, keywords):
 @pytest.mark.parametrize("env_id", ["LunarLander-v3", "CartPole-v1", "HalfCheetah-v5", PROBE_ENV])
 def test_frames_are_the_envs_own_and_in_place_when_the_last_step_returns(own, env_id):
     size = {"width": 160, "height": 120} if "Cheetah" in env_id else {}
-    envs = own(VecVideoRecorder(make_vec_env(env_id, 2, 0, env_kwargs=size, vec_env_kwargs=FORK), ".", lambda step: step == 0, 6))
+    envs = own(
+        VecVideoRecorder(
+            make_vec_env(env_id, 2, 0, env_kwargs=size, vec_env_kwargs=FORK), ".", lambda step: step == 0, 6
+        )
+    )
     envs.reset()
     drawn = [envs.render()]
     for _ in range(6):
@@ -94,7 +101,9 @@ def test_frames_are_the_envs_own_and_in_place_when_the_last_step_returns(own, en
 
 
 def test_swimmer_records_under_statistics_saved_without_a_render_mode(own):
-    own(vec_env.VecNormalize(make_vec_env("Swimmer-v4", env_kwargs={"render_mode": None}, vec_env_kwargs=FORK))).save("stats")
+    own(vec_env.VecNormalize(make_vec_env("Swimmer-v4", env_kwargs={"render_mode": None}, vec_env_kwargs=FORK))).save(
+        "stats"
+    )
     envs = vec_env.VecNormalize.load("stats", make_vec_env("Swimmer-v4", vec_env_kwargs=FORK))
     envs.render_mode = None  # as some versions of SB3 leave it
     envs = VecVideoRecorder(envs, ".", lambda step: step == 0, 100)
@@ -119,7 +128,8 @@ def test_the_encoders_that_stand_in_for_h264(monkeypatch, encoder, codec):
 
 def test_envring_run_swaps_both_recorders(tmp_path):
     (tmp_path / "program.py").write_text(
-        "from gymnasium.wrappers.vector import RecordVideo\nfrom stable_baselines3.common.vec_env import VecVideoRecorder\n"
+        "from gymnasium.wrappers.vector import RecordVideo\n"
+        "from stable_baselines3.common.vec_env import VecVideoRecorder\n"
         "print(RecordVideo.__module__, VecVideoRecorder.__module__)"
     )
     assert envring_command("run", "program.py", cwd=tmp_path)[0].count("envring.") == 2

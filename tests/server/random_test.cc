@@ -16,7 +16,9 @@ TEST(Random, GoesOnFromASavedState) {
   for (int i = 0; i < 1000; ++i) ASSERT_EQ(copy.normal(), original.normal());
 }
 
-TEST(Random, DiffersWhenUnseeded) { EXPECT_NE(Random::unseeded().bits(), Random::unseeded().bits()); }
+TEST(Random, DiffersWhenUnseeded) {
+  EXPECT_NE(Random::unseeded().bits(), Random::unseeded().bits());
+}
 
 }  // namespace
 }  // namespace envring::worker

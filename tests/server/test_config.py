@@ -3,9 +3,8 @@
 import subprocess
 
 import pytest
-from helpers import ROOT
-
 from envring._programs import SERVER
+from helpers import ROOT
 
 TEXT = (ROOT / "tests/fixtures/config-v1.toml").read_text()
 
@@ -23,14 +22,17 @@ def check(tmp_path):
 
 def test_version_1_reads_as_it_always_has(check):
     assert check(TEXT).splitlines() == [
-        "server: socket=./run/envring.sock, log_level=debug, log_file=./envring.log, max_pools=8, max_connections=32, idle_timeout=1800s",
+        "server: socket=./run/envring.sock, log_level=debug, log_file=./envring.log, "
+        "max_pools=8, max_connections=32, idle_timeout=1800s",
         "pool cheetahs: 4 x HalfCheetah-v5(ctrl_cost_weight=0.25, max_episode_steps=10), backend=auto, workers=2",
-        "pool landers: 2 x LunarLander-v3(), backend=python, workers=auto, max_worker_memory=2000000000, idle_timeout=7200s",
+        "pool landers: 2 x LunarLander-v3(), backend=python, workers=auto, "
+        "max_worker_memory=2000000000, idle_timeout=7200s",
     ]
 
 
 @pytest.mark.parametrize(
-    "saved", [TEXT.replace("\n", "\r\n"), "\ufeff" + TEXT, TEXT.replace('"', "'").rstrip(), TEXT.replace("version = 1\n", "")]
+    "saved",
+    [TEXT.replace("\n", "\r\n"), "\ufeff" + TEXT, TEXT.replace('"', "'").rstrip(), TEXT.replace("version = 1\n", "")],
 )
 def test_other_ways_to_save_it(check, saved):
     assert check(saved) == check(TEXT)
@@ -38,7 +40,14 @@ def test_other_ways_to_save_it(check, saved):
 
 @pytest.mark.parametrize(
     ("written", "size"),
-    [('"2 GiB"', 2**31), ('"2g"', 2**31), ('" 1.5 gb "', 15 * 10**8), ('"512MiB"', 2**29), ("2e9", 2 * 10**9), ("2_000_000", 2 * 10**6)],
+    [
+        ('"2 GiB"', 2**31),
+        ('"2g"', 2**31),
+        ('" 1.5 gb "', 15 * 10**8),
+        ('"512MiB"', 2**29),
+        ("2e9", 2 * 10**9),
+        ("2_000_000", 2 * 10**6),
+    ],
 )
 def test_sizes(check, written, size):
     assert f"max_worker_memory={size}," in check(TEXT.replace('"2GB"', written))

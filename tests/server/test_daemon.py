@@ -6,19 +6,18 @@ import socket
 import struct
 import subprocess
 
+import envring
+import envring.sb3
 import gymnasium as gym
 import numpy as np
 import psutil
 import pytest
 from compare import play_gymnasium, play_sb3
+from envring import _client
 from helpers import ROOT, envring_command, resources, start_script, wait_until, wait_until_gone, worker_pids
 from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.monitor import Monitor
 from toy_envs import HANG, Faulty
-
-import envring
-import envring.sb3
-from envring import _client
 
 FIXTURE = ROOT / "tests/fixtures/config-v1.toml"
 
@@ -31,14 +30,19 @@ def test_either_face_attaches_to_the_pools_of_a_config_file(serve, own, socket_p
     (tmp_path / "pools.toml").write_text(FIXTURE.read_text())
     serve("pools.toml", "--socket", socket_path)
     cheetah = {"ctrl_cost_weight": 0.25, "max_episode_steps": 10}
-    for name, env_id, n, kwargs, backend in [("cheetahs", "HalfCheetah-v5", 4, cheetah, "native"), ("landers", "LunarLander-v3", 2, {}, "python")]:
+    for name, env_id, n, kwargs, backend in [
+        ("cheetahs", "HalfCheetah-v5", 4, cheetah, "native"),
+        ("landers", "LunarLander-v3", 2, {}, "python"),
+    ]:
         envs = own(envring.attach(name, autoreset_mode="SameStep"))
         assert envs.backend == backend
         assert play_gymnasium(envs, own(gym.make_vec(env_id, n, "sync", {"autoreset_mode": "SameStep"}, **kwargs)), 150)
         envs.close()
         envs = own(envring.sb3.attach(name))
         assert envs.env_is_wrapped(Monitor) == [True] * n
-        theirs = env_util.make_vec_env(env_id, n, env_kwargs=kwargs, vec_env_cls=vec_env.SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
+        theirs = env_util.make_vec_env(
+            env_id, n, env_kwargs=kwargs, vec_env_cls=vec_env.SubprocVecEnv, vec_env_kwargs={"start_method": "fork"}
+        )
         assert play_sb3(envs, own(theirs), 150)
         envs.close()
     own(envring.make_vec("HalfCheetah-v5", 4, name="cheetahs", workers=2, **cheetah))
@@ -124,7 +128,10 @@ def test_it_refuses_a_live_daemon_and_replaces_a_dead_one(serve, own, socket_pat
 
 def test_the_socket_is_private_and_no_other_file_is_touched(serve, tmp_path, socket_path):
     serve()
-    assert (os.stat(os.path.dirname(socket_path)).st_mode & 0o777, os.stat(socket_path).st_mode & 0o777) == (0o700, 0o600)
+    assert (os.stat(os.path.dirname(socket_path)).st_mode & 0o777, os.stat(socket_path).st_mode & 0o777) == (
+        0o700,
+        0o600,
+    )
     (tmp_path / "open").mkdir()
     (tmp_path / "open").chmod(0o777)
     assert "directory of your own" in envring_command("serve", "--socket", "open/s", cwd=tmp_path, status=1)[1]
@@ -181,7 +188,11 @@ def test_ps_prometheus_and_stop_see_private_pools_and_the_daemons(serve, own, tm
     private = own(envring.make_vec(Faulty, 2))
     named.reset()
     named.step(np.zeros(3, int))
-    listed = {pool["env"]: pool for pool in json.loads(envring_command("ps", "--json")[0]) if pool["trainer_pid"] == os.getpid()}
+    listed = {
+        pool["env"]: pool
+        for pool in json.loads(envring_command("ps", "--json")[0])
+        if pool["trainer_pid"] == os.getpid()
+    }
     assert listed["CartPole-v1"]["steps"] == 3
     assert [worker["pid"] for worker in listed["Faulty"]["workers"]] == worker_pids(private)
     table = envring_command("ps")[0]
@@ -201,7 +212,13 @@ def test_ps_prometheus_and_stop_see_private_pools_and_the_daemons(serve, own, tm
 def test_top_draws_on_a_terminal(own, tmp_path):
     own(envring.make_vec("Pendulum-v1", 2))
     screen, terminal = os.openpty()
-    top = start_script(tmp_path, "import sys, envring._cli; sys.argv[1:] = ['top']; envring._cli.main()", {"TERM": "xterm"}, stdout=terminal, stderr=subprocess.STDOUT)
+    top = start_script(
+        tmp_path,
+        "import sys, envring._cli; sys.argv[1:] = ['top']; envring._cli.main()",
+        {"TERM": "xterm"},
+        stdout=terminal,
+        stderr=subprocess.STDOUT,
+    )
     shown = b""
     try:
         while b"Pendulum-v1" not in shown:

@@ -29,7 +29,8 @@ TEST(Channel, CarriesALargeMessageWithADescriptor) {
   write_at(file.get(), 0, "x");
   const std::string text(3 << 20, 'y');
   const std::jthread sender([&, socket = std::move(theirs)]() mutable {
-    Channel(std::move(socket)).send(Message(failure(control::Fault::Other, text), std::array{file.get()}));
+    Channel(std::move(socket))
+        .send(Message(failure(control::Fault::Other, text), std::array{file.get()}));
   });
   Channel channel(std::move(ours));
   const Message message = channel.receive();

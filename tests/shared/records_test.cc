@@ -12,10 +12,11 @@ namespace {
 
 TEST(Value, SurvivesARoundTripAndRefusesEveryTruncation) {
   const std::array<float, 3> floats = {1, 2, 3};
-  const Value value = Value::dict()
-                          .set("text", Value::text("é"))
-                          .set("list", Value::list({Value(), Value::integer(-1), Value::real(0.5)}))
-                          .set("array", Value::array(ENVRING_FLOAT32, floats.size(), floats.data()));
+  const Value value =
+      Value::dict()
+          .set("text", Value::text("é"))
+          .set("list", Value::list({Value(), Value::integer(-1), Value::real(0.5)}))
+          .set("array", Value::array(ENVRING_FLOAT32, floats.size(), floats.data()));
   const std::string encoded = value.encode();
   EXPECT_EQ(Value::decode(encoded), value);
   EXPECT_EQ(value.get("array").number(2), 3);

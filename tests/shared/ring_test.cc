@@ -32,7 +32,9 @@ class Ring : public testing::Test {
     RingProducer producer(memory);
     const Doorbell popped(shared.popped);
     for (uint64_t i = shared.positions.tail; i < count; ++i) {
-      const auto has_room = [&] { return i - shared.positions.head.load(std::memory_order_acquire) < kCapacity; };
+      const auto has_room = [&] {
+        return i - shared.positions.head.load(std::memory_order_acquire) < kCapacity;
+      };
       while (!spin_until(has_room, {static_cast<Nanos>(i % 3) * 500, 0})) {
         popped.sleep(shared.producer, 1, popped.count() + 1, kNever, has_room);
       }

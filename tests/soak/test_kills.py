@@ -6,12 +6,11 @@ import signal
 import threading
 import time
 
+import envring
 import numpy as np
 import pytest
 from helpers import PROBE_ENV, resources, soak_count, wait_until, worker_pids
 from toy_envs import Faulty
-
-import envring
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.filterwarnings("ignore:restarted a worker")]
 # Both observe (steps, a draw made at reset, steps), and pay `steps`.

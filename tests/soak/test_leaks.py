@@ -5,15 +5,14 @@ ENVRING_SOAK=full runs the full counts. CI runs a twentieth of them.
 
 import gc
 
+import envring
 import numpy as np
 import psutil
 import pytest
+from envring.sb3 import StatsCallback, make_vec_env
 from helpers import envring_command, resources, soak_count, worker_pids
 from stable_baselines3 import A2C
 from stable_baselines3.common.logger import configure
-
-import envring
-from envring.sb3 import StatsCallback, make_vec_env
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -52,13 +51,16 @@ def test_rounds_of_learn_and_save_with_tensorboard(own, tmp_path):
 
 def test_envring_run_closes_superseded_writers_with_no_callback(tmp_path):
     (tmp_path / "rounds.py").write_text(
-        "import threading\nfrom stable_baselines3 import A2C\nmodel = A2C('MlpPolicy', 'CartPole-v1', tensorboard_log='.')\n"
+        "import threading\nfrom stable_baselines3 import A2C\n"
+        "model = A2C('MlpPolicy', 'CartPole-v1', tensorboard_log='.')\n"
         "for _ in range(5): model.learn(5); print(threading.active_count())"
     )
     assert len(set(envring_command("run", "rounds.py", cwd=tmp_path)[0].split())) == 1
 
 
-@pytest.mark.parametrize(("env_id", "steps"), [("CartPole-v1", 4_000_000), ("Hopper-v5", 40_000), ("LunarLander-v3", 100_000)])
+@pytest.mark.parametrize(
+    ("env_id", "steps"), [("CartPole-v1", 4_000_000), ("Hopper-v5", 40_000), ("LunarLander-v3", 100_000)]
+)
 def test_stepping_is_flat(own, env_id, steps):
     envs = own(envring.make_vec(env_id, 16))
     envs.reset(seed=0)

@@ -5,10 +5,9 @@ import os
 import numpy as np
 import psutil
 import pytest
+from envring.sb3 import VecVideoRecorder, make_vec_env
 from helpers import descendants, soak_count
 from video import Painted
-
-from envring.sb3 import VecVideoRecorder, make_vec_env
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -42,4 +41,6 @@ def test_lunar_lander_with_a_trigger_that_is_always_true(own):
 
 def test_one_very_long_clip(own):
     envs = make_vec_env(Painted, env_kwargs={"size": (400, 600), "fps": 50}, vec_env_kwargs={"start_method": "fork"})
-    assert_flat(own(VecVideoRecorder(envs, "clips", lambda step: True, 20_000)), lambda steps, _: steps >= soak_count(20_000))
+    assert_flat(
+        own(VecVideoRecorder(envs, "clips", lambda step: True, 20_000)), lambda steps, _: steps >= soak_count(20_000)
+    )

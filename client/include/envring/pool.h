@@ -25,7 +25,8 @@
 
 namespace envring {
 
-using Kwargs = std::map<std::string, std::variant<bool, int64_t, double, std::string, std::vector<double>>>;
+using Kwargs =
+    std::map<std::string, std::variant<bool, int64_t, double, std::string, std::vector<double>>>;
 
 enum class Backend : uint8_t { kAuto, kNative, kPython };
 enum class AutoresetMode : uint8_t { kNextStep, kSameStep, kDisabled };
@@ -49,12 +50,12 @@ struct Options {
 struct Space {
   enum class Kind : uint8_t { kOther, kBox, kDiscrete, kMultiDiscrete, kMultiBinary };
 
-  std::string name;  // its path in a Dict or a Tuple
+  std::string name;          // its path in a Dict or a Tuple
   Kind kind = Kind::kOther;  // a leaf of this kind has no rows
   uint32_t type = ENVRING_NO_TYPE;
   std::vector<size_t> shape;
-  size_t size = 0;           // elements in a row
-  std::vector<double> low;   // inclusive, one for each element
+  size_t size = 0;          // elements in a row
+  std::vector<double> low;  // inclusive, one for each element
   std::vector<double> high;
 };
 
@@ -101,7 +102,8 @@ class Pool {
   std::span<const uint8_t> terminated() const;
   std::span<const uint8_t> truncated() const;
 
-  // Under kSameStep, if the env's episode ended in its last step; else empty. Valid until the next call.
+  // Under kSameStep, if the env's episode ended in its last step; else empty. Valid until the next
+  // call.
   template <class T>
   std::span<const T> final_observation(uint32_t env, size_t leaf = 0) {
     return typed<T>(final_row(env, leaf, env::type_of<T>()));

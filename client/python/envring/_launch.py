@@ -7,7 +7,6 @@ import pickle
 import signal
 import socket
 import subprocess
-import sys
 import time
 import warnings
 from typing import Any
@@ -78,9 +77,7 @@ def open_pool(
     if start_method is not None:
         multiprocessing.get_context(start_method)  # its error for an unknown one
     method = (
-        start_method
-        or multiprocessing.get_start_method(allow_none=True)
-        or multiprocessing.get_all_start_methods()[0]
+        start_method or multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
     )
     # A named pool outlives the trainer, and a fork would keep all of its memory and files.
     forks = method == "fork" and options.name is None and not contexts.any_live()

@@ -44,9 +44,7 @@ def _release(handle: _client.Handle, template: Any, monitors: Monitors, grace: l
 
 
 class Pool:
-    def __init__(
-        self, source: Source, options: Options, start_method: str | None, hooks: type[Hooks]
-    ) -> None:
+    def __init__(self, source: Source, options: Options, start_method: str | None, hooks: type[Hooks]) -> None:
         template = None
         if source is EXISTING:
             self.handle = _client.attach(options.name, "", options, _pickling.dumps)
@@ -109,9 +107,7 @@ class Pool:
         try:
             each = list(split(actions))
         except (TypeError, LookupError) as error:
-            raise NotActions(
-                f"expected {len(targets)} actions of {self.action_space}, got {actions!r:.80}"
-            ) from error
+            raise NotActions(f"expected {len(targets)} actions of {self.action_space}, got {actions!r:.80}") from error
         if len(each) != len(targets):
             shape = f" (shape {actions.shape})" if isinstance(actions, np.ndarray) else ""
             raise ValueError(f"expected actions for {len(targets)} envs, got {len(each)}{shape}")

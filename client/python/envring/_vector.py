@@ -1,4 +1,7 @@
-"""Gymnasium's face."""
+"""Gymnasium's face.
+
+Some errors keep Gymnasium's wording, since its tests and its users' programs match on it.
+"""
 
 import functools
 import multiprocessing
@@ -14,7 +17,7 @@ from gymnasium.vector.async_vector_env import AsyncState
 from gymnasium.vector.async_vector_env import AsyncVectorEnv as _Replaced
 from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
 
-from envring._options import AUTORESET_MODES, Options
+from envring._options import AUTORESET_MODES, Options, positive_integer
 from envring._pool import Pool
 from envring._processes import WorkerProcess
 from envring._results import Hooks
@@ -55,10 +58,8 @@ class AsyncVectorEnv(_Replaced):
                 "A custom `worker` speaks Gymnasium's pipe protocol, and envring has no pipes. "
                 "Move its logic into a wrapper, or use gymnasium.vector.AsyncVectorEnv."
             )
-        if max_concurrency is not None and not isinstance(max_concurrency, int | np.integer):
-            raise ValueError(f"`max_concurrency` must be an integer or None, got {type(max_concurrency)}.")
-        if max_concurrency is not None and max_concurrency < 1:
-            raise ValueError(f"`max_concurrency` must be a positive or None, got {max_concurrency}.")
+        if max_concurrency is not None:
+            max_concurrency = positive_integer("max_concurrency", max_concurrency)
         _check_observation_mode(observation_mode)
         self.env_fns, self.shared_memory, self.copy = env_fns, shared_memory, copy
         self.context, self.daemon, self.worker = context, daemon, None
@@ -66,7 +67,7 @@ class AsyncVectorEnv(_Replaced):
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         options = Options(
             backend, workers, step_timeout, on_failure, max_worker_memory, name,
-            AUTORESET_MODES.index(self.autoreset_mode), max_concurrency and int(max_concurrency),
+            AUTORESET_MODES.index(self.autoreset_mode), max_concurrency,
         )  # fmt: skip
 
         self._pool = Pool(Source.of(env_fns), options, context, Hooks)
@@ -84,9 +85,7 @@ class AsyncVectorEnv(_Replaced):
 
     def _take_spaces(self) -> None:
         pool, mode = self._pool, self.observation_mode
-        metadata, self.render_mode = (
-            pool.call([("get_attr", name)], [0])[0] for name in ("metadata", "render_mode")
-        )
+        metadata, self.render_mode = (pool.call([("get_attr", name)], [0])[0] for name in ("metadata", "render_mode"))
         self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
         self.single_action_space = pool.action_space
         self.action_space = batch_space(pool.action_space, self.num_envs)
@@ -107,9 +106,13 @@ class AsyncVectorEnv(_Replaced):
                     f"`observation_mode='different'` instead. The first to differ is env {env}."
                 )
             if not observations_fit:
-                raise RuntimeError(f"The observation space of env {env} has another shape or dtype than {self.single_observation_space}.")
+                raise RuntimeError(
+                    f"Env {env}'s observation space differs in shape or dtype from {self.single_observation_space}."
+                )
             if not actions_fit:
-                raise RuntimeError(f"The action space of env {env} is not {pool.action_space}. To batch actions, all must be equal.")
+                raise RuntimeError(
+                    f"The action space of env {env} is not {pool.action_space}. To batch actions, all must be equal."
+                )
 
     @property
     def processes(self) -> list[WorkerProcess]:  # type: ignore[override]
@@ -122,7 +125,7 @@ class AsyncVectorEnv(_Replaced):
 
     def _assert_is_running(self) -> None:
         if self.closed:
-            raise ClosedEnvironmentError(f"Trying to operate on `{type(self).__name__}`, after a call to `close()`.")
+            raise ClosedEnvironmentError(f"this {type(self).__name__} is closed")
 
     def _begin(self, method: str) -> None:
         self._assert_is_running()
@@ -143,7 +146,7 @@ class AsyncVectorEnv(_Replaced):
     @staticmethod
     def _in_time(result: Any, method: str, timeout: float | None) -> Any:
         if result is None:
-            raise multiprocessing.TimeoutError(f"The call to `{method}` has timed out after {timeout} second(s).")
+            raise multiprocessing.TimeoutError(f"`{method}` got no result within {timeout} s")
         return result
 
     def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
@@ -151,9 +154,7 @@ class AsyncVectorEnv(_Replaced):
         if seed is None or isinstance(seed, int | np.integer):
             seed = [None if seed is None else int(seed) + env for env in range(self.num_envs)]
         if len(seed) != self.num_envs:
-            raise ValueError(
-                f"If seeds are passed as a list the length must match num_envs={self.num_envs} but got length={len(seed)}."
-            )
+            raise ValueError(f"`seed` must be one seed or a list of {self.num_envs}, got a list of {len(seed)}")
         envs: Sequence[int] = range(self.num_envs)
         if options is not None and "reset_mask" in options:
             envs = _masked(options.pop("reset_mask"), self.num_envs)
@@ -218,7 +219,9 @@ class AsyncVectorEnv(_Replaced):
 
     def _refuse_first_ready(self, method: str) -> None:
         if self._first_ready and self._handle.pending():
-            raise AlreadyPendingCallError(f"Calling `{method}` before `recv` has returned every env that was sent.", "send")
+            raise AlreadyPendingCallError(
+                f"Calling `{method}` before `recv` has returned every env that was sent.", "send"
+            )
         self._first_ready = False
 
     def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -247,10 +250,7 @@ class AsyncVectorEnv(_Replaced):
         if not isinstance(values, list | tuple):
             values = [values] * self.num_envs
         if len(values) != self.num_envs:
-            raise ValueError(
-                "Values must be a list or tuple with length equal to the number of environments. "
-                f"Got `{len(values)}` values for {self.num_envs} environments."
-            )
+            raise ValueError(f"`values` must be one value or a list of {self.num_envs}, got a list of {len(values)}")
         self._handle.drain()
         self._pool.call([("set_wrapper_attr", name, value) for value in values], self._pool.all)
 
@@ -259,7 +259,9 @@ class AsyncVectorEnv(_Replaced):
         self.closed = True
         try:
             if self._state is not _IDLE:
-                gym.logger.warn(f"Calling `close` while waiting for a pending call to `{self._state.value}` to complete.")
+                gym.logger.warn(
+                    f"Calling `close` while waiting for a pending call to `{self._state.value}` to complete."
+                )
         finally:
             self._pool.close(0.2 if terminate else timeout and max(timeout, 0.2))
 
@@ -270,10 +272,11 @@ class AsyncVectorEnv(_Replaced):
 def _check_observation_mode(mode: Any) -> None:
     if isinstance(mode, tuple) and len(mode) == 2:
         if not all(isinstance(space, gym.Space) for space in mode):
-            raise TypeError(f"Expected both elements of observation_mode to be Spaces, got {type(mode[0])} and {type(mode[1])}")
+            raise TypeError(f"a tuple as `observation_mode` must hold two spaces, got {mode!r}")
     elif mode not in ("same", "different"):
         raise ValueError(
-            f"Invalid `observation_mode`, expected: 'same' or 'different' or tuple of single and batch observation space, actual got {mode}"
+            "Invalid `observation_mode`, expected: 'same' or 'different' or tuple of single and batch "
+            f"observation space, actual got {mode}"
         )
 
 

@@ -27,7 +27,8 @@ class Pendulum {
     const std::array bounds = {options.number("x_init", kPi), options.number("y_init", 1.0)};
     for (const double bound : bounds) {
       if (!(bound >= 0) || !std::isfinite(bound)) {
-        throw std::invalid_argument("the options 'x_init' and 'y_init' must be finite and not negative");
+        throw std::invalid_argument(
+            "the options 'x_init' and 'y_init' must be finite and not negative");
       }
     }
     for (size_t i = 0; i < bounds.size(); ++i) state_[i] = io.uniform(-bounds[i], bounds[i]);
@@ -53,7 +54,8 @@ class Pendulum {
     auto& [angle, speed] = state_;
     const T torque = clip<T>(action, -max_torque_, max_torque_);
     const double from_top = modulo(angle + kPi, 2 * kPi) - kPi;
-    const double cost = pow2(from_top) + (0.1 * pow2(speed)) + (static_cast<T>(0.001) * pow2(torque));
+    const double cost =
+        pow2(from_top) + (0.1 * pow2(speed)) + (static_cast<T>(0.001) * pow2(torque));
     const T driven = static_cast<T>(3.0 / (mass_ * pow2(length_))) * torque;
     speed += (3 * gravity_ / (2 * length_) * std::sin(angle) + driven) * dt_;
     speed = clip(speed, -max_speed_, max_speed_);

@@ -14,7 +14,8 @@ struct ResetBounds {
       : low(options.number("low", default_low)), high(options.number("high", default_high)) {
     if (!(low <= high) || !std::isfinite(high - low)) {
       throw std::invalid_argument("the option 'low' (" + std::to_string(low) +
-                                  ") must be finite and not above 'high' (" + std::to_string(high) + ")");
+                                  ") must be finite and not above 'high' (" + std::to_string(high) +
+                                  ")");
     }
   }
 

@@ -31,7 +31,8 @@ class Humanoid final : public HumanoidBody {
     const Point velocity = velocity_between(before, after);
     const double forward = forward_weight_ * velocity[0];
     const double control = control_cost();
-    const double contact = contact_range_ ? contact_range_->clip(contact_weight_ * squared_forces()) : 0;
+    const double contact =
+        contact_range_ ? contact_range_->clip(contact_weight_ * squared_forces()) : 0;
     const bool healthy = height_.surrounds(qpos()[2]);
     io.finish(forward + health_.reward(healthy) - (control + contact), health_.ends(healthy));
 

@@ -18,7 +18,9 @@ class HumanoidBody : public Robot {
         with_forces_(version == 4 || kwargs.flag("include_cfrc_ext_in_observation", true)) {}
 
   // From data.ctrl, so in float64 whatever the action's type.
-  double control_cost() const { return control_weight_ * sum_of_squares(ctrl().data(), ctrl().size()); }
+  double control_cost() const {
+    return control_weight_ * sum_of_squares(ctrl().data(), ctrl().size());
+  }
   double squared_forces() const { return sum_of_squares(cfrc_ext().data(), cfrc_ext().size()); }
 
   void report_tendons(const env::Io& io) const {

@@ -56,7 +56,8 @@ void Library::Guard::on_warning(const char* message) {
 const Library& Library::load(const std::string& path) {
   static const Library instance = [&] {
     void* handle = dlopen(path.c_str(), RTLD_NOW | RTLD_GLOBAL);
-    if (handle == nullptr) throw std::runtime_error(std::string("MuJoCo cannot be loaded: ") + dlerror());
+    if (handle == nullptr)
+      throw std::runtime_error(std::string("MuJoCo cannot be loaded: ") + dlerror());
     Library library{};
     resolve(handle, "mj_versionString", library.version);
     resolve(handle, "mj_loadXML", library.load_xml);

@@ -107,7 +107,8 @@ size_t Robot::body(const std::string& name) const {
 
 double Robot::norm(std::span<const double> values) const {
   double dot = 0;
-  for (const double value : values) dot = fused_dot_ ? std::fma(value, value, dot) : dot + (value * value);
+  for (const double value : values)
+    dot = fused_dot_ ? std::fma(value, value, dot) : dot + (value * value);
   return std::sqrt(dot);
 }
 

@@ -13,27 +13,27 @@
 #include "envring/env.hpp"
 
 // X(name, rows, columns), where `rows` is a size in mjModel.
-#define ENVRING_MJ_STATE(X)  \
-  X(qpos, nq, 1)             \
-  X(qvel, nv, 1)             \
-  X(act, na, 1)              \
-  X(qacc_warmstart, nv, 1)   \
+#define ENVRING_MJ_STATE(X) \
+  X(qpos, nq, 1)            \
+  X(qvel, nv, 1)            \
+  X(act, na, 1)             \
+  X(qacc_warmstart, nv, 1)  \
   X(ctrl, nu, 1)
 // One sub-step stale after a step. The next reward and the twin's drawing read them as they are.
-#define ENVRING_MJ_POSES(X)  \
-  X(xpos, nbody, 3)          \
-  X(xquat, nbody, 4)         \
-  X(xmat, nbody, 9)          \
-  X(xipos, nbody, 3)         \
-  X(ximat, nbody, 9)         \
-  X(geom_xpos, ngeom, 3)     \
-  X(geom_xmat, ngeom, 9)     \
-  X(site_xpos, nsite, 3)     \
-  X(site_xmat, nsite, 9)     \
-  X(cam_xpos, ncam, 3)       \
-  X(cam_xmat, ncam, 9)       \
-  X(light_xpos, nlight, 3)   \
-  X(light_xdir, nlight, 3)   \
+#define ENVRING_MJ_POSES(X) \
+  X(xpos, nbody, 3)         \
+  X(xquat, nbody, 4)        \
+  X(xmat, nbody, 9)         \
+  X(xipos, nbody, 3)        \
+  X(ximat, nbody, 9)        \
+  X(geom_xpos, ngeom, 3)    \
+  X(geom_xmat, ngeom, 9)    \
+  X(site_xpos, nsite, 3)    \
+  X(site_xmat, nsite, 9)    \
+  X(cam_xpos, ncam, 3)      \
+  X(cam_xmat, ncam, 9)      \
+  X(light_xpos, nlight, 3)  \
+  X(light_xdir, nlight, 3)  \
   X(subtree_com, nbody, 3)
 #define ENVRING_MJ_OUTPUTS(X) \
   X(cinert, nbody, 10)        \
@@ -44,10 +44,10 @@
   X(ten_length, ntendon, 1)   \
   X(ten_velocity, ntendon, 1)
 #define ENVRING_MJ_DATA(X) ENVRING_MJ_STATE(X) ENVRING_MJ_POSES(X) ENVRING_MJ_OUTPUTS(X)
-#define ENVRING_MJ_MODEL(X)    \
-  X(qpos0, nq, 1)              \
-  X(body_mass, nbody, 1)       \
-  X(geom_friction, ngeom, 3)   \
+#define ENVRING_MJ_MODEL(X)  \
+  X(qpos0, nq, 1)            \
+  X(body_mass, nbody, 1)     \
+  X(geom_friction, ngeom, 3) \
   X(actuator_ctrlrange, nu, 2)
 
 namespace envring::envs {
@@ -78,9 +78,9 @@ struct Table {
   ENVRING_MJ_DATA(ENVRING_PLACE)
   ENVRING_MJ_MODEL(ENVRING_PLACE)
 #undef ENVRING_PLACE
-  Place time;      // within mjData
-  Place timestep;  // within mjModel
-  Place gravity;   // within mjModel
+  Place time;         // within mjData
+  Place timestep;     // within mjModel
+  Place gravity;      // within mjModel
   int body_type = 0;  // mjOBJ_BODY
 };
 

@@ -106,7 +106,9 @@ def sb3(env: str, n: int, cls: str) -> Contender:
 
     # Forked workers step as fast as any, and start in a fraction of the time.
     keywords = {"start_method": "fork"} if cls == "SubprocVecEnv" else {}
-    yield from _sb3_face(env_util.make_vec_env(_target(env), n, 0, vec_env_cls=getattr(vec_env, cls), vec_env_kwargs=keywords))
+    yield from _sb3_face(
+        env_util.make_vec_env(_target(env), n, 0, vec_env_cls=getattr(vec_env, cls), vec_env_kwargs=keywords)
+    )
 
 
 def gymnasium(env: str, n: int, cls: str) -> Contender:

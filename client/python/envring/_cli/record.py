@@ -56,10 +56,15 @@ def record(arguments: argparse.Namespace) -> None:
     ours, theirs = socket.socketpair()
     with ours, _replacing(arguments.output) as file:
         with theirs:
-            _client.tap(pool["socket"], pool["name"] or "", arguments.env, arguments.seconds, file.fileno(), theirs.fileno())
+            _client.tap(
+                pool["socket"], pool["name"] or "", arguments.env, arguments.seconds, file.fileno(), theirs.fileno()
+            )
         outcome, _, detail = _last_answer(ours).partition(" ")
         if outcome == "failed":
             raise Error(f"recording failed: {detail}")
         if outcome == "" or detail == "0":
             raise Error("the trainer ended before its next step, or is a C++ one, which cannot draw")
-    print(f"wrote {arguments.output}: " + (f"{detail} frames" if outcome == "done" else "cut short, since the trainer died"))
+    print(
+        f"wrote {arguments.output}: "
+        + (f"{detail} frames" if outcome == "done" else "cut short, since the trainer died")
+    )

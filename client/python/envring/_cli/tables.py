@@ -67,7 +67,10 @@ def _report(pools: list[dict[str, Any]]) -> Group:
         "",
         _table("POOL|IN ENVS|IN LEARNER|STEP P50|P90|P99|MAX|SLOWEST ENV", [_timing(pool) for pool in ready]),
         "",
-        _table("POOL|WORKER|ENVS|MEMORY|GROWTH|FDS|RESTARTS", [_worker(pool, worker) for pool in ready for worker in pool["workers"]]),
+        _table(
+            "POOL|WORKER|ENVS|MEMORY|GROWTH|FDS|RESTARTS",
+            [_worker(pool, worker) for pool in ready for worker in pool["workers"]],
+        ),
     )
 
 

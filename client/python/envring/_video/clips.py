@@ -24,7 +24,9 @@ def make_folder(folder: str) -> None:
         os.makedirs(folder, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
-        raise type(error)(error.errno, f"cannot write videos in {folder}: {error.strerror}. Choose another `video_folder`") from None
+        raise type(error)(
+            error.errno, f"cannot write videos in {folder}: {error.strerror}. Choose another `video_folder`"
+        ) from None
 
 
 class Clips:
@@ -59,7 +61,9 @@ class Clips:
         self._name, self._grid, self._file = name, grid, file
         self._length, self._tile, self.problem = 0, None, None
 
-    def capture(self, envs: Sequence[int], render: Callable[[], Sequence[Any]] | None = None, follow: bool = False) -> None:
+    def capture(
+        self, envs: Sequence[int], render: Callable[[], Sequence[Any]] | None = None, follow: bool = False
+    ) -> None:
         """Adds a frame with a tile for each of `envs`. Without a pool, `render` gives the tiles."""
         index, self._length = self._length, self._length + 1
         if self.problem is not None:
@@ -95,7 +99,9 @@ class Clips:
                 )
         if self._tile is None:
             with self._file or open(self._name, "wb") as file:
-                self._recorder.open(file.fileno(), width, height, len(tiles), *self._grid(len(tiles), height, width), self._rate)
+                self._recorder.open(
+                    file.fileno(), width, height, len(tiles), *self._grid(len(tiles), height, width), self._rate
+                )
             self._tile = expected
 
     def finish(self) -> None:

@@ -11,9 +11,13 @@ from envring._client import TILE_STRIDE
 def write_tile(file: int, offset: int, frame: Any) -> tuple[int, int]:
     """Returns its height and width."""
     if not isinstance(frame, np.ndarray):
-        raise ValueError(f'render() must return an array, and it returned {type(frame).__name__}. Use render_mode="rgb_array"')
+        raise ValueError(
+            f'render() must return an array, and it returned {type(frame).__name__}. Use render_mode="rgb_array"'
+        )
     if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8 or not 0 < frame.size <= TILE_STRIDE:
-        raise ValueError(f"render() must return uint8 of shape (height, width, 3), and it returned {frame.dtype} of shape {frame.shape}")
+        raise ValueError(
+            f"render() must return uint8 of shape (height, width, 3), not {frame.dtype} of shape {frame.shape}"
+        )
     if frame.shape[2] == 3 and frame.flags.c_contiguous:
         packed = frame
     elif frame.strides[1:] == (3, 1):  # such as MuJoCo's, which is upside down

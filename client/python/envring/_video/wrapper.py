@@ -73,7 +73,7 @@ class RecordVideo(_Replaced):
         self._clips.capture(range(1 if self.record_first_only else self.num_envs), lambda: self.env.render() or [None])
 
     def stop_recording(self) -> None:
-        assert self.recording, "stop_recording was called, but no recording was started"
+        assert self.recording, "no clip is being recorded"
         self._clips.finish()
         self.recording, self._video_name = False, None
 

@@ -51,7 +51,7 @@ def method(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
 def call(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Gymnasium's: the attribute, or its result if it can be called."""
     if name in ("reset", "step", "close"):
-        raise ValueError(f"Trying to call function `{name}` with `call`, use `{name}` directly instead.")
+        raise ValueError(f"`call` cannot run {name}(); use the vector env's own {name}()")
     value = env.get_wrapper_attr(name)
     if name == "render":
         prepare_to_render(env)

@@ -39,4 +39,8 @@ def native_id(env: gym.Env) -> str | None:
         return None
     if match := re.fullmatch(r"gymnasium\.envs\.mujoco\.(\w+)_v([45])", module):
         return f"{_MUJOCO[match[1]]}-v{match[2]}" if match[1] in _MUJOCO else None
-    return _CLASSIC.get(module.removeprefix("gymnasium.envs.classic_control.")) if module.startswith("gymnasium.") else None
+    return (
+        _CLASSIC.get(module.removeprefix("gymnasium.envs.classic_control."))
+        if module.startswith("gymnasium.")
+        else None
+    )

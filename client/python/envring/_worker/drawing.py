@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from envring._video.tiles import write_tile
-from envring._worker import calls, mujoco_table
+from envring._worker import calls
 
 
 @contextlib.contextmanager
@@ -28,7 +28,9 @@ def _render_following(core: Any) -> Any:
     if not hasattr(own, "follower"):
         mujoco = sys.modules["mujoco"]
         camera = mujoco.mj_name2id(core.model, mujoco.mjtObj.mjOBJ_CAMERA, "track")
-        own.follower = type(own)(core.model, core.data, own.default_cam_config, own.width, own.height, own.max_geom, camera)
+        own.follower = type(own)(
+            core.model, core.data, own.default_cam_config, own.width, own.height, own.max_geom, camera
+        )
     with _replaced(core, "mujoco_renderer", own.follower):
         # A model with no tracking camera gets the free one, aimed at its first body.
         if own.follower.camera_id == -1:

@@ -63,7 +63,11 @@ def _check_unpatched(layer: gym.Env) -> None:
         for name, member in {**vars(cls), "mass_center": own.get("mass_center")}.items():
             function = member.fget if isinstance(member, property) else member
             # A constructor's work shows in the attributes, and typing adds dunders of its own.
-            if isinstance(function, types.FunctionType) and not name.startswith("__") and function.__globals__ is not vars(module):
+            if (
+                isinstance(function, types.FunctionType)
+                and not name.startswith("__")
+                and function.__globals__ is not vars(module)
+            ):
                 raise StaysInPython(f"{cls.__name__}.{name} has been patched in {inspect.getfile(function)}")
 
 
@@ -99,11 +103,13 @@ def examine(env: gym.Env) -> Findings:
     for layer in layers(env):
         _check_unpatched(layer)
 
-    limits = [getattr(wrapper, "_max_episode_steps") for wrapper, name in zip(wrappers, names, strict=True) if name in _TIME_LIMITS]  # noqa: B009
+    limits = [wrapper._max_episode_steps for wrapper, name in zip(wrappers, names, strict=True) if name in _TIME_LIMITS]
     if _ZOO_TIME_LIMIT in names and len(limits) > 1:
         raise StaysInPython("it has rl-zoo's TimeLimit and another")
     attributes = {name: value for name, value in vars(core).items() if name not in catalogue.CHANGING}
-    kwargs = {name.lstrip("_"): value for name, value in attributes.items() if name not in catalogue.INERT and is_plain(value)}
+    kwargs = {
+        name.lstrip("_"): value for name, value in attributes.items() if name not in catalogue.INERT and is_plain(value)
+    }
     kwargs["max_episode_steps"] = min(limits, default=-1)
     kwargs["envring.zoo_time_limit"] = _ZOO_TIME_LIMIT in names
     kwargs["envring.ignore_unknown"] = True

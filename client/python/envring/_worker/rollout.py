@@ -68,9 +68,13 @@ def _play(handle: _client.Handle, env: gym.Env, steps: int) -> None:
         if not handle.send_rows(action, None):
             raise StaysInPython("its action space is not the native env's")
         obs, reward, terminated, truncated, info = env.step(action[0])
-        theirs = _named(obs, info, reward=np.float64(float(reward)), terminated=bool(terminated), truncated=bool(truncated))
+        theirs = _named(
+            obs, info, reward=np.float64(float(reward)), terminated=bool(terminated), truncated=bool(truncated)
+        )
         obs, rewards, terminations, truncations, info = handle.gymnasium_step(None, False)
-        _compare(f"at step {step}", theirs, _named(obs, info, reward=rewards, terminated=terminations, truncated=truncations))
+        _compare(
+            f"at step {step}", theirs, _named(obs, info, reward=rewards, terminated=terminations, truncated=truncations)
+        )
         ended = terminated or truncated
 
 

@@ -108,14 +108,21 @@ class Twin:
 
     def answer(self, requests: list[tuple[Any, ...]], envs: list[int]) -> list[Any]:
         twins = (self._envs[self._variant_of[env]] for env in envs)
-        return [calls.answer_constant(twin, request, catalogue.CHANGING) for twin, request in zip(twins, requests, strict=True)]
+        return [
+            calls.answer_constant(twin, request, catalogue.CHANGING)
+            for twin, request in zip(twins, requests, strict=True)
+        ]
 
     def draw(self, states: list[dict[str, Any]], envs: list[int]) -> list[Any]:
         return [calls.render(twin) for twin in map(self._posed, envs, states)]
 
-    def draw_into(self, states: list[dict[str, Any]], envs: list[int], offsets: list[int], follow: bool) -> list[tuple[int, int]]:
+    def draw_into(
+        self, states: list[dict[str, Any]], envs: list[int], offsets: list[int], follow: bool
+    ) -> list[tuple[int, int]]:
         twins = map(self._posed, envs, states)
-        return [drawing.draw_into(twin, self.spill, offset, follow) for twin, offset in zip(twins, offsets, strict=True)]
+        return [
+            drawing.draw_into(twin, self.spill, offset, follow) for twin, offset in zip(twins, offsets, strict=True)
+        ]
 
     def _posed(self, env: int, state: dict[str, Any]) -> gym.Env:
         twin = self._envs[self._variant_of[env]].unwrapped

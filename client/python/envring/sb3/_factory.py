@@ -47,7 +47,9 @@ def make_vec_env(
 
     if isinstance(target, str) and _client.is_plugin_path(target):
         if wrapper_class is not None or not ours:
-            raise ValueError("a plug-in's envs are not Python objects, so they take no `wrapper_class` or `vec_env_cls`")
+            raise ValueError(
+                "a plug-in's envs are not Python objects, so they take no `wrapper_class` or `vec_env_cls`"
+            )
         source = Source([functools.partial(make_env, target, {})] * n_envs, recipe=(target, env_kwargs or {}))
         envs = cls(source, **keywords)
         ranks = range(start_index, start_index + n_envs)

@@ -100,7 +100,7 @@ class SubprocVecEnv(_Replaced):
     def get_images(self) -> Sequence[np.ndarray | None]:
         if self.render_mode != "rgb_array":
             warnings.warn(
-                f"The render mode is {self.render_mode}, but this method assumes it is `rgb_array` to obtain images.",
+                f"get_images() needs the render mode `rgb_array`, and it is {self.render_mode}.",
                 stacklevel=2,
             )
             return [None] * self.num_envs
@@ -115,7 +115,9 @@ class SubprocVecEnv(_Replaced):
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
         self._call(("set_outer_attr", attr_name, value), indices)
 
-    def env_method(self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any) -> list[Any]:
+    def env_method(
+        self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
+    ) -> list[Any]:
         return self._call(("method", method_name, method_args, method_kwargs), indices)
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
