@@ -9,7 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from envring._video.tiles import write_tile
-from envring._worker import calls
+from envring._worker import calls, mujoco_table
 
 
 @contextlib.contextmanager
@@ -61,3 +61,12 @@ class Poser:
             if "last_u" in state:
                 twin.last_u = state["last_u"] if state["has_last_u"] else None
             return
+        # No mj_forward: the poses are one sub-step stale, and Gymnasium draws them as they are.
+        for name in mujoco_table.STATE + mujoco_table.POSES:
+            getattr(twin.data, name).flat = state[name]
+        # Unless the env says otherwise, its free camera looks at where it was in its first frame.
+        renderer = twin.mujoco_renderer
+        if env not in self._looks_at:
+            self._looks_at[env] = np.median(twin.data.geom_xpos, axis=0)
+        if renderer.viewer is not None and "lookat" not in (renderer.default_cam_config or {}):
+            renderer.viewer.cam.lookat[:] = self._looks_at[env]
