@@ -1,5 +1,6 @@
 """Envs that stand for kinds of work, for the benchmarks."""
 
+import time
 from typing import Any
 
 import gymnasium as gym
@@ -46,3 +47,26 @@ def normalized_cheetah() -> gym.Env:
     env = gym.wrappers.NormalizeObservation(env)
     env = gym.wrappers.TransformObservation(env, lambda obs: np.clip(obs, -10, 10), env.observation_space)
     return gym.wrappers.ClipReward(gym.wrappers.NormalizeReward(env), -10, 10)
+
+
+class Sleeper(Images):
+    """Waits as a remote simulator does, so that many workers fit on few cores."""
+
+    def __init__(self, seconds: float = 0.02) -> None:
+        super().__init__((17,))
+        self._seconds = seconds
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        time.sleep(self._seconds)
+        return super().step(action)
+
+
+class Uneven(Images):
+    """One step in five does ten times the work of the others, which take about 0.1 ms."""
+
+    def __init__(self) -> None:
+        super().__init__((17,))
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        sum(range(80_000 if self.np_random.random() < 0.2 else 8_000))
+        return super().step(action)

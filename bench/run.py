@@ -5,13 +5,22 @@ import os
 import tempfile
 
 import costs
+import scaling
 import soak
 import stepping
+import training
 import video
 
 SUITES = {
+    "headline": stepping.headline,
     "native": stepping.native,
+    "few": stepping.few,
     "python": stepping.python,
+    "drop-in": stepping.drop_in,
+    "first-ready": stepping.first_ready,
+    "ppo": training.ppo,
+    "envs": scaling.many_envs,
+    "workers": scaling.many_workers,
     "start-up": costs.start_up,
     "idle": costs.idle,
     "video": video.video,
@@ -20,7 +29,7 @@ SUITES = {
 
 
 def main() -> None:
-    listing = "\n".join(f"  {name:10}{suite.__doc__}" for name, suite in SUITES.items())
+    listing = "\n".join(f"  {name:13}{suite.__doc__}" for name, suite in SUITES.items())
     parser = argparse.ArgumentParser(
         "./dev bench",
         description=__doc__,
@@ -31,7 +40,10 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=15, help="default: 15")
     parser.add_argument("--seconds", type=float, default=0.25, help="of each contender in a round; default: 0.25")
     parser.add_argument("--scale", type=float, default=1, help="the share of the soak's length to run")
-    parser.add_argument("--plot", type=os.path.abspath, default="build/soak.png", help="where the soak's plot goes")
+    parser.add_argument("--plots", type=os.path.abspath, default="build", help="the folder for charts; default: build")
+    parser.add_argument(
+        "--python", type=os.path.abspath, action="append", default=[], help="an interpreter with a peer"
+    )
     arguments = parser.parse_args()
     for name in set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {name!r}")

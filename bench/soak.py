@@ -109,5 +109,4 @@ def soak(arguments: argparse.Namespace) -> None:
         )
     for env in halves:
         _summarise(env, runs[env])
-    _plot(runs, arguments.plot)
-    print(f"The plot is in {arguments.plot}.")
+    _plot(runs, os.path.join(arguments.plots, "soak.png"))

@@ -3,73 +3,86 @@
 import argparse
 import os
 
+from envring._bench import report
+from envring._bench.lineup import LIMIT, OURS, OURS_SB3, OURS_TUNED, Lineup, Subject
 from envring._bench.rounds import Contender, Result, compare
 
 SUBPROC = Contender("SubprocVecEnv", "sb3", {"cls": "SubprocVecEnv"})
-DUMMY = Contender("DummyVecEnv", "sb3", {"cls": "DummyVecEnv"})
 ASYNC = Contender("AsyncVectorEnv", "gymnasium", {"cls": "AsyncVectorEnv"})
 
 
-def show(result: Result, baselines: list[str]) -> None:
-    """A Markdown table. A ratio is the median of the rounds' ratios, with their quartiles."""
-    baselines = [label for label in baselines if label in result.rates]
-    print(f"\n| {result.num_envs} x {result.env} | steps/s |", *(f"x {label} |" for label in baselines))
-    print("|---|--:|" + "--:|" * len(baselines))
-    for label in result.rates:
-        ratios = (result.ratio(label, other) for other in baselines)
-        cells = (
-            f"{r.median:.3g} ({r.low:,.3g} to {r.high:,.3g}) |"
-            if r.median < 100
-            else f"{r.median:,.0f} ({r.low:,.0f} to {r.high:,.0f}) |"
-            for r in ratios
-        )
-        print(f"| {label} | {result.rate(label).median:,.0f} |", *cells, flush=True)
-    for label, why in result.missing.items():
-        print(f"Not run: {label}: {why}")
+def race(arguments: argparse.Namespace, env: str, n: int, backend: str, ours: list[str], others: list[str]) -> Result:
+    lineup = Lineup(Subject.examine(env, backend), n, arguments.python)
+    result = lineup.race(arguments.rounds, arguments.seconds, ours + others)
+    print(f"\n{report.table(result, ours)}", flush=True)
+    return result
+
+
+def show(arguments: argparse.Namespace, env: str, field: list[Contender]) -> None:
+    ours = [contender.label for contender in field if contender.label.startswith(OURS)]
+    print(f"\n{report.table(compare(env, 16, field, arguments.rounds, arguments.seconds), ours)}", flush=True)
+
+
+def headline(arguments: argparse.Namespace) -> None:
+    """16 envs beside every peer, with the README's chart"""
+    peers = ["SubprocVecEnv", "DummyVecEnv", "AsyncVectorEnv", "EnvPool", "PufferLib"]
+    results = [
+        race(arguments, "HalfCheetah-v5", 16, "native", [OURS, OURS_SB3], [*peers, "mujoco.batch", LIMIT]),
+        race(arguments, "CartPole-v1", 16, "native", [OURS, OURS_SB3], [*peers, "Gymnasium's NumPy version"]),
+        race(arguments, "envs:lunar_lander", 16, "python", [OURS, OURS_SB3], [*peers, LIMIT]),
+    ]
+    results[-1].env = "LunarLander-v3"
+    report.draw(results, os.path.join(arguments.plots, "peers.png"))
 
 
 def native(arguments: argparse.Namespace) -> None:
-    """native envs beside SB3's and Gymnasium's classes, mujoco.batch and the limit"""
-    ours = [
-        Contender("envring, SB3's face", "envring_sb3"),
-        Contender("envring, Gymnasium's face", "envring_gymnasium"),
-    ]
-    physics = [Contender("mujoco.batch", "mujoco_batch"), Contender("limit", "limit", {"kind": "bare_mj_step"})]
-    timing = arguments.rounds, arguments.seconds
-    show(
-        compare("HalfCheetah-v5", 16, [SUBPROC, *ours, *physics, DUMMY, ASYNC], *timing),
-        [SUBPROC.label, "mujoco.batch"],
-    )
-    limit = Contender("limit", "limit", {"kind": "bare_native"})
-    show(compare("CartPole-v1", 16, [SUBPROC, *ours, limit, DUMMY, ASYNC], *timing), [SUBPROC.label])
+    """the other native envs and sizes, and one core"""
+    for env, n in [("HalfCheetah", 256), ("Ant", 16), ("Ant", 256), ("Humanoid", 16), ("Humanoid", 256)]:
+        race(arguments, f"{env}-v5", n, "native", [OURS], ["EnvPool", "mujoco.batch", LIMIT])
+    race(arguments, "CartPole-v1", 1024, "native", [OURS], ["EnvPool", "Gymnasium's NumPy version", LIMIT])
     core = [min(os.sched_getaffinity(0))]
     pinned = [
         Contender("envring on one core, SB3's face", "envring_sb3", cores=core),
         Contender("in-process loop", "plain_loop", cores=core),
     ]
-    show(compare("CartPole-v1", 16, pinned, *timing), ["in-process loop"])
+    show(arguments, "CartPole-v1", pinned)
+
+
+def few(arguments: argparse.Namespace) -> None:
+    """1, 2 and 4 envs through SB3's face, beside DummyVecEnv"""
+    print("\n| Env | Envs | DummyVecEnv, steps/s | native is x | Python is x |\n|---|--:|--:|--:|--:|")
+    field = [Contender(backend, "envring_sb3", {"backend": backend}) for backend in ("native", "python")]
+    field.append(Contender("dummy", "sb3", {"cls": "DummyVecEnv"}))
+    for env in ("CartPole-v1", "HalfCheetah-v5"):
+        for n in (1, 2, 4):
+            result = compare(env, n, field, arguments.rounds, arguments.seconds)
+            ratios = " | ".join(str(result.ratio(backend, "dummy")) for backend in ("native", "python"))
+            print(f"| {env} | {n} | {result.rate('dummy').median:,.0f} | {ratios} |", flush=True)
 
 
 def python(arguments: argparse.Namespace) -> None:
+    """Python envs beside PufferLib"""
+    for env in ("CartPole-v1", "envs:small_images"):
+        race(arguments, env, 16, "python", [OURS, OURS_TUNED], ["PufferLib", LIMIT])
+
+
+def drop_in(arguments: argparse.Namespace) -> None:
     """Python envs, packed and with a worker each, beside the classes that they replace"""
-    for env in (
-        "CartPole-v1",
-        "envs:lunar_lander",
-        "LunarLander-v3",
-        "HalfCheetah-v5",
-        "envs:normalized_cheetah",
-        "envs:small_images",
-        "envs:large_images",
-    ):
-        contenders = [
-            Contender("envring, SB3's face", "envring_sb3", {"backend": "python"}),
-            SUBPROC,
-            Contender("envring, Gymnasium's face", "envring_gymnasium", {"backend": "python"}),
-            ASYNC,
-        ]
-        if "images" not in env and "normalized" not in env:
-            contenders.insert(
-                2, Contender("envring, SB3's face, workers=16", "envring_sb3", {"backend": "python", "workers": 16})
-            )
-            contenders.append(Contender("limit", "limit", {"kind": "plain_loop"}))
-        show(compare(env, 16, contenders, arguments.rounds, arguments.seconds), [SUBPROC.label, ASYNC.label])
+    backend = {"backend": "python"}
+    field = [Contender(OURS_SB3, "envring_sb3", backend), SUBPROC, Contender(OURS, "envring_gymnasium", backend), ASYNC]
+    one_each = Contender(f"{OURS_SB3}, workers=16", "envring_sb3", {**backend, "workers": 16})
+    for env in ("CartPole-v1", "envs:lunar_lander", "LunarLander-v3", "HalfCheetah-v5"):
+        show(arguments, env, [*field, one_each])
+    for env in ("envs:normalized_cheetah", "envs:small_images", "envs:large_images"):
+        show(arguments, env, field)
+
+
+def first_ready(arguments: argparse.Namespace) -> None:
+    """envs whose step time varies tenfold"""
+    packed = {"workers": len(os.sched_getaffinity(0))}
+    field = [
+        Contender("envring, first-ready", "envring_first_ready", {**packed, "min_envs": 4}),
+        Contender("envring, lockstep", "envring_gymnasium", packed),
+        Contender(LIMIT, "limit", {"kind": "plain_loop"}),
+    ]
+    show(arguments, "envs:Uneven", field)

@@ -3,6 +3,8 @@ add_library(envring_daemon STATIC
   daemon/event_loop.cc daemon/link.cc daemon/memory_trend.cc daemon/pool.cc
   daemon/pool_report.cc daemon/server.cc daemon/step_window.cc daemon/worker_set.cc)
 target_link_libraries(envring_daemon PUBLIC envring_shared envring_log layer_server)
+# The server has one thread, so Asio needs no fences, which ThreadSanitizer could not follow.
+target_compile_definitions(envring_daemon PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
 add_executable(envring-server daemon/flags.cc daemon/main.cc)
 target_link_libraries(envring-server PRIVATE envring_daemon)
 envring_ship(envring-server)

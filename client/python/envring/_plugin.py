@@ -8,7 +8,7 @@ import numpy as np
 from envring._spaces import space_from
 from envring._worker import calls
 
-NO_SPACE = gym.spaces.Tuple(())
+NO_SPACE: gym.Space = gym.spaces.Tuple(())
 
 
 class StandIn(gym.Env):

@@ -224,7 +224,7 @@ class AsyncVectorEnv(_Replaced):
             )
         self._first_ready = False
 
-    def call(self, name: str, /, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
+    def call(self, name: str, *args: Any, **kwargs: Any) -> tuple[Any, ...]:
         self.call_async(name, *args, **kwargs)
         return self.call_wait()
 

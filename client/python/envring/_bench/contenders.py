@@ -7,6 +7,7 @@ itself only when it is asked for, and nothing here needs envring unless it measu
 import contextlib
 import functools
 import importlib
+import importlib.metadata
 import itertools
 import multiprocessing
 import os
@@ -23,13 +24,14 @@ Contender = Iterator[tuple[Run, str]]
 
 
 def maker(env: str) -> Callable[[], gym.Env]:
-    """`env` is an id, "module:id" or "module:function"."""
+    """`env` is an id, "module:id", "module:function" or the path of a plug-in."""
     module, _, name = env.rpartition(":")
-    found = getattr(importlib.import_module(module), name, None) if module else None
+    is_module = module and not module.endswith(".so")
+    found = getattr(importlib.import_module(module.removesuffix(".py")), name, None) if is_module else None
     return found or functools.partial(gym.make, env)
 
 
-def _target(env: str) -> Any:
+def target(env: str) -> Any:
     """The id if there is one, as users would pass it."""
     make = maker(env)
     return env if isinstance(make, functools.partial) and make.args == (env,) else make
@@ -72,19 +74,19 @@ def _sb3_face(envs: Any) -> Contender:
 def envring_gymnasium(env: str, n: int, copy: bool = True, **settings: Any) -> Contender:
     import envring
 
-    yield from _gymnasium_face(envring.make_vec(_target(env), n, vector_kwargs={"copy": copy}, **settings))
+    yield from _gymnasium_face(envring.make_vec(target(env), n, vector_kwargs={"copy": copy}, **settings))
 
 
 def envring_sb3(env: str, n: int, **settings: Any) -> Contender:
     from envring.sb3 import make_vec_env
 
-    yield from _sb3_face(make_vec_env(_target(env), n, seed=0, **settings))
+    yield from _sb3_face(make_vec_env(target(env), n, seed=0, **settings))
 
 
 def envring_first_ready(env: str, n: int, min_envs: int = 1, **settings: Any) -> Contender:
     import envring
 
-    with contextlib.closing(envring.make_vec(_target(env), n, **settings)) as envs:
+    with contextlib.closing(envring.make_vec(target(env), n, **settings)) as envs:
         actions = itertools.cycle(_actions(envs.single_action_space, n))
         envs.reset(seed=0)
 
@@ -107,17 +109,50 @@ def sb3(env: str, n: int, cls: str) -> Contender:
     # Forked workers step as fast as any, and start in a fraction of the time.
     keywords = {"start_method": "fork"} if cls == "SubprocVecEnv" else {}
     yield from _sb3_face(
-        env_util.make_vec_env(_target(env), n, 0, vec_env_cls=getattr(vec_env, cls), vec_env_kwargs=keywords)
+        env_util.make_vec_env(target(env), n, 0, vec_env_cls=getattr(vec_env, cls), vec_env_kwargs=keywords)
     )
 
 
-def gymnasium(env: str, n: int, cls: str) -> Contender:
-    yield from _gymnasium_face(getattr(gym.vector, cls)([maker(env)] * n))
+def gymnasium(env: str, n: int, cls: str, **settings: Any) -> Contender:
+    yield from _gymnasium_face(getattr(gym.vector, cls)([maker(env)] * n, **settings))
 
 
 def gymnasium_numpy(env: str, n: int) -> Contender:
     for run, _ in _gymnasium_face(gym.make_vec(env, n, "vector_entry_point")):
         yield run, "one random stream for all envs, float32 rewards"
+
+
+def envpool(env: str, n: int, num_threads: int, batch_size: int) -> Contender:
+    import envpool as peer
+
+    if env not in peer.list_all_envs():
+        raise LookupError("EnvPool has no such env")
+    envs = peer.make_gymnasium(env, num_envs=n, batch_size=batch_size, num_threads=num_threads, seed=0)
+    actions = _actions(envs.action_space, batch_size)
+    note = f"version {peer.__version__}, with its own rewrite of the env and its own build of any simulator"
+    if batch_size == n:
+        envs.reset()
+        yield _timed(envs.step, actions, n), note
+    else:
+        envs.async_reset()
+        yield _timed(lambda action: envs.send(action, envs.recv()[-1]["env_id"]), actions, batch_size), note
+
+
+def pufferlib(env: str, n: int, backend: str, **settings: Any) -> Contender:
+    import pufferlib.emulation
+    import pufferlib.vector
+
+    def make(buf: Any = None, seed: int = 0) -> Any:
+        return pufferlib.emulation.GymnasiumPufferEnv(maker(env)(), buf=buf)
+
+    with contextlib.closing(pufferlib.vector.make(make, num_envs=n, backend=backend, **settings)) as envs:
+        envs.reset()
+        batch_size = settings.get("batch_size", n)
+        package = importlib.metadata.packages_distributions()["pufferlib"][0]
+        note = f"{package} {importlib.metadata.version(package)}"
+        note += "" if package == "pufferlib" else ", a third party's package of its vector code"
+        run = _timed(envs.step, _actions(envs.single_action_space, batch_size), batch_size)
+        yield run, f"{note}; returns views, and float32 rewards"
 
 
 def plain_loop(env: str, n: int) -> Contender:
@@ -134,7 +169,7 @@ def plain_loop(env: str, n: int) -> Contender:
             if terminated or truncated:
                 one.reset()
 
-    yield _timed(step, actions, n), ""
+    yield _timed(step, actions, n), "the env only"
 
 
 def _physics(env: str, n: int) -> tuple[Any, list[np.ndarray], Iterator[bool]]:
@@ -172,7 +207,7 @@ def bare_mj_step(env: str, n: int) -> Contender:
             ctrl[:] = action
             mujoco.mj_step(model, data, substeps)
 
-    yield _timed(step, [list(batch) for batch in actions], n), "physics only"
+    yield _timed(step, [list(batch) for batch in actions], n), "mj_step only"
 
 
 def mujoco_batch(env: str, n: int) -> Contender:
@@ -199,7 +234,7 @@ def bare_native(env: str, n: int) -> Contender:
     from envring._programs import WORKER
 
     command = [WORKER, "--bare", env, str(n)]
-    yield lambda seconds: float(subprocess.check_output([*command, str(seconds)])), ""
+    yield lambda seconds: float(subprocess.check_output([*command, str(seconds)])), "the C++ env only"
 
 
 def _serve_share(kind: str, env: str, n: int, pipe: Any) -> None:

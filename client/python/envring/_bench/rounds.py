@@ -26,6 +26,7 @@ class Contender:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     python: str = sys.executable
     cores: Sequence[int] | None = None
+    num_envs: int | None = None  # in place of the comparison's
 
 
 @dataclasses.dataclass
@@ -40,6 +41,10 @@ class Spread:
         low, median, high = statistics.quantiles(values, method="inclusive") if len(values) > 1 else [values[0]] * 3
         return Spread(median, low, high)
 
+    def __str__(self) -> str:
+        places = 0 if self.median >= 100 else 1 if self.median >= 10 else 2
+        return f"{self.median:,.{places}f} ({self.low:,.{places}f} to {self.high:,.{places}f})"
+
 
 @dataclasses.dataclass
 class Result:
@@ -47,6 +52,7 @@ class Result:
     num_envs: int
     rates: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # steps/s in each round
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
+    settings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     missing: dict[str, str] = dataclasses.field(default_factory=dict)  # why each did not run
 
     def rate(self, label: str) -> Spread:
@@ -60,7 +66,7 @@ class Runner:
     """One contender's process, which ends with `stack`. Ask it for its note first, with None."""
 
     def __init__(self, contender: Contender, env: str, num_envs: int, stack: contextlib.ExitStack) -> None:
-        job = {"env": env, "num_envs": num_envs, **dataclasses.asdict(contender)}
+        job = {**dataclasses.asdict(contender), "env": env, "num_envs": contender.num_envs or num_envs}
         self._errors = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
         self._process = subprocess.Popen(
             [contender.python, _RUNNER, json.dumps(job)],
@@ -107,6 +113,7 @@ def compare(env: str, num_envs: int, contenders: Sequence[Contender], rounds: in
                 result.notes[contender.label] = runner.ask(None)
                 runner.ask(seconds / 2)  # a warm-up
                 runners[contender.label] = runner
+                result.settings[contender.label] = contender.settings
             except OSError as error:
                 result.missing[contender.label] = str(error)
         result.rates = {label: [] for label in runners}

@@ -6,7 +6,7 @@ import os
 import sys
 
 import envring
-from envring._cli import record, run, servers, tables
+from envring._cli import bench, record, run, servers, tables
 from envring._programs import SERVER
 
 
@@ -14,6 +14,12 @@ def _seconds(text: str) -> float:
     if not 0 < float(text) < 1e9:
         raise argparse.ArgumentTypeError("must be above zero")
     return float(text)
+
+
+def _count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError("must be a whole number above zero")
+    return int(text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -40,6 +46,16 @@ def _parser() -> argparse.ArgumentParser:
     clip.add_argument("--env", type=int, default=0, help="which of the pool's envs; default: 0")
     clip.add_argument("-o", "--output", default="clip.mp4", help="default: clip.mp4")
     clip.set_defaults(action=record.record)
+
+    race = commands.add_parser("bench", help="compare envring with its peers on an env, and recommend settings")
+    race.add_argument("env", help="an id, MODULE:ID, MODULE:FUNCTION or the path of a plug-in")
+    race.add_argument("-n", "--num-envs", type=_count, default=16, help="default: 16")
+    race.add_argument("--backend", choices=("auto", "native", "python"), help="default: as make_vec chooses")
+    race.add_argument("--rounds", type=_count, default=11, help="default: 11")
+    race.add_argument("--seconds", type=_seconds, default=0.2, help="of each turn; default: 0.2")
+    race.add_argument("--python", action="append", default=[], help="another interpreter that has a peer; may repeat")
+    race.add_argument("-o", "--output", default="envring-bench", help="writes OUTPUT.json and OUTPUT.png")
+    race.set_defaults(action=bench.bench)
 
     stop = commands.add_parser("stop", help="end a pool, or the daemon")
     stop.add_argument("pool", nargs="?", help="as `envring ps` shows it; without one, the daemon")

@@ -55,7 +55,7 @@ class Entropy:
         for bits in self._unseeded:
             bits.state = type(bits)().state
         # np.random.seed() clears the seed sequence.
-        if np.random.get_bit_generator().seed_seq is not None:
+        if np.random.get_bit_generator().seed_seq is not None:  # type: ignore[attr-defined]
             np.random.seed()
         if self._python_state is not None:
             random.setstate(self._python_state)

@@ -103,7 +103,8 @@ def examine(env: gym.Env) -> Findings:
     for layer in layers(env):
         _check_unpatched(layer)
 
-    limits = [wrapper._max_episode_steps for wrapper, name in zip(wrappers, names, strict=True) if name in _TIME_LIMITS]
+    named = zip(wrappers, names, strict=True)
+    limits = [vars(wrapper)["_max_episode_steps"] for wrapper, name in named if name in _TIME_LIMITS]
     if _ZOO_TIME_LIMIT in names and len(limits) > 1:
         raise StaysInPython("it has rl-zoo's TimeLimit and another")
     attributes = {name: value for name, value in vars(core).items() if name not in catalogue.CHANGING}

@@ -1,0 +1,44 @@
+"""Recommends `workers` and the number of envs, from measurements."""
+
+import dataclasses
+
+from envring import _client
+from envring._bench.lineup import OURS_TUNED, Subject
+from envring._bench.rounds import Contender, Result, compare
+
+# A pool that steps this many times a second is mostly hand-off, so a far larger one is worth a try.
+_CHEAP_STEPS_PER_SECOND = 500_000
+
+
+@dataclasses.dataclass
+class Advice:
+    workers: int
+    num_envs: int  # the fewest that reach 90% of the best rate
+    steps_per_second: dict[int, float]  # for each number of envs that was tried
+
+    def __str__(self) -> str:
+        tried = ", ".join(f"{n}: {rate:,.0f}" for n, rate in self.steps_per_second.items())
+        return (
+            f"Recommended: workers={self.workers}, and at least {self.num_envs} envs.\n"
+            f"That is the fewest with 90% of the best rate. Steps/s by the number of envs: {tried}."
+        )
+
+
+def advise(subject: Subject, race: Result, seconds: float) -> Advice:
+    workers, cores = race.settings[OURS_TUNED]["workers"], _client.usable_cores()
+    one_each = workers == race.num_envs > cores
+    cheap = race.rate(OURS_TUNED).median > _CHEAP_STEPS_PER_SECOND and subject.backend == "native"
+    factors = (1, 4, 16, 64, 256, 1024) if cheap else (1, 2, 4, 8, 16)
+    counts = sorted({cores * factor for factor in factors} | {race.num_envs})
+
+    def workers_for(count: int) -> int:
+        return count if one_each else min(workers, count)
+
+    field = [
+        Contender(str(n), "envring_gymnasium", {"backend": subject.backend, "workers": workers_for(n)}, num_envs=n)
+        for n in counts
+    ]
+    sweep = compare(subject.env, race.num_envs, field, 3, seconds)
+    rates = {int(label): sweep.rate(label).median for label in sweep.rates}
+    enough = min((n for n in rates if rates[n] >= 0.9 * max(rates.values())), default=race.num_envs)
+    return Advice(workers_for(enough), enough, rates)

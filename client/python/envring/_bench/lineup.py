@@ -1,0 +1,117 @@
+"""Who competes on an env, and which settings each of them may choose from."""
+
+import contextlib
+import dataclasses
+import subprocess
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import gymnasium as gym
+
+import envring
+from envring import _client
+from envring._bench import contenders
+from envring._bench.rounds import Contender, Result, compare
+
+OURS = "envring"
+OURS_TUNED = "envring, tuned"
+OURS_SB3 = "envring, SB3's face"
+LIMIT = "Limit"
+
+
+@dataclasses.dataclass
+class Subject:
+    """What is known of the env before anything is timed."""
+
+    env: str
+    backend: str
+    is_plugin: bool
+    is_mujoco: bool
+    has_numpy_version: bool
+
+    @staticmethod
+    def examine(env: str, backend: str | None) -> "Subject":
+        with contextlib.closing(envring.make_vec(contenders.target(env), 1, backend=backend)) as envs:
+            backend = envs.backend
+        if _client.is_plugin_path(env):
+            return Subject(env, backend, True, False, False)
+        with contenders.maker(env)() as one:
+            is_mujoco = all(hasattr(one.unwrapped, name) for name in ("model", "data", "frame_skip"))
+        has_numpy_version = env in gym.registry and gym.spec(env).vector_entry_point is not None
+        return Subject(env, backend, False, is_mujoco, has_numpy_version)
+
+
+class Lineup:
+    def __init__(self, subject: Subject, num_envs: int, pythons: Sequence[str] = ()) -> None:
+        """`pythons` are the interpreters, after this one, in which to look for a peer."""
+        self.subject, self.num_envs, self._pythons = subject, num_envs, [sys.executable, *pythons]
+        self.options: dict[str, list[Contender]] = {}
+        self.missing: dict[str, str] = {}
+        self._cores = _client.usable_cores()
+        self._add_ours()
+        if not subject.is_plugin:
+            self._add_peers()
+        bare = "bare_mj_step" if subject.is_mujoco else "bare_native"
+        self._add(LIMIT, "limit", [{"kind": bare if subject.backend == "native" else "plain_loop"}])
+
+    def _add(self, label: str, kind: str, options: Iterable[dict[str, Any]], needs: str | None = None) -> None:
+        python = sys.executable if needs is None else self._python_with(needs)
+        if python is None or (kind == "envring_sb3" and python != sys.executable):
+            self.missing[label] = f"{needs} is not installed"
+            return
+        distinct = {repr(settings): settings for settings in options}
+        self.options[label] = [Contender(label, kind, settings, python) for settings in distinct.values()]
+
+    def _python_with(self, module: str) -> str | None:
+        probe = f"import importlib.util, sys; sys.exit(importlib.util.find_spec({module!r}) is None)"
+        has_it = (p for p in self._pythons if subprocess.run([p, "-c", probe], capture_output=True).returncode == 0)
+        return next(has_it, None)
+
+    def _add_ours(self) -> None:
+        backend, n = {"backend": self.subject.backend}, self.num_envs
+        self._add(OURS, "envring_gymnasium", [backend])
+        # More processes than cores only help envs that wait.
+        counts = {1, self._cores // 2 or 1, self._cores, n if self.subject.backend == "python" else 1}
+        tuned = [{**backend, "workers": min(count, n), "copy": False} for count in sorted(counts)]
+        self._add(OURS_TUNED, "envring_gymnasium", tuned)
+        self._add(OURS_SB3, "envring_sb3", [backend], "stable_baselines3")
+
+    def _add_peers(self) -> None:
+        n, cores = self.num_envs, self._cores
+        self._add("DummyVecEnv", "sb3", [{"cls": "DummyVecEnv"}], "stable_baselines3")
+        if n <= 64 * cores:
+            self._add("SubprocVecEnv", "sb3", [{"cls": "SubprocVecEnv"}], "stable_baselines3")
+            self._add("AsyncVectorEnv", "gymnasium", [{"cls": "AsyncVectorEnv", "copy": False}])
+        else:
+            self.missing["SubprocVecEnv"] = self.missing["AsyncVectorEnv"] = f"it would start {n} processes"
+        if self.subject.has_numpy_version:
+            self._add("Gymnasium's NumPy version", "gymnasium_numpy", [{}])
+        if self.subject.is_mujoco:
+            self._add("mujoco.batch", "mujoco_batch", [{}], "mujoco.batch")
+
+        # Both can also hand over a part of the envs at a time, while the others run on.
+        threads = [{"num_threads": count, "batch_size": n} for count in (1, min(cores, n))]
+        threads += [{"num_threads": min(cores, n), "batch_size": max(1, n // 2)}]
+        self._add("EnvPool", "envpool", threads, "envpool")
+        forms: list[dict[str, Any]] = [{"backend": "Serial"}]
+        for workers in sorted({cores - 1, cores} - {0}):
+            parts = sorted({1, 2} if workers % 2 == 0 else {1}) if n % workers == 0 else ()
+            forked = {"backend": "Multiprocessing", "num_workers": workers, "overwork": True}
+            forms += [{**forked, "batch_size": n // part} for part in parts]
+        self._add("PufferLib", "pufferlib", forms, "pufferlib")
+
+    def _best(self, options: list[Contender], seconds: float) -> Contender:
+        if len(options) == 1:
+            return options[0]
+        numbered = [dataclasses.replace(option, label=str(i)) for i, option in enumerate(options)]
+        trial = compare(self.subject.env, self.num_envs, numbered, 3, seconds)
+        return options[int(max(trial.rates, key=lambda label: trial.rate(label).median, default=0))]
+
+    def race(self, rounds: int, seconds: float, only: Sequence[str] | None = None) -> Result:
+        """A short trial picks each contender's settings, so that the figures come from fresh rounds."""
+        wanted = only or [*self.options, *self.missing]
+        field = [self._best(self.options[label], seconds) for label in wanted if label in self.options]
+        result = compare(self.subject.env, self.num_envs, field, rounds, seconds)
+        result.missing.update({label: self.missing[label] for label in wanted if label in self.missing})
+        return result

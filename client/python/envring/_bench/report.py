@@ -1,0 +1,82 @@
+"""Shows the result of a comparison: as a Markdown table, as data for JSON, and as a chart."""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+import platform
+from collections.abc import Sequence
+from typing import Any
+
+from envring import _client
+from envring._bench.lineup import LIMIT, OURS
+from envring._bench.rounds import Result
+
+_CHOICES = ("workers", "copy", "num_threads", "num_workers", "batch_size")
+
+
+def _remarks(result: Result, label: str) -> str:
+    settings = result.settings[label]
+    chosen = [f"{key}={settings[key]}" for key in _CHOICES if key in settings]
+    chosen += ["serial"] if settings.get("backend") == "Serial" else []
+    return "; ".join(filter(None, [", ".join(chosen), result.notes[label]]))
+
+
+def table(result: Result, ours: Sequence[str] = (OURS,)) -> str:
+    """Each of `ours` gets a column of its speed as a multiple of the row's."""
+    ours = [label for label in ours if label in result.rates]
+    rows = [[f"{result.num_envs} x {result.env}", "steps/s", *(f"{label} is x" for label in ours), "Notes"]]
+    for label in sorted(result.rates, key=lambda label: -result.rate(label).median):
+        ratios = ("" if mine == label else str(result.ratio(mine, label)) for mine in ours)
+        rows.append([label, str(result.rate(label)), *ratios, _remarks(result, label)])
+    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)] + [5]
+    rows.insert(1, ["-" * width for width in widths])
+    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
+    return "\n".join(lines + [f"\nNot run: {label}: {why}" for label, why in result.missing.items()])
+
+
+def machine() -> dict[str, Any]:
+    with open("/proc/cpuinfo") as lines:
+        models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    facts = {"cpu": models[0] if models else platform.machine(), "cores": _client.usable_cores()}
+    facts["python"] = platform.python_version()
+    for package in ("envring", "gymnasium", "mujoco", "stable-baselines3"):
+        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+            facts[package] = importlib.metadata.version(package)
+    return facts
+
+
+def as_data(result: Result) -> dict[str, Any]:
+    contenders = {
+        label: {
+            "steps_per_second": dataclasses.asdict(result.rate(label)),
+            "envring_ratio": dataclasses.asdict(result.ratio(OURS, label)),
+            "rounds": rates,
+            "settings": result.settings[label],
+            "note": result.notes[label],
+        }
+        for label, rates in result.rates.items()
+    }
+    return {"env": result.env, "num_envs": result.num_envs, "contenders": contenders, "not_run": result.missing}
+
+
+def draw(results: Sequence[Result], path: str) -> None:
+    """One panel of bars for each result. The whiskers are the quartiles."""
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import EngFormatter
+
+    tallest = max(len(result.rates) for result in results)
+    figure = Figure((1.5 + 4 * len(results), 1.2 + 0.32 * tallest), layout="constrained")
+    for axes, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
+        labels = sorted(result.rates, key=lambda label: result.rate(label).median)
+        rates = [result.rate(label) for label in labels]
+        whiskers = [[r.median - r.low for r in rates], [r.high - r.median for r in rates]]
+        colours = [
+            "#1f6feb" if label.startswith(OURS) else "#d0d7de" if label == LIMIT else "#8c959f" for label in labels
+        ]
+        bars = axes.barh(labels, [r.median for r in rates], xerr=whiskers, color=colours, error_kw={"lw": 0.8})
+        axes.bar_label(bars, [f"{r.median:,.0f}" for r in rates], padding=3, fontsize=8)
+        axes.set(title=f"{result.num_envs} x {result.env} ({result.notes[OURS]})", xlabel="env steps/s")
+        axes.set_xlim(0, 1.3 * max(r.high for r in rates))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+        axes.spines[["top", "right"]].set_visible(False)
+    figure.savefig(path, dpi=100)
