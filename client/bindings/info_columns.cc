@@ -19,7 +19,21 @@ char* memory_of(PyObject* object, uint8_t type, size_t rows, std::span<const uin
   return fits ? PyArray_BYTES(array) : nullptr;
 }
 
+const std::array<nb::handle, 4>& ending_keys() {
+  static const std::array keys = {nb::str("final_obs").release(), nb::str("_final_obs").release(),
+                                  nb::str("final_info").release(),
+                                  nb::str("_final_info").release()};
+  return keys;
+}
+
 }  // namespace
+
+nb::object InfoColumns::zeros(uint8_t type, std::span<const uint64_t> shape,
+                              size_t row_bytes) const {
+  nb::object array = new_array(type, static_cast<int64_t>(rows_), shape);
+  std::memset(data_of(array), 0, rows_ * row_bytes);
+  return array;
+}
 
 InfoColumns::Column* InfoColumns::column_for(const nb::object& key, const Item& value) {
   for (size_t tried = 0; tried < columns_.size(); ++tried) {
@@ -30,11 +44,6 @@ InfoColumns::Column* InfoColumns::column_for(const nb::object& key, const Item& 
   const nb::object mask_key = checked(PyUnicode_Concat(nb::str("_").ptr(), key.ptr()));
   if (!infos.contains(key)) {
     if (infos.contains(mask_key)) return nullptr;
-    const auto zeros = [&](uint8_t type, std::span<const uint64_t> shape, size_t row_bytes) {
-      nb::object array = new_array(type, static_cast<int64_t>(rows_), shape);
-      std::memset(data_of(array), 0, rows_ * row_bytes);
-      return array;
-    };
     infos[key] = zeros(value.type, value.shape(), value.data.size());
     infos[mask_key] = zeros(ENVRING_BOOL, {}, 1);
   }
@@ -66,6 +75,35 @@ void InfoColumns::add_item(size_t row, Reader& reader) {
 void InfoColumns::add_info(size_t row, nb::handle info) {
   columns_.clear();  // Python may replace their arrays
   add_info_(infos, info, row, rows_);
+}
+
+// Makes the entries at the first ending. An env may use the same keys, which is left to Python.
+bool InfoColumns::owns_endings() {
+  if (!endings_) {
+    if (std::ranges::any_of(ending_keys(), [&](nb::handle key) { return infos.contains(key); })) {
+      return false;
+    }
+    auto length = static_cast<npy_intp>(rows_);
+    endings_ = {checked(PyArray_Empty(1, &length, PyArray_DescrFromType(NPY_OBJECT), 0)),
+                zeros(ENVRING_BOOL, {}, 1), nb::dict(), zeros(ENVRING_BOOL, {}, 1)};
+    for (size_t i = 0; i < endings_->size(); ++i) infos[ending_keys()[i]] = (*endings_)[i];
+  }
+  return std::ranges::equal(ending_keys(), *endings_, [&](nb::handle key, nb::handle ours) {
+    return PyDict_GetItem(infos.ptr(), key.ptr()) == ours.ptr();
+  });
+}
+
+void InfoColumns::add_ending(size_t row, nb::handle observation, nb::handle info) {
+  if ((info && !PyDict_CheckExact(info.ptr())) || !owns_endings()) {
+    const nb::dict ending;
+    ending["final_obs"] = observation;
+    ending["final_info"] = info ? nb::borrow(info) : nb::dict();
+    return add_info(row, ending);
+  }
+  const auto& [observations, has_observation, final_infos, has_info] = *endings_;
+  Py_SETREF(data_of<PyObject*>(observations)[row], observation.inc_ref().ptr());
+  data_of<bool>(has_observation)[row] = data_of<bool>(has_info)[row] = true;
+  if (info) add_info_(final_infos, info, row, rows_);
 }
 
 }  // namespace envring::python

@@ -194,10 +194,7 @@ nb::object Unpacker::gymnasium_step(Envs envs, bool views) {
     Parsed parsed = parse(env, special ? nullptr : &columns, row);
     if (parsed.outcome) set_item(rewards, nb::int_(row), parsed.outcome[0]);
     if (parsed.final_observation) {
-      const nb::dict ending;
-      ending["final_obs"] = parsed.final_observation;
-      ending["final_info"] = or_new_dict(parsed.info);
-      columns.add_info(row, ending);
+      columns.add_ending(row, parsed.final_observation, parsed.info);
       parsed.info = parsed.reset_info;
     }
     if (parsed.info) columns.add_info(row, parsed.info);

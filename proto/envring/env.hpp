@@ -6,6 +6,7 @@
 //     envring::env::Spec spec() const;
 //     void reset(envring::env::Io& io, envring::env::Fields options);
 //     void step(envring::env::Io& io);
+//     void prepare() noexcept;                          // optional: see below
 //     void state(envring::env::State& state);           // optional: snapshots
 //     void configure(envring::env::Fields parameters);  // optional
 //     void render(std::span<uint8_t> rgb);              // optional: video
@@ -13,6 +14,9 @@
 //   ENVRING_PLUGIN(MyEnv)
 //
 // An exception fails the call for that env alone. std::invalid_argument becomes a ValueError.
+//
+// prepare() is the first part of step(), and runs for a whole range of envs before the second. That
+// speeds up an env whose step takes nanoseconds, if it takes the calls to libm out of step().
 #pragma once
 
 #include <algorithm>
@@ -333,10 +337,15 @@ class Batch {
   static void step(void* pointer, uint32_t begin, uint32_t end, const envring_rows* rows) {
     // A copy that no store to a row can alias, so that its pointers stay in registers.
     const envring_rows local = *rows;
+    const envring_host* const host = static_cast<Batch*>(pointer)->host_;
+    Env* const envs = static_cast<Batch*>(pointer)->envs_.data();
+    if constexpr (requires { &Env::prepare; }) {
+      for (uint32_t index = begin; index < end; ++index) envs[index].prepare();
+    }
     for (uint32_t index = begin; index < end; ++index) {
-      with_env(pointer, index, [&](Batch& batch, Env& env) {
-        Io io(batch.host_, &local, index);
-        env.step(io);
+      guarded(host, index, [&] {
+        Io io(host, &local, index);
+        envs[index].step(io);
       });
     }
   }

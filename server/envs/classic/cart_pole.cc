@@ -38,11 +38,18 @@ class CartPole {
     io.set_reward_type(ENVRING_FLOAT64 | ENVRING_PLAIN);
   }
 
+  // With the calls to libm out of step(), the processor overlaps the divisions of several envs.
+  void prepare() noexcept {
+    cos_ = std::cos(state_[2]);
+    sin_ = std::sin(state_[2]);
+  }
+
   void step(env::Io& io) {
     auto& [x, speed, angle, spin] = state_;
-    const double cos = std::cos(angle);
-    const double sin = std::sin(angle);
-    const double push = io.choice() == 1 ? force_ : -force_;
+    const double cos = cos_;
+    const double sin = sin_;
+    // Exactly force_ or -force_, with no branch, which a random action would mispredict.
+    const double push = static_cast<double>((2 * io.choice()) - 1) * force_;
     const double drive = (push + pole_moment_ * (spin * spin) * sin) / total_mass_;
     const double angular = (gravity_ * sin - cos * drive) /
                            (length_ * (4.0 / 3.0 - pole_mass_ * (cos * cos) / total_mass_));
@@ -50,12 +57,11 @@ class CartPole {
     integrate(x, speed, linear);
     integrate(angle, spin, angular);
 
-    const bool fallen = std::abs(x) > x_limit_ || std::abs(angle) > angle_limit_;
-    double reward = fallen && has_fallen_ ? 0.0 : 1.0;
-    if (sutton_barto_) reward = fallen ? -1.0 : 0.0;
-    has_fallen_ = has_fallen_ || fallen;
+    const int fallen = (std::abs(x) > x_limit_ ? 1 : 0) | (std::abs(angle) > angle_limit_ ? 1 : 0);
+    const int reward = sutton_barto_ ? -fallen : 1 - (fallen & int{has_fallen_});
+    has_fallen_ = (fallen | int{has_fallen_}) != 0;
     observe(io);
-    io.finish(reward, fallen);
+    io.finish(reward, fallen != 0);
   }
 
   void state(env::State& state) {
@@ -76,7 +82,10 @@ class CartPole {
     }
   }
 
+  // Apart, or the compiler copies both in one load, which stalls on sincos()'s two stores.
+  double cos_ = 1;
   std::array<double, 4> state_{};
+  double sin_ = 0;
   double gravity_, pole_mass_, total_mass_, length_, pole_moment_, force_, tau_;
   double angle_limit_, x_limit_;
   bool explicit_euler_, sutton_barto_;
