@@ -3,6 +3,8 @@
 // A value is a Kind byte and then its body. Counts are LEB128. Elements are little-endian, not
 // aligned, and typed by the numbers in envring/env.h.
 //
+// Snapshots store values, so a Kind's number and body never change.
+//
 // A request record is one value. A result record is a sequence of parts, each a Part byte and then
 // its values. When an episode ends under same-step autoreset, the record holds the step's parts,
 // kFinalRows, and then the reset's parts.

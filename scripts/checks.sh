@@ -45,7 +45,7 @@ fuzz() {
   compiler=$(command -v clang++-16 || command -v clang++) || die "fuzzing needs Clang 16 or later"
   configure fuzz -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
     -DENVRING_SANITIZE=fuzzer-no-link,address,undefined
-  for name in messages segment; do
+  for name in messages segment snapshot; do
     say "Fuzzing: $name"
     cmake --build build/fuzz --target fuzz_$name -- --quiet
     mkdir -p build/fuzz/corpus/$name

@@ -13,7 +13,8 @@ add_library(envring_driver STATIC
   worker/claims.cc worker/crew.cc worker/driver.cc worker/template.cc worker/worker.cc)
 target_link_libraries(envring_driver PUBLIC envring_shared layer_server)
 add_library(envring_native STATIC
-  worker/fields.cc worker/host.cc worker/native_envs.cc worker/plugin.cc worker/random.cc)
+  worker/fields.cc worker/host.cc worker/native_calls.cc worker/native_envs.cc worker/plugin.cc
+  worker/random.cc)
 target_link_libraries(envring_native PUBLIC envring_driver PRIVATE numpy_random)
 add_executable(envring-worker worker/bare_loop.cc worker/last_words.cc worker/main.cc)
 target_link_libraries(envring-worker PRIVATE envring_native)

@@ -71,6 +71,14 @@ def run_script(folder, source, env=None, status=0):
     return finish(start_script(folder, source, env), status)
 
 
+def run(*command, env=None, cwd=None, timeout=280):
+    """Any program, which must succeed. Returns its output."""
+    process = subprocess.Popen(
+        [*map(str, command)], env=env, cwd=cwd, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    )
+    return finish(process, timeout=timeout)[0]
+
+
 def envring_command(*arguments, cwd=None, status=0):
     return finish(start(["-m", "envring", *arguments], cwd), status)
 

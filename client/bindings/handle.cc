@@ -6,6 +6,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include "client/src/native_state.h"
+
 namespace envring::python {
 namespace {
 
@@ -244,13 +246,27 @@ void Handle::remember(uint32_t env, const std::string& key, nb::handle request) 
 }
 
 nb::object Handle::stats() {
+  return codec_.decode(exclusively([&] { return session_.stats().encode(); }));
+}
+
+nb::bytes Handle::snapshot() {
+  return bytes_of(exclusively([&] { return client::take_snapshot(session_); }));
+}
+
+nb::object Handle::restore(const nb::bytes& snapshot) {
   const Lock held = lock();
-  std::string encoded;
-  {
-    const nb::gil_scoped_release gil;
-    encoded = session_.stats().encode();
-  }
-  return codec_.decode(encoded);
+  exclusively([&, bytes = view_of(snapshot)] { client::restore_snapshot(session_, bytes); });
+  return unpacker_.value().sb3_reset()[0];
+}
+
+nb::object Handle::get_parameters(const Slots& envs) {
+  return codec_.decode(
+      exclusively([&] { return Value::list(client::get_parameters(session_, envs)).encode(); }));
+}
+
+void Handle::set_parameters(const Slots& envs, const nb::list& values) {
+  const Value each = Value::decode(codec_.encode(values));
+  exclusively([&] { client::set_parameters(session_, envs, each.items()); });
 }
 
 void Handle::close(std::optional<double> grace_seconds) {

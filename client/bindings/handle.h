@@ -48,6 +48,13 @@ class Handle {
   // Calls idle slots, and leaves other envs' steps pending.
   nb::list call(const Slots& slots, const nb::list& requests);
 
+  nb::bytes snapshot();
+  // Returns the observations.
+  nb::object restore(const nb::bytes& snapshot);
+  // A dict for each env.
+  nb::object get_parameters(const Slots& envs);
+  void set_parameters(const Slots& envs, const nb::list& values);
+
   void drain();
   uint32_t pending() const { return session_.exchange().busy() + session_.exchange().ready(); }
   bool needs_reset(uint32_t env) const {
@@ -62,6 +69,13 @@ class Handle {
   using Lock = std::unique_lock<std::recursive_mutex>;
 
   Lock lock();
+  // Runs `body` with the lock and without the GIL.
+  template <class Body>
+  auto exclusively(const Body& body) {
+    const Lock held = lock();
+    const nb::gil_scoped_release gil;
+    return body();
+  }
   // The envs that a step goes to, checked.
   std::span<const uint32_t> prepare_step(const std::optional<Slots>& envs);
   void send_step(const std::optional<Slots>& envs);

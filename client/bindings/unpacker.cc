@@ -5,7 +5,7 @@
 #include <memory>
 #include <utility>
 
-#include "client/src/result.h"
+#include "shared/result.h"
 
 namespace envring::python {
 namespace {
@@ -41,7 +41,7 @@ Unpacker::Unpacker(client::Session& session, ObjectCodec& codec, nb::object hook
 
 void Unpacker::raise_failure(Envs slots) {
   if (const std::optional<uint32_t> slot = session_.first_failed(slots)) {
-    const client::EnvError error(session_.record(*slot));
+    const EnvError error(session_.record(*slot));
     hooks_.attr("raise_error")(*slot, error.bad_input, text_of(error.text),
                                bytes_of(error.exception));
   }

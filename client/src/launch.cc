@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
@@ -33,6 +34,12 @@ struct ToValue {
   }
 };
 
+Value dict_of(const Kwargs& kwargs) {
+  Value dict = Value::dict();
+  for (const auto& [name, value] : kwargs) dict.set(name, std::visit(ToValue(), value));
+  return dict;
+}
+
 Grant create(const control::CreateT& request) {
   return Grant::create(request.name.empty() ? Connection::to_private_server(server_program())
                                             : Connection::to_server(daemon_address()),
@@ -46,8 +53,12 @@ Grant attach(const std::string& name, const std::string& settings) {
 }
 
 Grant launch(const std::string& id, uint32_t num_envs, const Options& options) {
-  Value kwargs = Value::dict();
-  for (const auto& [name, value] : options.kwargs) kwargs.set(name, std::visit(ToValue(), value));
+  Value kwargs = dict_of(options.kwargs);
+  if (!options.per_env_kwargs.empty()) {
+    std::vector<Value> own(options.per_env_kwargs.size());
+    std::ranges::transform(options.per_env_kwargs, own.begin(), dict_of);
+    kwargs = kwargs_for_each(kwargs, own, num_envs);
+  }
   control::CreateT request;
   request.name = options.name;
   request.num_envs = num_envs;

@@ -8,8 +8,9 @@
 #include <utility>
 
 #include "client/src/launch.h"
-#include "client/src/result.h"
+#include "client/src/native_state.h"
 #include "client/src/session.h"
+#include "shared/result.h"
 
 namespace envring {
 namespace {
@@ -91,7 +92,7 @@ struct Pool::Impl {
   // Throws for an env that failed, or whose observation has the wrong shape, and shows warnings.
   void check(std::span<const uint32_t> envs) {
     if (const std::optional<uint32_t> env = session.first_failed(envs)) {
-      const client::EnvError error(session.record(*env));
+      const EnvError error(session.record(*env));
       const std::string text =
           session.is_native() ? describe_envs(*env, *env + 1) + ": " + error.text : error.text;
       if (error.bad_input) throw std::invalid_argument(text);
@@ -99,12 +100,10 @@ struct Pool::Impl {
     }
     for (const uint32_t env : envs) {
       if (batch.results.empty(env)) continue;
-      client::for_each_part(session.record(env),
-                            [&](Part part, std::string_view values, std::string_view) {
-                              if (part == Part::kWarning)
-                                warn(std::string(Reader(values).next().data));
-                              if (part == Part::kLeaf) check_leaf(env, Reader(values));
-                            });
+      for_each_part(session.record(env), [&](Part part, std::string_view values, std::string_view) {
+        if (part == Part::kWarning) warn(std::string(Reader(values).next().data));
+        if (part == Part::kLeaf) check_leaf(env, Reader(values));
+      });
     }
   }
 
@@ -225,7 +224,7 @@ Pool::Elements Pool::rows(size_t leaf, uint32_t type) const {
 Pool::Elements Pool::final_row(uint32_t env, size_t leaf, uint32_t type) {
   Impl& pool = open();
   const Column& column = pool.column(leaf, type);
-  const std::string_view part = client::find_part(pool.record(env), Part::kFinalRows);
+  const std::string_view part = find_part(pool.record(env), Part::kFinalRows);
   if (part.empty()) return {type, nullptr, 0};
   size_t offset = 0;
   for (size_t i = 0; i < leaf; ++i) offset += pool.batch.observations[i].stride;
@@ -237,15 +236,38 @@ Pool::Elements Pool::final_row(uint32_t env, size_t leaf, uint32_t type) {
 
 std::optional<double> Pool::info(uint32_t env, std::string_view key, size_t element) {
   std::optional<double> found;
-  client::for_each_part(
-      open().record(env), [&](Part part, std::string_view values, std::string_view) {
-        Reader reader(values);
-        if (part != Part::kInfoItem || found || reader.next().data != key) return;
-        const Item item = reader.next();
-        if (item.type != ENVRING_NO_TYPE && item.type != ENVRING_FLOAT16 && element < item.count)
-          found = item.number(element);
-      });
+  for_each_part(open().record(env), [&](Part part, std::string_view values, std::string_view) {
+    Reader reader(values);
+    if (part != Part::kInfoItem || found || reader.next().data != key) return;
+    const Item item = reader.next();
+    if (item.type != ENVRING_NO_TYPE && item.type != ENVRING_FLOAT16 && element < item.count)
+      found = item.number(element);
+  });
   return found;
+}
+
+std::string Pool::snapshot() { return client::take_snapshot(open().session); }
+void Pool::restore(std::string_view snapshot) {
+  client::restore_snapshot(open().session, snapshot);
+}
+
+Parameters Pool::get_parameters(uint32_t env) {
+  const Value dict = client::get_parameters(open().session, {&env, 1}).at(0);
+  Parameters values;
+  for (size_t i = 0; i < dict.items().size(); i += 2) {
+    std::vector<double>& numbers = values[dict.at(i).data()];
+    const Value& given = dict.at(i + 1);
+    while (numbers.size() < given.element_count()) numbers.push_back(given.number(numbers.size()));
+  }
+  return values;
+}
+
+void Pool::set_parameters(uint32_t env, const Parameters& values) {
+  Value dict = Value::dict();
+  for (const auto& [name, numbers] : values) {
+    dict.set(name, Value::array(ENVRING_FLOAT64, numbers.size(), numbers.data()));
+  }
+  client::set_parameters(open().session, {&env, 1}, {dict});
 }
 
 }  // namespace envring

@@ -4,8 +4,8 @@
 #include <cstring>
 #include <random>
 
-#include "client/src/result.h"
 #include "client/src/session.h"
+#include "shared/result.h"
 
 namespace envring::client {
 namespace {

@@ -309,6 +309,11 @@ void Session::finish(uint32_t begin, uint32_t end) {
   exchange_.set(begin, end, Turn::kIdle);
 }
 
+void Session::count_as_reset() {
+  for (const uint32_t env : all_) exchange_.set_last_op(env, Op::kReset);
+  finish(0, batch_->num_envs);
+}
+
 void Session::count_steps(uint32_t steps) {
   if (steps == 0) return;
   const Nanos began = sent_at_ != 0 ? std::exchange(sent_at_, 0) : taken_at_;

@@ -94,6 +94,9 @@ class Session {
   std::string_view record(uint32_t slot) { return batch_->results.read(slot, buffer_); }
   std::span<const uint32_t> all_envs() const { return all_; }
 
+  // The envs have been put in a state as whole as a reset's, and their rows show it.
+  void count_as_reset();
+
   bool can_replace_workers() const { return recovery_ != nullptr; }
   // Has this call repeated on the env whenever its worker is replaced. The last with each key
   // counts.

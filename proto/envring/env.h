@@ -100,6 +100,13 @@ typedef struct envring_rows {
   uint8_t* truncated;
 } envring_rows;
 
+/* The purposes of parameters(). A value that it does not get() is an error. */
+enum {
+  ENVRING_LIST_PARAMETERS = 0,  /* put() each one's present value, as FLOAT64 */
+  ENVRING_CHECK_PARAMETERS = 1, /* fail() if any of `values` will not do, and change nothing */
+  ENVRING_APPLY_PARAMETERS = 2  /* take `values`, which were checked; reset() or load() follows */
+};
+
 typedef struct envring_plugin {
   uint32_t abi_version; /* ENVRING_ABI_VERSION */
   uint32_t size;        /* sizeof(envring_plugin) */
@@ -119,8 +126,8 @@ typedef struct envring_plugin {
   /* put()s all that later steps depend on, and takes it back. */
   void (*save)(void* batch, uint32_t env);
   void (*load)(void* batch, uint32_t env, const envring_fields* state);
-  /* Changes parameters of the env, such as its masses. Called just before a reset. */
-  void (*configure)(void* batch, uint32_t env, const envring_fields* parameters);
+  /* Lists, checks or applies what a trainer may change between episodes, such as masses. */
+  void (*parameters)(void* batch, uint32_t env, int purpose, const envring_fields* values);
   /* Draws frame_height rows of frame_width RGB pixels, top row first. */
   void (*render)(void* batch, uint32_t env, uint8_t* rgb);
 } envring_plugin;

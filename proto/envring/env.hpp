@@ -6,10 +6,11 @@
 //     envring::env::Spec spec() const;
 //     void reset(envring::env::Io& io, envring::env::Fields options);
 //     void step(envring::env::Io& io);
-//     void prepare() noexcept;                          // optional: see below
-//     void state(envring::env::State& state);           // optional: snapshots
-//     void configure(envring::env::Fields parameters);  // optional
-//     void render(std::span<uint8_t> rgb);              // optional: video
+//     // The rest is optional.
+//     void state(envring::env::State& state);                 // snapshots
+//     void parameters(envring::env::Parameters& parameters);  // domain randomisation
+//     void render(std::span<uint8_t> rgb);                    // video
+//     void prepare() noexcept;                                // see below
 //   };
 //   ENVRING_PLUGIN(MyEnv)
 //
@@ -20,8 +21,10 @@
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
+#include <limits>
 #include <memory>
 #include <optional>
 #include <span>
@@ -214,6 +217,19 @@ class State {
     exchange(name, std::span<T>(values), true);
   }
 
+  // Names the simulator and its version. Loading what another one saved gives a warning.
+  void simulator(std::string_view version) const {
+    if (!loading()) {
+      const envring_field field{ENVRING_TEXT, 0, version.size(), version.data()};
+      return host_->put(host_, env_, "simulator", &field);
+    }
+    const std::string saved(Fields(host_, saved_).text("simulator", version));
+    if (saved == version) return;
+    const std::string text = "the snapshot is from " + saved + " and this is " +
+                             std::string(version) + ", so the steps may differ from that run's";
+    host_->warn(host_, env_, text.c_str());
+  }
+
   bool loading() const { return saved_ != nullptr; }
   // Whether the state being loaded has this field.
   bool has(const char* name) const { return host_->get(saved_, name) != nullptr; }
@@ -230,12 +246,61 @@ class State {
     if (field == nullptr || field->type != type_of<T>() || field->count != values.size()) {
       throw std::invalid_argument(std::string("the saved '") + name + "' does not fit this env");
     }
-    std::copy_n(static_cast<const T*>(field->data), values.size(), values.data());
+    // Not every byte is a bool.
+    using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+    std::copy_n(static_cast<const Stored*>(field->data), values.size(), values.data());
   }
 
   const envring_host* host_;
   uint32_t env_;
   const envring_fields* saved_;
+};
+
+// Names each member that a trainer may change between episodes. One function then serves to list,
+// to check and to apply them. Snapshots hold them too.
+class Parameters {
+ public:
+  static constexpr double kAny = std::numeric_limits<double>::lowest();
+
+  Parameters(const envring_host* host, uint32_t env, int purpose, const envring_fields* given)
+      : host_(host), env_(env), purpose_(purpose), given_(host, given) {}
+
+  // A value must be finite and at least `least`.
+  void operator()(const char* name, double& value, double least = kAny) {
+    exchange(name, {&value, 1}, least, false);
+  }
+  void operator()(const char* name, std::span<double> values, double least = kAny) {
+    exchange(name, values, least, true);
+  }
+
+  // Whether one of those named so far has just taken another value.
+  bool changed() const { return changed_; }
+
+ private:
+  void exchange(const char* name, std::span<double> values, double least, bool is_array) {
+    if (purpose_ == ENVRING_LIST_PARAMETERS) {
+      const envring_field field{ENVRING_FLOAT64, is_array, values.size(), values.data()};
+      return host_->put(host_, env_, name, &field);
+    }
+    const std::vector<double> next = given_.numbers(name, {values.begin(), values.end()});
+    for (size_t i = 0; i < next.size(); ++i) {
+      if (next[i] == values[i]) continue;
+      if (!std::isfinite(next[i]) || next[i] < least) {
+        throw std::invalid_argument(
+            std::string("'") + name + "' must be finite" +
+            (least == kAny ? "" : " and at least " + std::to_string(least)));
+      }
+      if (purpose_ != ENVRING_APPLY_PARAMETERS) continue;
+      values[i] = next[i];
+      changed_ = true;
+    }
+  }
+
+  const envring_host* host_;
+  uint32_t env_;
+  int purpose_;
+  Fields given_;
+  bool changed_ = false;
 };
 
 namespace internal {
@@ -258,7 +323,7 @@ class Batch {
       table.save = [](void* batch, uint32_t env) { state(batch, env, nullptr); };
       table.load = state;
     }
-    if constexpr (requires { &Env::configure; }) table.configure = configure;
+    if constexpr (requires { &Env::parameters; }) table.parameters = parameters;
     if constexpr (requires { &Env::render; }) table.render = render;
     return table;
   }
@@ -357,9 +422,11 @@ class Batch {
     });
   }
 
-  static void configure(void* pointer, uint32_t index, const envring_fields* parameters) {
-    with_env(pointer, index,
-             [&](Batch& batch, Env& env) { env.configure(Fields(batch.host_, parameters)); });
+  static void parameters(void* pointer, uint32_t index, int purpose, const envring_fields* values) {
+    with_env(pointer, index, [&](Batch& batch, Env& env) {
+      Parameters parameters(batch.host_, index, purpose, values);
+      env.parameters(parameters);
+    });
   }
 
   static void render(void* pointer, uint32_t index, uint8_t* rgb) {

@@ -206,6 +206,7 @@ class Parser {
     request.name = name;
     std::string id;
     Value kwargs = Value::dict();
+    std::vector<Value> own;
     read(*source.as_table(), "in [pools." + name + "]",
          {{"env", [&](const toml::node& node) { id = text_of(node); }},
           {"num_envs", [&](const toml::node& node) { request.num_envs = count_of(node); }},
@@ -226,10 +227,22 @@ class Parser {
            [&](const toml::node& node) {
              pool.idle_timeout = from_seconds(parse_seconds(quantity_of(node)));
            }},
+          {"per_env_kwargs",
+           [&](const toml::node& node) {
+             if (!node.is_array_of_tables())
+               throw std::invalid_argument(
+                   "must be a list of tables, as in [{ g = 9.8 }, { g = 1.6 }]");
+             own = value_of(node).items();
+           }},
           {"kwargs", [&](const toml::node& node) { kwargs = value_of(table_of(node)); }}});
     if (id.empty() || request.num_envs == 0) {
       fail(source.source(), "[pools." + name + "] needs " +
                                 (id.empty() ? "an env, as in env = \"CartPole-v1\"" : "num_envs"));
+    }
+    try {
+      if (!own.empty()) kwargs = kwargs_for_each(kwargs, own, request.num_envs);
+    } catch (const std::invalid_argument& error) {
+      fail(source.as_table()->get("per_env_kwargs")->source(), error.what());
     }
     request.use_python = !is_plugin_path(id);
     set_recipe(request, request.use_python ? id : path_of(id), kwargs);

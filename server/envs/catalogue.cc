@@ -13,9 +13,22 @@ struct Row {
 };
 
 constexpr Row kCatalogue[] = {
-    {"Ant", 4, 5, ant},         {"CartPole", 1, 1, cart_pole}, {"HalfCheetah", 4, 5, half_cheetah},
-    {"Hopper", 4, 5, hopper},   {"Humanoid", 4, 5, humanoid},  {"Pendulum", 1, 1, pendulum},
-    {"Swimmer", 4, 5, swimmer}, {"Walker2d", 4, 5, walker2d},
+    {"Acrobot", 1, 1, acrobot},
+    {"Ant", 4, 5, ant},
+    {"CartPole", 1, 1, cart_pole},
+    {"HalfCheetah", 4, 5, half_cheetah},
+    {"Hopper", 4, 5, hopper},
+    {"Humanoid", 4, 5, humanoid},
+    {"HumanoidStandup", 4, 5, humanoid_standup},
+    {"InvertedDoublePendulum", 4, 5, inverted_double_pendulum},
+    {"InvertedPendulum", 4, 5, inverted_pendulum},
+    {"MountainCar", 0, 0, mountain_car},
+    {"MountainCarContinuous", 0, 0, mountain_car_continuous},
+    {"Pendulum", 1, 1, pendulum},
+    {"Pusher", 5, 5, pusher},
+    {"Reacher", 4, 5, reacher},
+    {"Swimmer", 4, 5, swimmer},
+    {"Walker2d", 4, 5, walker2d},
 };
 
 }  // namespace

@@ -5,13 +5,21 @@
 
 namespace envring::envs {
 
+const envring_plugin* acrobot(int version);
 const envring_plugin* cart_pole(int version);
+const envring_plugin* mountain_car(int version);
+const envring_plugin* mountain_car_continuous(int version);
 const envring_plugin* pendulum(int version);
 
 const envring_plugin* ant(int version);
 const envring_plugin* half_cheetah(int version);
 const envring_plugin* hopper(int version);
 const envring_plugin* humanoid(int version);
+const envring_plugin* humanoid_standup(int version);
+const envring_plugin* inverted_double_pendulum(int version);
+const envring_plugin* inverted_pendulum(int version);
+const envring_plugin* pusher(int version);
+const envring_plugin* reacher(int version);
 const envring_plugin* swimmer(int version);
 const envring_plugin* walker2d(int version);
 

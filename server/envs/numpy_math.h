@@ -8,11 +8,13 @@
 #include <numbers>
 
 #include "envring/env.hpp"
+#include "server/envs/numpy_trig.h"
 
 namespace envring::envs {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kPi = std::numbers::pi;
+inline constexpr double kLeastMass = 1e-6;
 
 // np.sum() of term(begin) to term(end - 1): pairwise, over blocks that add in eight lanes.
 template <class T, class Term>

@@ -1,6 +1,9 @@
 #include "server/worker/crew.h"
 
 #include <poll.h>
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
 
 #include <algorithm>
 #include <exception>
@@ -27,6 +30,20 @@ constexpr Nanos kYieldingSpin = 500 * kMicrosecond;
 float smoothed(float average, float sample) {
   return average == 0 ? sample : average + ((std::min(sample, 4 * average) - average) / 16);
 }
+
+// An env passes from one lane to another by way of the trainer: a completion, and then a command.
+// ThreadSanitizer cannot follow that order through another process, so these tell it.
+#ifdef __SANITIZE_THREAD__
+void take_over(const Batch& batch, const Entry& envs) {
+  for (uint32_t env = envs.begin; env < envs.end(); ++env) __tsan_acquire(&batch.rewards[env]);
+}
+void hand_back(const Batch& batch, const Entry& envs) {
+  for (uint32_t env = envs.begin; env < envs.end(); ++env) __tsan_release(&batch.rewards[env]);
+}
+#else
+void take_over(const Batch& /*batch*/, const Entry& /*envs*/) {}
+void hand_back(const Batch& /*batch*/, const Entry& /*envs*/) {}
+#endif
 
 }  // namespace
 
@@ -93,7 +110,9 @@ void Crew::work(uint32_t lane) {
       continue;
     }
 
+    take_over(batch_, *claimed);
     driver.run(*claimed);
+    hand_back(batch_, *claimed);
     if (!completions.push(claimed->pack())) throw ProtocolError("a completion ring is full");
     // Release, and after the push: see WorkerView::idle().
     view.block->working.store(0, std::memory_order_release);

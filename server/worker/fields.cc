@@ -61,3 +61,14 @@ std::vector<std::string> envring_fields::names(bool asked) const {
   }
   return names;
 }
+
+Value envring_fields::plain_and_asked() const {
+  Value dict = Value::dict();
+  for (const Entry& entry : entries_) {
+    const bool plain = entry.value.is_numeric() ? entry.value.element_count() <= 2
+                                                : entry.value.kind() == Kind::kText;
+    if (entry.asked && plain && entry.name.find('.') == std::string::npos)
+      dict.set(entry.name, entry.value);
+  }
+  return dict;
+}

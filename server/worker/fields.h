@@ -20,6 +20,8 @@ struct envring_fields {
   const envring_field* get(std::string_view name) const;
   // The names that were given, and were or were not asked for.
   std::vector<std::string> names(bool asked) const;
+  // A dict of the numbers, pairs and texts that were asked for, without the twin's "prefix.name"s.
+  envring::Value plain_and_asked() const;
 
  private:
   struct Entry {

@@ -102,12 +102,17 @@ control::BuiltT NativeEnvs::create(const Value& recipe, uint32_t num_envs) {
   check_memory(variants.at(0), num_envs);
   std::vector<const envring_fields*> kwargs(num_envs, variants.data());
   const Value& chosen = recipe.get("variants");
+  variant_of_.resize(num_envs);
   for (uint32_t env = 0; variants.size() > 1 && env < num_envs; ++env) {
-    kwargs[env] = &variants.at(chosen.is_none() ? env : static_cast<size_t>(chosen.number(env)));
+    variant_of_[env] = chosen.is_none() ? env : static_cast<uint32_t>(chosen.number(env));
+    kwargs[env] = &variants.at(variant_of_[env]);
   }
   instance_ = instantiate(kwargs);
 
+  for (const envring_fields& variant : variants) settings_.push_back(variant.plain_and_asked());
+
   episodes_.resize(num_envs);
+  pending_.resize(num_envs);
   const std::vector<Value>& streams = recipe.get("streams").items();
   for (uint32_t env = 0; env < num_envs; ++env) {
     const env::Fields fields(&host_, kwargs[env]);
@@ -202,51 +207,10 @@ void NativeEnvs::reset(uint32_t env, std::string_view request) {
     options = envring_fields(arguments.at(1));
   }
   episodes_[env] = {};
+  if (!pending_[env].is_none()) {
+    use_parameters(env, ENVRING_APPLY_PARAMETERS, std::exchange(pending_[env], {}));
+  }
   plugin_.reset(instance_.get(), env, &options, &rows_);
-}
-
-void NativeEnvs::call(uint32_t env, std::string_view request) {
-  const Value arguments = Value::decode(request);
-  const std::string& name = arguments.at(0).data();
-  try {
-    if (name == "save" && plugin_.save != nullptr) return save(env);
-    if (name == "load" && plugin_.load != nullptr) return load(env, arguments.at(1));
-    if (name == "render" && plugin_.render != nullptr) return render(env);
-    throw std::invalid_argument("this env's plug-in does not provide " + name + "()");
-  } catch (const std::invalid_argument& error) {
-    host_.fail_env(env, true, error.what());
-  }
-}
-
-void NativeEnvs::save(uint32_t env) {
-  const Random::State stream = host_.streams[env].state();
-  const Episode& episode = episodes_[env];
-  const std::array sums = {episode.total, episode.lost};
-  host_.add_field(env, "envring.stream", {ENVRING_UINT64, 1, stream.size(), stream.data()});
-  host_.add_field(env, "envring.steps", {ENVRING_UINT32, 0, 1, &episode.steps});
-  host_.add_field(env, "envring.time_limit", {ENVRING_UINT32, 0, 1, &limits_[env]});
-  host_.add_field(env, "envring.return", {ENVRING_FLOAT64, 1, sums.size(), sums.data()});
-  plugin_.save(instance_.get(), env);
-}
-
-void NativeEnvs::load(uint32_t env, const Value& state) {
-  const std::span<const double> sums = elements<double>(state.get("envring.return"));
-  const std::span<const uint32_t> steps = elements<uint32_t>(state.get("envring.steps"));
-  const std::span<const uint32_t> limit = elements<uint32_t>(state.get("envring.time_limit"));
-  if (sums.size() != 2 || steps.size() != 1 || limit.size() != 1) {
-    throw std::invalid_argument("the saved episode has the wrong size");
-  }
-  host_.streams[env] = stream_from_state(state.get("envring.stream"));
-  episodes_[env] = {sums[0], sums[1], steps[0]};
-  limits_[env] = limit[0];
-  const envring_fields fields(state);
-  plugin_.load(instance_.get(), env, &fields);
-}
-
-void NativeEnvs::render(uint32_t env) {
-  std::vector<uint8_t> rgb(size_t{3} * spec_.frame_width * spec_.frame_height);
-  plugin_.render(instance_.get(), env, rgb.data());
-  host_.add_field(env, "rgb", {ENVRING_UINT8, 1, rgb.size(), rgb.data()});
 }
 
 }  // namespace envring::worker

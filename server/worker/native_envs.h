@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "envring/env.hpp"
 #include "server/worker/envs.h"
 #include "server/worker/episode.h"
 #include "server/worker/fields.h"
@@ -28,7 +29,10 @@ class NativeEnvs final : public Envs {
   void bind(const std::shared_ptr<Batch>& batch, const control::ShapeT& shape) override;
   void step(const Entry& range) override;
   void reset(uint32_t env, std::string_view request) override;
-  // ("save",) and ("render",) answer with info items. ("load", dict) does not.
+  // ("save",) replies with an env's dict of proto/snapshot.h, which ("load", dict) takes.
+  // ("parameters",) replies with their values, and ("check", dict) and ("schedule", dict) change
+  // them.
+  // ("render",) answers with an info item.
   void call(uint32_t env, std::string_view request) override;
 
  private:
@@ -39,8 +43,13 @@ class NativeEnvs final : public Envs {
   void check_memory(const envring_fields& kwargs, uint32_t num_envs);
   void reach_limit(uint32_t env);
   void report_episode(uint32_t env);
-  void save(uint32_t env);
-  void load(uint32_t env, const Value& state);
+  // What the plug-in has just put(), as a dict.
+  Value take_fields(uint32_t env);
+  Value parameters(uint32_t env);
+  void use_parameters(uint32_t env, int purpose, const Value& values);
+  void schedule(uint32_t env, const Value& values);
+  Value save(uint32_t env);
+  void load(uint32_t env, const Value& saved);
   void render(uint32_t env);
 
   envring_plugin plugin_{};
@@ -49,6 +58,9 @@ class NativeEnvs final : public Envs {
   Host host_;
   std::vector<Episode> episodes_;
   std::vector<uint32_t> limits_;  // zero for none
+  std::vector<Value> pending_;    // None, or the parameters for the next reset
+  std::vector<Value> settings_;   // for each variant, the kwargs that snapshots note
+  std::vector<uint32_t> variant_of_;
   bool zoo_time_limit_ = false;
   Instance instance_{nullptr, nullptr};  // last, so that it ends before the host that it calls
 };

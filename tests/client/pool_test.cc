@@ -35,6 +35,38 @@ std::vector<double> trajectory(const std::string& id, Options options, uint32_t 
   return seen;
 }
 
+TEST(Pool, ContinuesFromASnapshotOfEnvsWithTheirOwnKwargsAndParameters) {
+  const Options options{.per_env_kwargs = {{}, {{"reset_noise_scale", 0.0}}}};
+  Pool first("Hopper-v5", 2, options), second("Hopper-v5", 2, options);
+  const std::vector<float> actions(6, 0.5F);
+  first.set_parameters(0, {{"gravity", {0, 0, -2}}});
+  first.reset(1);
+  EXPECT_EQ(first.observations<double>()[11], 1.25);
+  first.step(actions);
+  const std::optional<double> position = first.info(0, "x_position");
+  second.restore(first.snapshot());
+  EXPECT_EQ(first.info(0, "x_position"), position.value());
+  EXPECT_THAT(second.get_parameters(0).at("gravity"), ElementsAre(0, 0, -2));
+  for (int i = 0; i < 60; ++i) {
+    ASSERT_TRUE(std::ranges::equal(first.observations<double>(), second.observations<double>()));
+    ASSERT_TRUE(std::ranges::equal(first.rewards(), second.rewards()));
+    first.step(actions);
+    second.step(actions);
+  }
+  EXPECT_THAT([&] { second.restore("ENVRSNAP"); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("truncated")));
+}
+
+TEST(Pool, StepsPythonEnvs) {
+  Pool pool("Blackjack-v1", 3);
+  EXPECT_EQ(pool.backend(), Backend::kPython);
+  ASSERT_EQ(pool.observation_spaces().size(), 3);
+  pool.reset(0);
+  EXPECT_THAT(pool.observations<int64_t>(1), testing::Each(testing::Gt(0)));  // the dealer's card
+  pool.step(std::vector<int64_t>(3));                                         // all stick
+  EXPECT_THAT(pool.terminated(), testing::Each(1));
+}
+
 TEST(Pool, DescribesItsSpaces) {
   const Pool pool("Pendulum-v1", 2);
   EXPECT_EQ(pool.backend(), Backend::kNative);

@@ -1,6 +1,7 @@
 """send() and recv(), and views of the segment."""
 
 import gc
+import resource
 
 import envring
 import gymnasium as gym
@@ -95,3 +96,14 @@ def test_max_concurrency_bounds_the_envs_that_step_at_once(own, tmp_path):
     envs.reset()
     for step in range(1, 5):
         assert list(envs.step([0] * 4)[1]) == [step] * 4
+
+
+def test_64_workers_cost_the_trainer_one_wait_a_step(own):
+    envs = own(envring.make_vec(Faulty, 64, per_env_kwargs=[{"delay": 0.0002 * (1 + env)} for env in range(64)]))
+    envs.reset()
+    assert len(envs.stats()["workers"]) == 64
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
+    for _ in range(20):
+        envs.step(np.zeros(64, int))
+    # A wait also ends every 50 ms, to look at signals. One for each worker would make 1,280.
+    assert resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw - before < 160

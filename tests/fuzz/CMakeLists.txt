@@ -1,6 +1,6 @@
 # libFuzzer targets. `./dev fuzz` builds them with Clang and runs them. Other builds only compile
 # them, so that they cannot rot.
-foreach(name messages segment)
+foreach(name messages segment snapshot)
   if(ENVRING_SANITIZE MATCHES "fuzzer")
     add_executable(fuzz_${name} ${name}.cc)
     target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
@@ -8,6 +8,7 @@ foreach(name messages segment)
     add_library(fuzz_${name} OBJECT ${name}.cc)
   endif()
   target_link_libraries(fuzz_${name} PRIVATE envring_session envring_native)
-  target_compile_definitions(fuzz_${name} PRIVATE PROBE_ENV="$<TARGET_FILE:probe_env>")
-  add_dependencies(fuzz_${name} probe_env)
+  target_compile_definitions(fuzz_${name} PRIVATE PROBE_ENV="$<TARGET_FILE:probe_env>"
+                                                 BUILT_IN="$<TARGET_FILE:envring_envs>")
+  add_dependencies(fuzz_${name} probe_env envring_envs)
 endforeach()

@@ -5,12 +5,11 @@
 #include <span>
 
 #include "client/src/exchange.h"
-#include "client/src/result.h"
 #include "client/src/watchdog.h"
+#include "in_process.h"
 #include "server/worker/claims.h"
 #include "server/worker/driver.h"
-#include "server/worker/native_envs.h"
-#include "shared/recipe.h"
+#include "shared/result.h"
 
 namespace envring {
 namespace {
@@ -20,26 +19,12 @@ constexpr uint32_t kEnvs = 3;
 // A trainer and a worker in one thread, over a real segment.
 class BothSides {
  public:
-  BothSides() {
-    control::CreateT request;
-    set_recipe(
-        request, PROBE_ENV,
-        Value::dict().set("length", Value::integer(2)).set("obedient", Value::boolean(false)));
-    control::BuildT build;
-    build.end = kEnvs;
-    build.recipe = request.recipe;
-    control::ShapeT shape;
-    shape.num_envs = kEnvs;
-    shape.spaces = std::move(envs_.build(build).body.AsBuilt()->spaces);
-    control::WorkerShapeT& worker =
-        *shape.workers.emplace_back(std::make_unique<control::WorkerShapeT>());
-    worker.end = kEnvs;
-    worker.lanes = 1;
-    batch_ =
-        std::make_shared<Batch>(shape, Batch::create_segment(shape).get(), make_memfd("spill"));
-    size_ = batch_->header->size;
-    envs_.bind(batch_, shape);
-  }
+  BothSides()
+      : batch_(build_in_process(
+            envs_, PROBE_ENV,
+            Value::dict().set("length", Value::integer(2)).set("obedient", Value::boolean(false)),
+            kEnvs)),
+        size_(batch_->header->size) {}
 
   void run(std::span<const uint8_t> input) {
     input_ = input;
@@ -85,16 +70,16 @@ class BothSides {
   void read_result(uint32_t env) const {
     std::string buffer;
     const std::string_view record = batch_->results.read(env, buffer);
-    client::for_each_part(record, [](Part, std::string_view values, std::string_view) {
+    for_each_part(record, [](Part, std::string_view values, std::string_view) {
       Reader reader(values);
       Value::read(reader);
     });
-    if ((batch_->status[env] & kFailed) != 0) const client::EnvError error(record);
+    if ((batch_->status[env] & kFailed) != 0) const EnvError error(record);
   }
 
   worker::NativeEnvs envs_;
   std::shared_ptr<Batch> batch_;
-  size_t size_ = 0;
+  size_t size_;
   std::span<const uint8_t> input_;
 };
 

@@ -7,6 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same, play_gymnasium, random_actions
+from envring._worker.catalogue import NATIVE_IDS
 from gymnasium.vector import AutoresetMode
 
 WALKER = {"forward_reward_weight": 2, "ctrl_cost_weight": 0.03, "reset_noise_scale": 0.02}
@@ -22,6 +23,21 @@ HUMANOID = {**WHOLE, "healthy_reward": 0.5, "terminate_when_unhealthy": False, "
 ENVS = {
     "CartPole-v1": {"sutton_barto_reward": True},
     "Pendulum-v1": {"g": 3.7},
+    "Acrobot-v1": {},
+    "MountainCar-v0": {"goal_velocity": 0.01},
+    "MountainCarContinuous-v0": {"goal_velocity": 0.01},
+    "HumanoidStandup-v4": {},
+    "HumanoidStandup-v5": {
+        "uph_cost_weight": 2, "impact_cost_weight": 1e-4, "impact_cost_range": (0.5, 3), "ctrl_cost_weight": 0.3,
+        "include_cvel_in_observation": False, "exclude_current_positions_from_observation": False,
+    },
+    "InvertedPendulum-v4": {},
+    "InvertedPendulum-v5": {"reset_noise_scale": 0.1, "frame_skip": 1},
+    "InvertedDoublePendulum-v4": {},
+    "InvertedDoublePendulum-v5": {"healthy_reward": 3, "reset_noise_scale": 0.02},
+    "Reacher-v4": {},
+    "Reacher-v5": {"reward_dist_weight": 0.3, "reward_control_weight": 0.7},
+    "Pusher-v5": {"reward_near_weight": 2, "reward_dist_weight": 0.3, "reward_control_weight": np.float64(0.7)},
     "HalfCheetah-v4": WHOLE,
     "HalfCheetah-v5": {**WHOLE, "frame_skip": 2, "ctrl_cost_weight": np.float64(0.3)},
     "Hopper-v4": {**UPRIGHT, "healthy_state_range": (-5, 5)},
@@ -66,9 +82,36 @@ def test_takes_the_envs_kwargs(own, env_id):
     assert play_gymnasium(*pair(own, env_id, max_episode_steps=40, **ENVS[env_id]), steps=90) >= 3
 
 
-@pytest.mark.parametrize("env_id", ["Pendulum-v1", "Swimmer-v5"])
+def test_the_table_has_every_native_env():
+    assert set(ENVS) == set(NATIVE_IDS.values())
+
+
+@pytest.mark.parametrize("env_id", ["Pendulum-v1", "Swimmer-v5", "Acrobot-v1"])
 def test_keeps_the_registered_time_limit(own, env_id):
     assert play_gymnasium(*pair(own, env_id), steps=1002) >= 3
+
+
+@pytest.mark.parametrize("env_id", ["MountainCar-v0", "MountainCarContinuous-v0", "Acrobot-v1"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_equals_gymnasium_at_the_walls_and_the_goal(own, env_id, dtype):
+    """Random actions never get there, and pushing with the motion does."""
+    ours, theirs = pair(own, env_id)
+    observations, arrivals = ours.reset(seed=0)[0], 0
+    theirs.reset(seed=0)
+    for _ in range(600):
+        push = np.where(observations[:, -1] > 0, 1, -1)
+        actions = (push * [0.9, 1, 1.2])[:, None].astype(dtype) if "Continuous" in env_id else push + 1
+        observations, _, terminated, _, _ = results = theirs.step(actions)
+        assert_same(ours.step(actions), results)
+        arrivals += terminated.sum()
+    assert arrivals >= 3
+
+
+@pytest.mark.parametrize("reach", [0.1, 7, 2e5])
+def test_acrobots_first_observation_has_numpys_float32_sines(own, reach):
+    ours, theirs = pair(own, "Acrobot-v1")
+    for seed in range(0, 900, 3):
+        assert_same(*(envs.reset(seed=seed, options={"low": -reach, "high": reach}) for envs in (ours, theirs)))
 
 
 def test_loads_a_users_own_xml_file(own, tmp_path):

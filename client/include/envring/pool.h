@@ -28,13 +28,17 @@ namespace envring {
 using Kwargs =
     std::map<std::string, std::variant<bool, int64_t, double, std::string, std::vector<double>>>;
 
+// What a trainer may change between a native env's episodes. A number is a vector of one.
+using Parameters = std::map<std::string, std::vector<double>>;
+
 enum class Backend : uint8_t { kAuto, kNative, kPython };
 enum class AutoresetMode : uint8_t { kNextStep, kSameStep, kDisabled };
 enum class OnFailure : uint8_t { kRaise, kRestart };
 
 struct Options {
   // Settings of the pool.
-  Kwargs kwargs = {};  // "max_episode_steps" too
+  Kwargs kwargs = {};                       // "max_episode_steps" too
+  std::vector<Kwargs> per_env_kwargs = {};  // none, or for each env those to lay over `kwargs`
   Backend backend = Backend::kAuto;
   uint32_t workers = 0;            // zero for automatic
   uint64_t max_worker_memory = 0;  // bytes; zero for no limit
@@ -110,6 +114,17 @@ class Pool {
   }
   // A number in the info of the env's last step or reset.
   std::optional<double> info(uint32_t env, std::string_view key, size_t element = 0);
+
+  // These are for native envs that have no step pending.
+  //
+  // The whole state of all envs. restore() continues from it, and fills the observations, rewards
+  // and flags. If it refuses the snapshot, the pool is unchanged.
+  std::string snapshot();
+  void restore(std::string_view snapshot);
+  // The values of the env's present episode.
+  Parameters get_parameters(uint32_t env);
+  // Some or all of them, from the env's next reset on.
+  void set_parameters(uint32_t env, const Parameters& values);
 
   // Ends the pool, or leaves it to the daemon if it has a name. The destructor does this too.
   void close();

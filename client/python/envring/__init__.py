@@ -2,6 +2,7 @@
 
 from envring._errors import Error, ServerGone, StepTimeout, WorkerDied
 from envring._factory import attach, make_vec
+from envring._programs import get_include
 from envring._vector import AsyncVectorEnv
 from envring._video.wrapper import RecordVideo
 
@@ -14,5 +15,6 @@ __all__ = [
     "StepTimeout",
     "WorkerDied",
     "attach",
+    "get_include",
     "make_vec",
 ]

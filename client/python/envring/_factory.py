@@ -11,7 +11,7 @@ from gymnasium.envs.registration import EnvSpec, VectorizeMode, _find_spec
 from gymnasium.vector import AutoresetMode
 
 from envring import _client
-from envring._options import KEYWORDS, pool_size
+from envring._options import KEYWORDS, kwargs_for_each, pool_size
 from envring._source import EXISTING, Source, make_env
 from envring._vector import AsyncVectorEnv
 
@@ -24,13 +24,14 @@ def make_vec(
     wrappers: Sequence[Callable[[gym.Env], gym.Wrapper]] | None = None,
     *,
     autoreset_mode: str | AutoresetMode | None = None,
+    per_env_kwargs: Sequence[dict[str, Any]] | None = None,
     **kwargs: Any,
 ) -> AsyncVectorEnv:
     """gymnasium.make_vec on an envring pool, with the results of its "sync" mode.
 
     `id` may also be a function that makes an env, or the path of a plug-in. `backend`, `workers`,
     `step_timeout`, `on_failure`, `max_worker_memory` and `name` go to the pool, and all other
-    keywords to the envs.
+    keywords to the envs. Each env's entry in `per_env_kwargs` is laid over those.
     """
     ours = {key: kwargs.pop(key) for key in KEYWORDS if key in kwargs}
     if autoreset_mode is not None:
@@ -57,6 +58,10 @@ def make_vec(
     env_fn = functools.partial(make_env, target, kwargs, tuple(wrappers or ()))
     plain = not wrappers and not callable(target)
     source = Source([env_fn] * num_envs, uniform=plain, recipe=recipe if plain else None, identity=env_fn)
+    if per_env_kwargs is not None:
+        each = kwargs_for_each(kwargs, per_env_kwargs, num_envs)
+        env_fns = [functools.partial(make_env, target, own, tuple(wrappers or ())) for own in each]
+        source = Source(env_fns, recipe=source.recipe and (source.recipe[0], each))
     envs = AsyncVectorEnv(source, **{**(vector_kwargs or {}), **ours})
     if isinstance(target, EnvSpec):
         shown = {"num_envs": num_envs != 1 and num_envs, "vector_kwargs": vector_kwargs, "wrappers": wrappers}

@@ -32,6 +32,10 @@ class NativeSeeds:
             self._unsent.discard(env)
         return sent
 
+    def forget(self) -> None:
+        """The streams were set, and so have no known seed, which Gymnasium calls -1."""
+        self._seeds, self._unsent = [-1] * len(self._seeds), set()
+
     def seed_of(self, env: int) -> int:
         return self._seeds[env]
 
@@ -39,6 +43,6 @@ class NativeSeeds:
         """A copy of the env's stream, from its saved state."""
         bits = np.random.PCG64(max(self._seeds[env], 0))
         if env not in self._unsent:
-            high, low, step_high, step_low = map(int, state["envring.stream"])
+            high, low, step_high, step_low = map(int, state["stream"])
             bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": step_high << 64 | step_low}}
         return np.random.Generator(bits)

@@ -34,6 +34,12 @@ def pool_size(name: str, value: Any) -> int:
     return count
 
 
+def kwargs_for_each(shared: dict[str, Any], own: Any, num_envs: int) -> list[dict[str, Any]]:
+    if not isinstance(own, list | tuple) or len(own) != num_envs or not all(isinstance(one, dict) for one in own):
+        raise ValueError(f"`per_env_kwargs` must be a list of {num_envs} dicts, one for each env, got {own!r:.80}")
+    return [{**shared, **one} for one in own]
+
+
 @dataclasses.dataclass
 class Options:
     backend: str | None = None

@@ -157,7 +157,7 @@ class Pool:
                 self._hooks.raise_reset_needed(env, "render")
         if self._stand_in is not None:
             return [self._stand_in.frame(self.handle.call([env], [("render",)])[0]) for env in envs]
-        return self._ask_twin("draw", self.states(envs), list(envs))
+        return self._ask_twin("draw", self._poses(envs), list(envs))
 
     def draw(self, envs: Sequence[int], offsets: Sequence[int], follow: bool) -> list[tuple[int, int]]:
         """Has each env's frame written to the spill file, and returns their sizes.
@@ -167,7 +167,7 @@ class Pool:
         if not self.native:
             return self.call([("draw", offset, follow) for offset in offsets], envs)
         if self._stand_in is None:
-            return self._ask_twin("draw_into", self.states(envs), list(envs), offsets, follow)
+            return self._ask_twin("draw_into", self._poses(envs), list(envs), offsets, follow)
         return [write_tile(self.handle.spill_fd(), *pair) for pair in zip(offsets, self._render(envs), strict=True)]
 
     def serve_taps(self, stepped: Container[int]) -> None:
@@ -176,10 +176,13 @@ class Pool:
                 self.taps.remove(tap)
 
     def states(self, envs: Sequence[int]) -> list[dict[str, Any]]:
-        """The whole state of native envs."""
+        """The whole state of native envs, as in proto/snapshot.h."""
         distinct = list(dict.fromkeys(envs))
         saved = dict(zip(distinct, self.handle.call(distinct, [("save",)] * len(distinct)), strict=True))
         return [saved[env] for env in envs]
+
+    def _poses(self, envs: Sequence[int]) -> list[dict[str, Any]]:
+        return [saved["state"] for saved in self.states(envs)]
 
     def _ask_twin(self, *request: Any) -> Any:
         return self.handle.call([self.num_envs], [request])[0]

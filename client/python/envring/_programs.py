@@ -1,8 +1,16 @@
-"""Where the package's C++ programs are."""
+"""Where the package's C++ programs and headers are."""
 
 import os
 
 from envring import _client
 
-SERVER = os.path.join(os.path.dirname(_client.__file__), "envring-server")
-WORKER = os.path.join(os.path.dirname(_client.__file__), "envring-worker")
+_FOLDER = os.path.dirname(_client.__file__)
+SERVER = os.path.join(_FOLDER, "envring-server")
+WORKER = os.path.join(_FOLDER, "envring-worker")
+RECORDER = os.path.join(_FOLDER, "envring-recorder")
+CHECK = os.path.join(_FOLDER, "envring-check")
+
+
+def get_include() -> str:
+    """The folder to give a compiler, so that a plug-in finds <envring/env.hpp> and <envring/env.h>."""
+    return os.path.join(_FOLDER, "include")

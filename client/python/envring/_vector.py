@@ -17,6 +17,7 @@ from gymnasium.vector.async_vector_env import AsyncState
 from gymnasium.vector.async_vector_env import AsyncVectorEnv as _Replaced
 from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
 
+from envring._native_state import NativeState
 from envring._options import AUTORESET_MODES, Options, positive_integer
 from envring._pool import Pool
 from envring._processes import WorkerProcess
@@ -27,7 +28,7 @@ _IDLE, _STEPPING = AsyncState.DEFAULT, AsyncState.WAITING_STEP
 StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
-class AsyncVectorEnv(_Replaced):
+class AsyncVectorEnv(NativeState, _Replaced):
     """gymnasium.vector.AsyncVectorEnv on an envring pool. docs/api.md has the added keywords.
 
     `shared_memory` and `daemon` change nothing: results always cross in shared memory, and
@@ -216,6 +217,11 @@ class AsyncVectorEnv(_Replaced):
         if self._pool.taps:
             self._pool.serve_taps(env_ids)
         return (*results, env_ids)
+
+    def _settle(self, method: str) -> None:
+        self._begin(method)
+        if not self._first_ready:
+            self._handle.drain()
 
     def _refuse_first_ready(self, method: str) -> None:
         if self._first_ready and self._handle.pending():

@@ -14,7 +14,8 @@ class CartPole {
   explicit CartPole(env::Fields kwargs)
       : gravity_(kwargs.number("gravity", 9.8)),
         pole_mass_(kwargs.number("masspole", 0.1)),
-        total_mass_(kwargs.number("total_mass", pole_mass_ + kwargs.number("masscart", 1.0))),
+        cart_mass_(kwargs.number("masscart", 1.0)),
+        total_mass_(kwargs.number("total_mass", pole_mass_ + cart_mass_)),
         length_(kwargs.number("length", 0.5)),
         pole_moment_(kwargs.number("polemass_length", pole_mass_ * length_)),
         force_(kwargs.number("force_mag", 10.0)),
@@ -35,13 +36,18 @@ class CartPole {
     for (double& value : state_) value = io.uniform(bounds.low, bounds.high);
     has_fallen_ = false;
     observe(io);
-    io.set_reward_type(ENVRING_FLOAT64 | ENVRING_PLAIN);
   }
 
   // With the calls to libm out of step(), the processor overlaps the divisions of several envs.
   void prepare() noexcept {
-    cos_ = std::cos(state_[2]);
-    sin_ = std::sin(state_[2]);
+    const double angle = state_[2];
+    if (std::abs(angle) < 0.8) [[likely]] {  // where sincos() is exact; see numpy_trig.h
+      cos_ = std::cos(angle);
+      sin_ = std::sin(angle);
+    } else {
+      cos_ = cosine(angle);
+      sin_ = sine(angle);
+    }
   }
 
   void step(env::Io& io) {
@@ -67,6 +73,18 @@ class CartPole {
   void state(env::State& state) {
     state("state", std::span(state_));
     state("has_fallen", has_fallen_);
+    state("total_mass", total_mass_);
+    state("polemass_length", pole_moment_);
+  }
+
+  void parameters(env::Parameters& parameter) {
+    parameter("masscart", cart_mass_, kLeastMass);
+    parameter("masspole", pole_mass_, kLeastMass);
+    if (parameter.changed()) {
+      total_mass_ = pole_mass_ + cart_mass_;
+      pole_moment_ = pole_mass_ * length_;
+    }
+    parameter("gravity", gravity_);
   }
 
  private:
@@ -86,7 +104,7 @@ class CartPole {
   double cos_ = 1;
   std::array<double, 4> state_{};
   double sin_ = 0;
-  double gravity_, pole_mass_, total_mass_, length_, pole_moment_, force_, tau_;
+  double gravity_, pole_mass_, cart_mass_, total_mass_, length_, pole_moment_, force_, tau_;
   double angle_limit_, x_limit_;
   bool explicit_euler_, sutton_barto_;
   bool has_fallen_ = false;

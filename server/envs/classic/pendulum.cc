@@ -47,6 +47,11 @@ class Pendulum {
     state("has_last_u", has_torque_);
   }
 
+  void parameters(env::Parameters& parameter) {
+    parameter("g", gravity_);
+    parameter("m", mass_, kLeastMass);
+  }
+
  private:
   // The terms in the torque are computed in the action's type.
   template <class T>
@@ -57,7 +62,7 @@ class Pendulum {
     const double cost =
         pow2(from_top) + (0.1 * pow2(speed)) + (static_cast<T>(0.001) * pow2(torque));
     const T driven = static_cast<T>(3.0 / (mass_ * pow2(length_))) * torque;
-    speed += (3 * gravity_ / (2 * length_) * std::sin(angle) + driven) * dt_;
+    speed += (3 * gravity_ / (2 * length_) * sine(angle) + driven) * dt_;
     speed = clip(speed, -max_speed_, max_speed_);
     angle += speed * dt_;
     last_torque_ = torque;
@@ -68,8 +73,8 @@ class Pendulum {
 
   void observe(env::Io& io) const {
     auto* out = io.observation<float>();
-    out[0] = static_cast<float>(std::cos(state_[0]));
-    out[1] = static_cast<float>(std::sin(state_[0]));
+    out[0] = static_cast<float>(cosine(state_[0]));
+    out[1] = static_cast<float>(sine(state_[0]));
     out[2] = static_cast<float>(state_[1]);
   }
 

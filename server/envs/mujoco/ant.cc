@@ -72,11 +72,6 @@ class Ant final : public Robot {
 
   Point torso() const { return {xpos()[3 * torso_], xpos()[(3 * torso_) + 1]}; }
 
-  bool is_finite() const {
-    const auto finite = [](double value) { return std::isfinite(value); };
-    return std::ranges::all_of(qpos(), finite) && std::ranges::all_of(qvel(), finite);
-  }
-
   double contact_cost() const {
     const std::span<const double> forces = cfrc_ext();
     return contact_weight_ * sum<double>(0, forces.size(), [&](size_t i) {

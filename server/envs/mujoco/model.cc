@@ -1,5 +1,6 @@
 #include "server/envs/mujoco/model.h"
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 #include <map>
@@ -48,6 +49,32 @@ std::shared_ptr<const Model> Model::get(const env::Fields& kwargs, const char* d
   std::shared_ptr<const Model> model = entry.lock();
   if (!model) entry = model = compiled != nullptr ? from_twin(kwargs, *compiled) : from_xml(file);
   return model;
+}
+
+Model::Physics Model::physics() const {
+  const auto copy = [](std::span<double> values) {
+    return std::vector(values.begin(), values.end());
+  };
+  return {copy(body_mass()), copy(body_inertia()), copy(geom_friction()), copy(gravity())};
+}
+
+std::shared_ptr<const Model> Model::with(const Physics& values, void* scratch) const {
+  void* raw_copy = nullptr;
+  Library::guarded(nullptr, [&] { raw_copy = library.copy_model(nullptr, raw()); });
+  if (raw_copy == nullptr) throw std::runtime_error("MuJoCo cannot copy the model");
+  auto copy = std::make_shared<Model>(library, raw_copy, table);
+  std::ranges::copy(values.mass, copy->body_mass().begin());
+  std::ranges::copy(values.inertia, copy->body_inertia().begin());
+  std::ranges::copy(values.friction, copy->geom_friction().begin());
+  std::ranges::copy(values.gravity, copy->gravity().begin());
+  if (!std::ranges::equal(values.mass, body_mass()) ||
+      !std::ranges::equal(values.inertia, body_inertia())) {
+    Library::guarded(nullptr, [&] {
+      library.reset_data(raw_copy, scratch);
+      library.set_constants(raw_copy, scratch);
+    });
+  }
+  return copy;
 }
 
 }  // namespace envring::envs

@@ -3,6 +3,7 @@
 
 #include <memory>
 #include <span>
+#include <vector>
 
 #include "envring/env.hpp"
 #include "server/envs/mujoco/library.h"
@@ -18,6 +19,15 @@ class Model {
   // Takes `raw` over.
   Model(const Library& mujoco, void* raw, const Table& places)
       : library(mujoco), table(places), raw_(raw, mujoco.delete_model) {}
+
+  // What a trainer may change between episodes.
+  struct Physics {
+    std::vector<double> mass, inertia, friction, gravity;
+    bool operator==(const Physics&) const = default;
+  };
+  Physics physics() const;
+  // A copy with these values. It overwrites `scratch`, an mjData of this model.
+  std::shared_ptr<const Model> with(const Physics& values, void* scratch) const;
 
   void* raw() const { return raw_.get(); }
 

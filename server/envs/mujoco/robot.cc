@@ -5,25 +5,14 @@
 #include <string>
 
 namespace envring::envs {
-namespace {
-
-// OpenBLAS uses fused multiply-adds wherever the processor has them. The twin measures it.
-bool blas_fuses() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("fma") != 0;
-#else
-  return true;
-#endif
-}
-
-}  // namespace
 
 Robot::Robot(const env::Fields& kwargs, const Defaults& defaults)
-    : model_(Model::get(kwargs, defaults.xml_file)),
+    : original_(Model::get(kwargs, defaults.xml_file)),
+      model_(original_),
       data_(nullptr, model_->library.delete_data),
       max_episode_steps_(defaults.max_episode_steps),
       noise_scale_(kwargs.number("reset_noise_scale", defaults.reset_noise_scale)),
-      fused_dot_(kwargs.flag("mujoco.fused_dot", blas_fuses())) {
+      fused_dot_(kwargs.flag("mujoco.fused_dot", processor_fuses())) {
   const double frame_skip = kwargs.number("frame_skip", defaults.frame_skip);
   if (!(frame_skip >= 1 && frame_skip <= 1e6) || frame_skip != std::floor(frame_skip)) {
     throw std::invalid_argument("'frame_skip' must be a positive integer");
@@ -35,7 +24,7 @@ Robot::Robot(const env::Fields& kwargs, const Defaults& defaults)
   Library::guarded(nullptr, [&] { data = model_->library.make_data(model_->raw()); });
   data_.reset(data);
   if (!data_) throw std::runtime_error("MuJoCo cannot allocate the env's data");
-  if (qpos().size() < defaults.min_positions || ctrl().empty()) {
+  if (qvel().size() < defaults.min_positions || ctrl().empty()) {
     throw std::invalid_argument("the model has too few joints or actuators for this env");
   }
   initial_qpos_ = kwargs.numbers("init_qpos", {qpos().begin(), qpos().end()});
@@ -56,11 +45,26 @@ env::Spec Robot::spec() const {
 }
 
 void Robot::state(env::State& state) {
+  if (state.loading()) {
+    Library::guarded(nullptr, [&] { model_->library.reset_data(model_->raw(), data_.get()); });
+  }
+  state.simulator(std::string("MuJoCo ") + model_->library.version());
   state("time", model_->table.time.within(data_.get()));
 #define ENVRING_FIELD(name, ...) state(#name, name());
   ENVRING_MJ_STATE(ENVRING_FIELD)
   ENVRING_MJ_POSES(ENVRING_FIELD)
 #undef ENVRING_FIELD
+}
+
+void Robot::parameters(env::Parameters& parameter) {
+  Model::Physics physics = model_->physics();
+  parameter("body_mass", physics.mass, kLeastMass);
+  parameter("body_inertia", physics.inertia, 0);
+  parameter("geom_friction", physics.friction, 0);
+  parameter("gravity", physics.gravity);
+  // Always from the original, so that the model depends on the values and not on their history.
+  if (!parameter.changed()) return;
+  model_ = physics == original_->physics() ? original_ : original_->with(physics, data_.get());
 }
 
 void Robot::write_observation(const env::Io& io) const {
@@ -110,6 +114,17 @@ double Robot::norm(std::span<const double> values) const {
   for (const double value : values)
     dot = fused_dot_ ? std::fma(value, value, dot) : dot + (value * value);
   return std::sqrt(dot);
+}
+
+bool Robot::is_finite() const {
+  const auto finite = [](double value) { return std::isfinite(value); };
+  return std::ranges::all_of(qpos(), finite) && std::ranges::all_of(qvel(), finite);
+}
+
+Robot::Vector Robot::offset(size_t to, size_t from) const {
+  Vector gap{};
+  for (size_t i = 0; i < gap.size(); ++i) gap[i] = xpos()[(3 * to) + i] - xpos()[(3 * from) + i];
+  return gap;
 }
 
 void Robot::report_place(const env::Io& io, const Point& place, bool with_distance) const {

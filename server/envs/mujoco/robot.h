@@ -53,6 +53,7 @@ class Robot {
 
   env::Spec spec() const;
   void state(env::State& state);
+  void parameters(env::Parameters& parameter);
 
  protected:
   virtual void observe(Observer& out) const = 0;
@@ -75,11 +76,15 @@ class Robot {
   const Model& model() const { return *model_; }
   double dt() const { return model_->timestep() * frame_skip_; }
   double initial_position(size_t i) const { return initial_qpos_[i]; }
-  double noise_scale() const { return noise_scale_; }
   // The index of a body that the model must have.
   size_t body(const std::string& name) const;
   // np.linalg.norm(), for up to a few values.
   double norm(std::span<const double> values) const;
+
+  bool is_finite() const;
+  // From one body's position to another's.
+  using Vector = std::array<double, 3>;
+  Vector offset(size_t to, size_t from) const;
 
   // For robots that move over the plane.
   using Point = std::array<double, 2>;
@@ -92,7 +97,8 @@ class Robot {
   static void report_velocity(const env::Io& io, const Point& velocity);
 
  private:
-  std::shared_ptr<const Model> model_;
+  std::shared_ptr<const Model> original_;
+  std::shared_ptr<const Model> model_;  // another only while its parameters differ
   std::unique_ptr<void, void (*)(void*)> data_;
   std::vector<double> initial_qpos_;
   std::vector<double> initial_qvel_;

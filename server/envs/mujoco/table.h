@@ -47,6 +47,7 @@
 #define ENVRING_MJ_MODEL(X)  \
   X(qpos0, nq, 1)            \
   X(body_mass, nbody, 1)     \
+  X(body_inertia, nbody, 3)  \
   X(geom_friction, ngeom, 3) \
   X(actuator_ctrlrange, nu, 2)
 

@@ -7,7 +7,7 @@ import sys
 
 import envring
 from envring._cli import bench, record, run, servers, tables
-from envring._programs import SERVER
+from envring._programs import CHECK, SERVER
 
 
 def _seconds(text: str) -> float:
@@ -28,6 +28,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("run", help="run an unedited script or module on envring's classes")
     commands.add_parser("serve", help="run the daemon, whose named pools outlive their trainers")
+    commands.add_parser("check", help="check that a plug-in keeps the rules of a native env")
 
     ps = commands.add_parser("ps", help="list your pools, with their speed and memory")
     form = ps.add_mutually_exclusive_group()
@@ -69,6 +70,8 @@ def main() -> None:
         return run.main(sys.argv[2:])
     if sys.argv[1:2] == ["serve"]:
         os.execv(SERVER, [SERVER, "--python", sys.executable, *sys.argv[2:]])
+    if sys.argv[1:2] == ["check"]:
+        os.execv(CHECK, [CHECK, *sys.argv[2:]])
     arguments = _parser().parse_args()
     try:
         with contextlib.suppress(KeyboardInterrupt):

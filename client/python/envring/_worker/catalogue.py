@@ -1,17 +1,31 @@
 """Which of Gymnasium's classes have a native env, and which of their attributes change as they run."""
 
-import re
-
 import gymnasium as gym
 
-_CLASSIC = {"cartpole": "CartPole-v1", "pendulum": "Pendulum-v1"}
+_CLASSIC = {
+    "acrobot": "Acrobot-v1",
+    "cartpole": "CartPole-v1",
+    "continuous_mountain_car": "MountainCarContinuous-v0",
+    "mountain_car": "MountainCar-v0",
+    "pendulum": "Pendulum-v1",
+}
 _MUJOCO = {
     "ant": "Ant",
     "half_cheetah": "HalfCheetah",
     "hopper": "Hopper",
     "humanoid": "Humanoid",
+    "humanoidstandup": "HumanoidStandup",
+    "inverted_double_pendulum": "InvertedDoublePendulum",
+    "inverted_pendulum": "InvertedPendulum",
+    "reacher": "Reacher",
     "swimmer": "Swimmer",
     "walker2d": "Walker2d",
+}
+# From the module of Gymnasium's class.
+NATIVE_IDS = {
+    **{f"gymnasium.envs.classic_control.{module}": env_id for module, env_id in _CLASSIC.items()},
+    **{f"gymnasium.envs.mujoco.{module}_v{v}": f"{name}-v{v}" for module, name in _MUJOCO.items() for v in (4, 5)},
+    "gymnasium.envs.mujoco.pusher_v5": "Pusher-v5",
 }
 
 # A reset overwrites these, or they only count. The twin's are not the native env's.
@@ -34,13 +48,5 @@ INERT = frozenset({
 
 def native_id(env: gym.Env) -> str | None:
     """The id of the native env that equals this unwrapped one, which must not be of a subclass."""
-    module = type(env).__module__
-    if not type(env).__name__.endswith("Env") or "Vector" in type(env).__name__:
-        return None
-    if match := re.fullmatch(r"gymnasium\.envs\.mujoco\.(\w+)_v([45])", module):
-        return f"{_MUJOCO[match[1]]}-v{match[2]}" if match[1] in _MUJOCO else None
-    return (
-        _CLASSIC.get(module.removeprefix("gymnasium.envs.classic_control."))
-        if module.startswith("gymnasium.")
-        else None
-    )
+    cls = type(env)
+    return NATIVE_IDS.get(cls.__module__) if cls.__name__.endswith("Env") and "Vector" not in cls.__name__ else None

@@ -57,7 +57,7 @@ class Poser:
 
     def pose(self, twin: Any, env: int, state: dict[str, Any]) -> None:
         if not hasattr(twin, "mujoco_renderer"):
-            twin.state = state["state"]
+            twin.state = state["state"].astype(np.float32 if state.get("is_float32") else np.float64)
             if "last_u" in state:
                 twin.last_u = state["last_u"] if state["has_last_u"] else None
             return

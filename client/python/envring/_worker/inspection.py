@@ -107,7 +107,9 @@ def examine(env: gym.Env) -> Findings:
     limits = [vars(wrapper)["_max_episode_steps"] for wrapper, name in named if name in _TIME_LIMITS]
     if _ZOO_TIME_LIMIT in names and len(limits) > 1:
         raise StaysInPython("it has rl-zoo's TimeLimit and another")
-    attributes = {name: value for name, value in vars(core).items() if name not in catalogue.CHANGING}
+    # Acrobot keeps its constants on its class.
+    members = {name: value for name, value in vars(type(core)).items() if not name.startswith("_")} | vars(core)
+    attributes = {name: value for name, value in members.items() if name not in catalogue.CHANGING}
     kwargs = {
         name.lstrip("_"): value for name, value in attributes.items() if name not in catalogue.INERT and is_plain(value)
     }

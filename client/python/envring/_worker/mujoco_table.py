@@ -11,7 +11,7 @@ POSES = (
     "cam_xpos", "cam_xmat", "light_xpos", "light_xdir", "subtree_com",
 )  # fmt: skip
 _OUTPUTS = ("cinert", "cvel", "cfrc_ext", "qfrc_actuator", "qfrc_constraint", "ten_length", "ten_velocity")
-_MODEL = ("qpos0", "body_mass", "geom_friction", "actuator_ctrlrange")
+_MODEL = ("qpos0", "body_mass", "body_inertia", "geom_friction", "actuator_ctrlrange")
 # mjData is the larger struct, at about 160 KiB.
 _SEARCH_BYTES = 1 << 20
 

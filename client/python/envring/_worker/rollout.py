@@ -55,15 +55,17 @@ def _action(space: gym.Space, step: int, rng: np.random.Generator) -> np.ndarray
     return (reach * rng.uniform(-1, 1, (1, *space.shape))).astype(np.float64 if step % 3 == 2 else np.float32)
 
 
+def _reset(handle: _client.Handle, env: gym.Env, seed: int | None) -> None:
+    handle.send(True, [0], [(seed, None)])
+    _compare("after a reset", _named(*env.reset(seed=seed)), _named(*handle.gymnasium_reset(None, False)))
+
+
 def _play(handle: _client.Handle, env: gym.Env, steps: int) -> None:
     rng = np.random.default_rng(0)
-    seed: int | None = 2**40 + 7
-    ended = True
+    # Acrobot's first observation depends on the processor, in only some of its resets.
+    for seed in [2**40 + 7] + [None] * (steps // 2):
+        _reset(handle, env, seed)
     for step in range(steps):
-        if ended:
-            handle.send(True, [0], [(seed, None)])
-            _compare("after a reset", _named(*env.reset(seed=seed)), _named(*handle.gymnasium_reset(None, False)))
-            seed = None
         action = _action(env.action_space, step, rng)
         if not handle.send_rows(action, None):
             raise StaysInPython("its action space is not the native env's")
@@ -75,7 +77,8 @@ def _play(handle: _client.Handle, env: gym.Env, steps: int) -> None:
         _compare(
             f"at step {step}", theirs, _named(obs, info, reward=rewards, terminated=terminations, truncated=truncations)
         )
-        ended = terminated or truncated
+        if terminated or truncated:
+            _reset(handle, env, None)
 
 
 def check(env: gym.Env, native_id: str, kwargs: dict[str, Any], steps: int) -> list[str]:

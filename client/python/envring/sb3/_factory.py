@@ -3,7 +3,7 @@
 import functools
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from envring import _client
 from envring._monitors import MonitorSettings
-from envring._options import KEYWORDS, pool_size
+from envring._options import KEYWORDS, kwargs_for_each, pool_size
 from envring._source import EXISTING, EnvFn, Source, make_env
 from envring.sb3._vec_env import SubprocVecEnv, _Replaced
 
@@ -30,12 +30,15 @@ def make_vec_env(
     vec_env_kwargs: dict[str, Any] | None = None,
     monitor_kwargs: dict[str, Any] | None = None,
     wrapper_kwargs: dict[str, Any] | None = None,
+    *,
+    per_env_kwargs: Sequence[dict[str, Any]] | None = None,
     **pool_keywords: Any,
 ) -> VecEnv:
     """SB3's make_vec_env, with envring's SubprocVecEnv as its default class and in place of SB3's.
 
     `env_id` may also be the path of a plug-in. The further keywords are `backend`, `workers`,
-    `step_timeout`, `on_failure`, `max_worker_memory` and `name`.
+    `step_timeout`, `on_failure`, `max_worker_memory` and `name`. Each env's entry in
+    `per_env_kwargs` is laid over `env_kwargs`.
     """
     for key in pool_keywords.keys() - set(KEYWORDS):
         raise TypeError(f"make_vec_env() got an unexpected keyword argument {key!r}; the env's go in `env_kwargs`")
@@ -44,13 +47,14 @@ def make_vec_env(
     cls = SubprocVecEnv if vec_env_cls in (None, _Replaced) else vec_env_cls
     keywords = {**(vec_env_kwargs or {}), **pool_keywords}
     ours = isinstance(cls, type) and issubclass(cls, SubprocVecEnv)
+    each = None if per_env_kwargs is None else kwargs_for_each(env_kwargs or {}, per_env_kwargs, n_envs)
 
     if isinstance(target, str) and _client.is_plugin_path(target):
         if wrapper_class is not None or not ours:
             raise ValueError(
                 "a plug-in's envs are not Python objects, so they take no `wrapper_class` or `vec_env_cls`"
             )
-        source = Source([functools.partial(make_env, target, {})] * n_envs, recipe=(target, env_kwargs or {}))
+        source = Source([functools.partial(make_env, target, {})] * n_envs, recipe=(target, each or env_kwargs or {}))
         envs = cls(source, **keywords)
         ranks = range(start_index, start_index + n_envs)
         envs._pool.set_monitors([_start_monitor(target, monitor_dir, rank, **(monitor_kwargs or {})) for rank in ranks])
@@ -58,16 +62,40 @@ def make_vec_env(
         return envs
 
     def construct(env_fns: list[EnvFn], **keywords: Any) -> VecEnv:
-        uniform = isinstance(target, str) and wrapper_class is None and monitor_dir is None
+        uniform = isinstance(target, str) and wrapper_class is None and monitor_dir is None and not each
         # The seed is left out: it only takes effect at the next reset.
-        identity = (target, env_kwargs or {}, wrapper_class, wrapper_kwargs or {}, monitor_dir, monitor_kwargs or {})
+        identity = (
+            target,
+            each or env_kwargs or {},
+            wrapper_class,
+            wrapper_kwargs or {},
+            monitor_dir,
+            monitor_kwargs or {},
+        )
         return cls(Source(env_fns, uniform, identity=identity), **keywords)
 
-    maker: Any = construct if ours else cls
-    return env_util.make_vec_env(
-        target, n_envs, seed, start_index, monitor_dir, wrapper_class, env_kwargs, maker,
-        keywords, monitor_kwargs, wrapper_kwargs,
-    )  # fmt: skip
+    def by_sb3(count: int, first: int, kwargs: dict[str, Any] | None, maker: Any) -> Any:
+        return env_util.make_vec_env(
+            target, count, seed, first, monitor_dir, wrapper_class, kwargs, maker,
+            keywords, monitor_kwargs, wrapper_kwargs,
+        )  # fmt: skip
+
+    maker = construct if ours else cls
+    if each is None:
+        return by_sb3(n_envs, start_index, env_kwargs, maker)
+    envs = maker([by_sb3(1, start_index + i, own, _Unbuilt).env_fns[0] for i, own in enumerate(each)], **keywords)
+    envs.seed(seed)
+    return envs
+
+
+class _Unbuilt:
+    """Takes a vector env's place, to get the functions with which SB3's make_vec_env builds its envs."""
+
+    def __init__(self, env_fns: list[EnvFn], **_: Any) -> None:
+        self.env_fns = env_fns
+
+    def seed(self, seed: int | None) -> None:
+        """The real vector env is seeded in its place."""
 
 
 def _start_monitor(

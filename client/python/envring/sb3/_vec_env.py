@@ -12,6 +12,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from stable_baselines3.common.vec_env.subproc_vec_env import SubprocVecEnv as _Replaced
 
 from envring._errors import Error
+from envring._native_state import NativeState
 from envring._options import AUTORESET_MODES, Options
 from envring._pool import Pool, Request
 from envring._processes import WorkerProcess
@@ -21,7 +22,7 @@ from envring._source import EnvFn, Source
 _SAME_STEP = AUTORESET_MODES.index(gym.vector.AutoresetMode.SAME_STEP)
 
 
-class SubprocVecEnv(_Replaced):
+class SubprocVecEnv(NativeState, _Replaced):
     """SB3's SubprocVecEnv on an envring pool. docs/api.md has the added keywords."""
 
     def __init__(
@@ -136,9 +137,12 @@ class SubprocVecEnv(_Replaced):
             raise IndexError(f"`indices` {envs} are out of range for {self.num_envs} envs")
         return [env % self.num_envs for env in envs]
 
-    def _call(self, request: Request, indices: VecEnvIndices) -> list[Any]:
+    def _settle(self, method: str) -> None:
         if self.waiting:
-            raise Error("a step is pending: call step_wait() first")
+            raise Error(f"a step is pending: call step_wait() before {method}")
         self._handle.drain()
+
+    def _call(self, request: Request, indices: VecEnvIndices) -> list[Any]:
+        self._settle("any other call")
         envs = self._envs(indices)
         return self._pool.call([request] * len(envs), envs)

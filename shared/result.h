@@ -6,7 +6,7 @@
 
 #include "shared/codec.h"
 
-namespace envring::client {
+namespace envring {
 
 // Calls visit(part, the bytes of its values, the bytes of the whole part) for each part in turn.
 template <class Visit>
@@ -43,4 +43,4 @@ struct EnvError {
   std::string exception;
 };
 
-}  // namespace envring::client
+}  // namespace envring

@@ -1,0 +1,148 @@
+#include "client/src/native_state.h"
+
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <stdexcept>
+
+#include "client/src/snapshot.h"
+#include "shared/recipe.h"
+#include "shared/result.h"
+
+namespace envring::client {
+namespace {
+
+struct Answers {
+  // Throws the first env's error, if there was one.
+  const Answers& checked(const std::string& context = "") const {
+    if (error && error->bad_input) throw std::invalid_argument(context + error->text);
+    if (error) throw Error(context + error->text);
+    return *this;
+  }
+
+  std::vector<Value> replies;
+  std::set<std::string> warnings;
+  std::optional<EnvError> error;
+};
+
+std::string request_for(const char* name, const Value& argument) {
+  return Value::tuple({Value::text(name), argument}).encode();
+}
+
+// Leaves the records as they were, since a C++ trainer may yet read the last step's infos.
+Answers call(Session& session, std::span<const uint32_t> envs, const char* name,
+             const std::vector<Value>& arguments = {}) {
+  if (!session.is_native()) {
+    throw Error("only native envs have snapshots and parameters, and these run in Python workers" +
+                (session.pool().reason.empty()
+                     ? ""
+                     : ": " + session.pool().reason.substr(session.pool().reason[0] == '!')));
+  }
+  session.drain_calls();
+  session.check_idle(envs);
+  std::vector<std::string> kept;
+  for (size_t i = 0; i < envs.size(); ++i) {
+    kept.emplace_back(session.record(envs[i]));
+    session.batch().requests.assign(envs[i],
+                                    request_for(name, arguments.empty() ? Value() : arguments[i]));
+  }
+  session.run(Op::kCall, envs);
+
+  Answers answers;
+  if (const std::optional<uint32_t> env = session.first_failed(envs)) {
+    answers.error.emplace(session.record(*env));
+    answers.error->text.insert(0, describe_envs(*env, *env + 1) + ": ");
+  }
+  for (size_t i = 0; i < envs.size(); ++i) {
+    for_each_part(session.record(envs[i]),
+                  [&](Part part, std::string_view value, std::string_view) {
+                    if (part == Part::kReply) answers.replies.push_back(Value::decode(value));
+                    if (part == Part::kWarning)
+                      answers.warnings.insert(Value::decode(value).data());
+                  });
+    session.batch().results.assign(envs[i], kept[i]);
+  }
+  return answers;
+}
+
+// Without a plug-in's folder, so that a snapshot opens on another machine.
+std::string id_of(const Session& session) {
+  const std::string id = Value::decode(session.pool().value).get("id").data();
+  return std::filesystem::path(id).filename();
+}
+
+// Only where both were given the kwarg: a default is the plug-in's own business.
+void compare_kwargs(size_t env, const Value& saved, const Value& ours) {
+  for (size_t i = 0; i < saved.items().size(); i += 2) {
+    const std::string& name = saved.at(i).data();
+    const Value* own = ours.find(name);
+    if (own == nullptr || canonical(*own) == canonical(saved.at(i + 1))) continue;
+    throw std::invalid_argument("the snapshot is of another env: its env " + std::to_string(env) +
+                                " has " + name + "=" + canonical(saved.at(i + 1)) +
+                                ", and this pool's has " + canonical(*own));
+  }
+}
+
+void remember_parameters(Session& session, uint32_t env, const Value& values) {
+  for (size_t i = 0; session.can_replace_workers() && i < values.items().size(); i += 2) {
+    const std::string& name = values.at(i).data();
+    session.remember(env, name, request_for("schedule", Value::dict().set(name, values.at(i + 1))));
+  }
+}
+
+}  // namespace
+
+std::string take_snapshot(Session& session) {
+  const Answers saved = call(session, session.all_envs(), "save").checked();
+  if (session.any_needs_reset())
+    throw Error("the envs have no state yet: call reset() before snapshot()");
+  return seal_snapshot(
+      Value::dict().set("id", Value::text(id_of(session))).set("envs", Value::list(saved.replies)));
+}
+
+void restore_snapshot(Session& session, std::string_view bytes) {
+  const std::span<const uint32_t> all = session.all_envs();
+  const std::vector<Value> before = call(session, all, "save").checked().replies;
+  const Value content = open_snapshot(bytes);
+  const std::vector<Value>& envs = content.get("envs").items();
+  if (content.get("id").data() != id_of(session) || envs.size() != all.size()) {
+    throw std::invalid_argument("the snapshot is of " + std::to_string(envs.size()) + " envs of " +
+                                content.get("id").data() + ", and this pool has " +
+                                std::to_string(all.size()) + " envs of " + id_of(session));
+  }
+  for (const uint32_t env : all) {
+    compare_kwargs(env, envs[env].get("kwargs"), before.at(env).get("kwargs"));
+    const std::string& flags = envs[env].get("flags").data();
+    if (session.settings().autoreset == Autoreset::kSameStep && !flags.empty() &&
+        flags.back() != 0) {
+      throw std::invalid_argument(
+          "in the snapshot env " + std::to_string(env) +
+          " has ended and awaits its reset, which cannot be under same-step autoreset. "
+          "Restore it in the autoreset mode that it was taken in.");
+    }
+  }
+
+  const Answers loaded = call(session, all, "load", envs);
+  if (loaded.error) call(session, all, "load", before).checked();
+  loaded.checked("the snapshot does not fit this pool: ");
+  session.count_as_reset();
+  for (const uint32_t env : all) {
+    session.batch().results.clear(env);
+    remember_parameters(session, env, envs[env].get("parameters"));
+    remember_parameters(session, env, envs[env].get("pending"));
+  }
+  for (const std::string& warning : loaded.warnings) session.settings().warn(warning);
+}
+
+std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs) {
+  return call(session, envs, "parameters").checked().replies;
+}
+
+void set_parameters(Session& session, std::span<const uint32_t> envs,
+                    const std::vector<Value>& values) {
+  call(session, envs, "check", values).checked();
+  call(session, envs, "schedule", values).checked();
+  for (size_t i = 0; i < envs.size(); ++i) remember_parameters(session, envs[i], values[i]);
+}
+
+}  // namespace envring::client

@@ -1,0 +1,68 @@
+// Any bytes are refused as a snapshot, or load into envs that then step and reset.
+#include "client/src/snapshot.h"
+
+#include <cstdint>
+#include <span>
+#include <stdexcept>
+
+#include "in_process.h"
+#include "server/worker/driver.h"
+#include "shared/result.h"
+
+namespace envring {
+namespace {
+
+class Target {
+ public:
+  explicit Target(const char* id) : batch_(build_in_process(envs_, id, Value::dict(), 1)) {
+    run(Op::kReset, Value::tuple({Value::integer(1), Value()}));
+    run(Op::kCall, Value::tuple({Value::text("save")}));
+    std::string buffer;
+    valid_ = find_part(batch_->results.read(0, buffer), Part::kReply);
+  }
+
+  // Random bytes never pass the checksum, so the input also changes a real state, which is then
+  // sealed.
+  void fuzz(std::span<const uint8_t> input) {
+    std::string changed = valid_;
+    for (size_t i = 0; i + 2 < input.size() && i < 48; i += 3) {
+      changed[(input[i] | input[i + 1] << 8) % changed.size()] = static_cast<char>(input[i + 2]);
+    }
+    const Value content = Value::dict()
+                              .set("id", Value::text("any"))
+                              .set("envs", Value::list({Value::decode(changed)}));
+    run(Op::kCall,
+        Value::tuple({Value::text("load"),
+                      client::open_snapshot(client::seal_snapshot(content)).get("envs").at(0)}));
+    run(Op::kStep, {});
+    run(Op::kReset, Value::tuple({Value(), Value()}));
+  }
+
+ private:
+  void run(Op op, const Value& request) {
+    batch_->requests.assign(0, request.encode());
+    batch_->action_types[0] = batch_->actions.type;
+    worker::Driver(envs_, *batch_, 0).run({0, 1, op});
+  }
+
+  worker::NativeEnvs envs_;
+  std::shared_ptr<Batch> batch_;
+  std::string valid_;
+};
+
+}  // namespace
+}  // namespace envring
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  static envring::Target probe(PROBE_ENV), acrobot(BUILT_IN ":Acrobot-v1"),
+      reacher(BUILT_IN ":Reacher-v5");
+  try {
+    if (size % 4 == 0) envring::client::open_snapshot({reinterpret_cast<const char*>(data), size});
+    (size % 4 == 1 ? probe : size % 4 == 2 ? acrobot : reacher).fuzz({data, size});
+  } catch (const envring::ProtocolError&) {
+    return 0;
+  } catch (const std::invalid_argument&) {
+    return 0;
+  }
+  return 0;
+}
