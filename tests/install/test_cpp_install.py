@@ -110,7 +110,7 @@ def test_the_check_finds_a_broken_rule(prefix, tmp_path, old, new, failures):
     [
         ("", "lacks the symbol envring_get_plugin"),
         (
-            'extern "C" const envring_plugin* envring_get_plugin(const char*) { static envring_plugin p{9}; return &p; }',
+            'extern "C" const envring_plugin* envring_get_plugin(const char*) { return new envring_plugin{9}; }',
             "built for ABI version 9.*Rebuild",
         ),
     ],

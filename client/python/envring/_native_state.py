@@ -59,7 +59,7 @@ class NativeState:
         self._pool.handle.set_parameters(envs, each)
 
     def _chosen(self, env_ids: Any) -> list[int]:
-        chosen = self._pool.all if env_ids is None else [env_ids] if np.isscalar(env_ids) else env_ids
+        chosen: Any = self._pool.all if env_ids is None else [env_ids] if np.isscalar(env_ids) else env_ids
         envs = [operator.index(env) for env in chosen]
         if not all(env in self._pool.all for env in envs):
             raise ValueError(f"`env_ids` must be from 0 to {self._pool.num_envs - 1}, got {envs}")
