@@ -4,6 +4,7 @@ import argparse
 import os
 import tempfile
 
+import cluster
 import costs
 import scaling
 import soak
@@ -24,6 +25,8 @@ SUITES = {
     "start-up": costs.start_up,
     "idle": costs.idle,
     "video": video.video,
+    "ray": cluster.on_ray,
+    "returns": training.returns,
     "soak": soak.soak,
 }
 
@@ -36,7 +39,7 @@ def main() -> None:
         epilog=f"suites:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all but soak")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all but returns and soak")
     parser.add_argument("--rounds", type=int, default=15, help="default: 15")
     parser.add_argument("--seconds", type=float, default=0.25, help="of each contender in a round; default: 0.25")
     parser.add_argument("--scale", type=float, default=1, help="the share of the soak's length to run")
@@ -53,7 +56,7 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for name in arguments.suites or [name for name in SUITES if name != "soak"]:
+        for name in arguments.suites or [name for name in SUITES if name not in ("returns", "soak")]:
             SUITES[name](arguments)
 
 

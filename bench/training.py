@@ -2,10 +2,15 @@
 
 import argparse
 import contextlib
+import subprocess
+import sys
 import time
 from typing import Any
 
 from envring._bench.rounds import Spread
+
+# The mean and the deviation over episodes, from the zoo's benchmark.md.
+_PUBLISHED = {"CartPole-v1": "500.0 +/- 0.0", "Pendulum-v1": "-172.2 +/- 104.2", "Acrobot-v1": "-73.5 +/- 18.2"}
 
 
 def _train(envs: Any) -> tuple[float, Any]:
@@ -37,3 +42,16 @@ def ppo(arguments: argparse.Namespace) -> None:
     our_times, their_times = zip(*pairs, strict=True)
     print(f"\nSeconds: envring {Spread.of(our_times)}, SubprocVecEnv {Spread.of(their_times)}.")
     print(f"envring is {Spread.of([b / a for a, b in pairs])} times as fast, and the weights are equal.")
+
+
+def returns(_: argparse.Namespace) -> None:
+    """rl-zoo's PPO with its own settings through envring run, beside its published returns"""
+    print("\n| Env | Through envring | Published by rl-zoo |\n|---|--:|--:|")
+    for env, published in _PUBLISHED.items():
+        zoo = ["--algo", "ppo", "--env", env, "--seed", "0", "-f", "logs", "--num-threads", "1"]
+        train = ["-m", "envring", "run", "-m", "rl_zoo3.train", *zoo, "--vec-env", "subproc", "--eval-freq", "-1"]
+        subprocess.run([sys.executable, *train], check=True, stdout=subprocess.DEVNULL)
+        # On Gymnasium's own env, with no envring.
+        enjoy = [sys.executable, "-m", "rl_zoo3.enjoy", *zoo, "--no-render", "-n", "30000"]
+        report = subprocess.run(enjoy, check=True, capture_output=True, text=True).stdout
+        print(f"| {env} | {report.partition('Mean reward: ')[2].splitlines()[0]} | {published} |", flush=True)

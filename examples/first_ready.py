@@ -12,9 +12,8 @@ import numpy as np
 NUM_ENVS, LEARNING_RATE = 32, 0.05
 
 
-def train(episodes: int) -> list[float]:
+def train(envs: envring.AsyncVectorEnv, episodes: int) -> list[float]:
     """Returns the return of each episode."""
-    envs = envring.make_vec("CartPole-v1", NUM_ENVS, autoreset_mode="SameStep")
     rng = np.random.default_rng(0)
     scale = np.array([1, 1, 10, 1])  # the pole's angle is small
     weights = np.zeros(4)
@@ -38,12 +37,18 @@ def train(episodes: int) -> list[float]:
             advantage = (totals[env] - np.mean(returns[-50:])) / (np.std(returns[-50:]) + 1)
             weights += LEARNING_RATE * advantage * scores[env] / np.sqrt(totals[env])
             scores[env], totals[env] = 0, 0
-    envs.close()
     return returns
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--episodes", type=int, default=1500)
-    returns = train(parser.parse_args().episodes)
+    parser.add_argument("--attach", metavar="NAME", help=f"take the daemon's pool of {NUM_ENVS} CartPoles")
+    arguments = parser.parse_args()
+    if arguments.attach:
+        envs = envring.attach(arguments.attach, autoreset_mode="SameStep")
+    else:
+        envs = envring.make_vec("CartPole-v1", NUM_ENVS, autoreset_mode="SameStep")
+    returns = train(envs, arguments.episodes)
+    envs.close()
     print(f"The mean return went from {np.mean(returns[:50]):.0f} to {np.mean(returns[-50:]):.0f}.")

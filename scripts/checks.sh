@@ -68,7 +68,7 @@ lint() {
   ruff check -q
   mypy
   say "clang-tidy"
-  configure lint -DENVRING_PYTHON=ON
+  configure lint -DENVRING_PYTHON=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
   cmake --build build/lint --target envring_schema -- --quiet
   printf '%s\n' "${sources[@]}" | grep '\.cc$' | xargs -P "$JOBS" -n 1 clang-tidy -p build/lint --quiet 2> >(grep -v ' generated\.$' >&2)
 }

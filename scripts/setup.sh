@@ -1,7 +1,7 @@
 # The set-up behind every ./dev command. Each part is skipped when it is already done.
 
 DEBIAN_PACKAGES=(
-  g++ make pkg-config python3-dev python3-venv
+  g++ make ccache git iproute2 pkg-config python3-dev python3-venv
   libboost-dev libflatbuffers-dev flatbuffers-compiler libspdlog-dev libcli11-dev libtomlplusplus-dev
   libgtest-dev libgmock-dev libavformat-dev libavcodec-dev libswscale-dev libosmesa6 libgl1
 )
@@ -62,10 +62,15 @@ setup() {
   if has_apt; then install_debian_packages "${DEBIAN_PACKAGES[@]}"; else check_system_packages; fi
   [[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
   export PATH=$PWD/.venv/bin:$PATH CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
+  # The package, the C++ tests and the packaging tests compile the same files.
+  if command -v ccache >/dev/null; then
+    export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=$PWD/build/ccache CCACHE_BASEDIR=$PWD
+  fi
   once .venv/.dependencies "$(sha256sum pyproject.toml)" "Installing Python packages" install_python_packages
   local sources
   sources=$(find CMakeLists.txt pyproject.toml cmake proto shared server client -type f ! -name '*.py*' -exec sha256sum {} + | sort
     find client/python -name '*.py' | sort)
   once .venv/.built "$(sha256sum <<<"$sources")" "Building envring (a few minutes the first time)" \
-    pip install --no-build-isolation --no-deps --editable . -Cbuild-dir=build/python
+    pip install --no-build-isolation --no-deps --editable . -Cbuild-dir=build/python \
+    -Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON
 }

@@ -5,7 +5,7 @@ add_library(envring_daemon STATIC
 target_link_libraries(envring_daemon PUBLIC envring_shared envring_log layer_server)
 # The server has one thread, so Asio needs no fences, which ThreadSanitizer could not follow.
 target_compile_definitions(envring_daemon PRIVATE BOOST_ASIO_DISABLE_FENCED_BLOCK)
-add_executable(envring-server daemon/flags.cc daemon/main.cc)
+add_executable(envring-server daemon/flags.cc daemon/init.cc daemon/main.cc)
 target_link_libraries(envring-server PRIVATE envring_daemon)
 envring_ship(envring-server)
 

@@ -25,3 +25,7 @@ gtest_discover_tests(envring_tests DISCOVERY_MODE PRE_TEST TEST_FILTER ${filter}
                      PROPERTIES FAIL_REGULAR_EXPRESSION "Sanitizer|runtime error")
 
 add_subdirectory(fuzz)
+
+# For clang-tidy. tests/install builds them, against an installed copy.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/ars/ars.cc ../examples/plugin/puck.cc)
+target_link_libraries(examples PRIVATE envring::client)

@@ -39,7 +39,9 @@ class Probe {
     const int64_t order = obedient_ ? io.choice() : kNothing;
     if (order == kThrow) throw std::runtime_error("told to throw");
     if (order == kAbort) std::abort();
-    while (order == kHang) pause();
+    if (order == kHang) {
+      while (true) pause();
+    }
     const double seconds = order == kDawdle ? 0.3 : delay_;
     if (seconds > 0) std::this_thread::sleep_for(std::chrono::duration<double>(seconds));
     ++steps_;

@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "client/src/native_state.h"
+#include "client/src/recovery.h"
 
 namespace envring::python {
 namespace {
@@ -227,22 +228,32 @@ nb::object Handle::sb3_reset() {
   return unpacker_.value().sb3_reset();
 }
 
-nb::object Handle::receive(uint32_t min_envs) {
+nb::object Handle::receive(uint32_t min_envs, std::optional<double> timeout) {
   const Lock held = lock();
   std::span<const uint32_t> envs;
   {
     const nb::gil_scoped_release gil;
     session_.drain_calls();
-    envs = session_.receive(min_envs);
+    envs = session_.receive(min_envs, timeout ? now() + from_seconds(*timeout) : kNever);
   }
+  if (envs.empty()) return nb::none();
   const nb::object ids = new_array(ENVRING_INT64, std::ssize(envs));
   std::ranges::copy(envs, data_of<int64_t>(ids));
   return nb::make_tuple(unpacker_.value().gymnasium_step(envs, false), ids);
 }
 
+void Handle::inherit(const nb::list& rows, const std::vector<bool>& ended,
+                     const std::string& reason) {
+  for (const uint32_t env : session_.all_envs()) {
+    const std::string last(view_of(nb::cast<nb::bytes>(rows[env])));
+    exclusively([&] { session_.recovery().inherit(env, last, ended.at(env), reason); });
+  }
+}
+
 void Handle::remember(uint32_t env, const std::string& key, nb::handle request) {
   const Lock held = lock();
-  if (session_.can_replace_workers()) session_.remember(env, key, codec_.encode(request));
+  if (session_.can_replace_workers())
+    session_.recovery().remember(env, key, codec_.encode(request));
 }
 
 nb::object Handle::stats() {

@@ -43,8 +43,9 @@ class Handle {
   nb::object replies(std::optional<double> timeout);
   nb::object sb3_step();
   nb::object sb3_reset();
-  // First-ready: (the results of gymnasium_step(), the envs).
-  nb::object receive(uint32_t min_envs);
+  // First-ready: (the results of gymnasium_step(), the envs). After `timeout` seconds it gives
+  // what is ready, or None.
+  nb::object receive(uint32_t min_envs, std::optional<double> timeout);
   // Calls idle slots, and leaves other envs' steps pending.
   nb::list call(const Slots& slots, const nb::list& requests);
 
@@ -54,6 +55,9 @@ class Handle {
   // A dict for each env.
   nb::object get_parameters(const Slots& envs);
   void set_parameters(const Slots& envs, const nb::list& values);
+
+  // See Recovery::inherit(). `rows` has bytes for each env.
+  void inherit(const nb::list& rows, const std::vector<bool>& ended, const std::string& reason);
 
   void drain();
   uint32_t pending() const { return session_.exchange().busy() + session_.exchange().ready(); }

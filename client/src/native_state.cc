@@ -5,6 +5,7 @@
 #include <set>
 #include <stdexcept>
 
+#include "client/src/recovery.h"
 #include "client/src/snapshot.h"
 #include "shared/recipe.h"
 #include "shared/result.h"
@@ -86,7 +87,8 @@ void compare_kwargs(size_t env, const Value& saved, const Value& ours) {
 void remember_parameters(Session& session, uint32_t env, const Value& values) {
   for (size_t i = 0; session.can_replace_workers() && i < values.items().size(); i += 2) {
     const std::string& name = values.at(i).data();
-    session.remember(env, name, request_for("schedule", Value::dict().set(name, values.at(i + 1))));
+    session.recovery().remember(env, name,
+                                request_for("schedule", Value::dict().set(name, values.at(i + 1))));
   }
 }
 

@@ -166,16 +166,27 @@ void Recovery::rebuild(size_t worker, bool gently, const std::string& reason) {
   session_.replace(worker, gently, reason);
   const WorkerView& view = batch_.workers[worker];
   for (uint32_t index = view.begin; index < view.end; ++index) {
-    Env& env = envs_[index];
     replay(index);
-    if (!env.last) continue;
-    env.fresh.parts = run(Op::kReset, index, reset_with_a_new_seed());
-    env.fresh.rows = copy_rows(index);
-    restore_rows(index, env.last->rows);
-    // An episode that was over has lost nothing, and its autoreset is still due.
-    batch_.status[index] = env.ended ? kEnded : 0;
-    env.lost = env.ended ? "" : reason;
+    if (envs_[index].last) lose_episode(index, reason);
   }
+}
+
+void Recovery::inherit(uint32_t index, std::string_view rows, bool ended,
+                       const std::string& reason) {
+  Env& env = envs_.at(index);
+  if (rows.size() == env.last.value().rows.size()) env.last->rows = rows;
+  env.ended = ended;
+  lose_episode(index, reason);
+}
+
+void Recovery::lose_episode(uint32_t index, const std::string& reason) {
+  Env& env = envs_[index];
+  env.fresh.parts = run(Op::kReset, index, reset_with_a_new_seed());
+  env.fresh.rows = copy_rows(index);
+  restore_rows(index, env.last.value().rows);
+  // An episode that was over has lost nothing, and its autoreset is still due.
+  batch_.status[index] = env.ended ? kEnded : 0;
+  env.lost = env.ended ? "" : reason;
 }
 
 void Recovery::truncate(uint32_t index) {

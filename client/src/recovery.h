@@ -31,7 +31,12 @@ class Recovery {
   void on_taken(uint32_t begin, uint32_t end);
   // Replaces a worker that the session knows as dead. Throws WorkerDied for a crash loop.
   void revive(size_t worker, bool gently = false);
+  // Has this call repeated on the env whenever its worker is replaced. The last with each key
+  // counts.
   void remember(uint32_t env, const std::string& key, std::string_view request);
+  // Makes an env that has been reset stand in for one that was lost with its pool, as if only its
+  // worker had been. `rows` is that one's last observation.
+  void inherit(uint32_t env, std::string_view rows, bool ended, const std::string& reason);
 
  private:
   // An env's observation rows, and the parts of a record that go with them.
@@ -54,6 +59,7 @@ class Recovery {
   };
 
   void rebuild(size_t worker, bool gently, const std::string& reason);
+  void lose_episode(uint32_t env, const std::string& reason);
   void retire(uint32_t env);
   void truncate(uint32_t env);
   void replay(uint32_t env);

@@ -342,7 +342,7 @@ void Session::take_all() {
   finish(0, batch_->num_envs);
 }
 
-std::span<const uint32_t> Session::receive(uint32_t min_envs) {
+std::span<const uint32_t> Session::receive(uint32_t min_envs, Nanos deadline) {
   check_usable();
   if (const uint32_t pending = exchange_.busy() + exchange_.ready(); min_envs > pending) {
     throw std::invalid_argument("min_envs is " + std::to_string(min_envs) + ", and only " +
@@ -351,7 +351,7 @@ std::span<const uint32_t> Session::receive(uint32_t min_envs) {
   }
   // Whatever has completed comes along, so that no env starves.
   exchange_.collect();
-  wait(min_envs);
+  wait(min_envs, deadline);
   return take();
 }
 
@@ -401,10 +401,6 @@ std::optional<uint32_t> Session::first_failed(std::span<const uint32_t> slots) c
     if ((status[slot] & kFailed) != 0) return slot;
   }
   return std::nullopt;
-}
-
-void Session::remember(uint32_t env, const std::string& key, std::string_view request) {
-  recovery_->remember(env, key, request);
 }
 
 Value Session::stats() {

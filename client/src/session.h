@@ -78,7 +78,7 @@ class Session {
   // The same when all envs are ready.
   void take_all();
   // First-ready: waits for `min_envs` of the pending steps, and takes all that are ready.
-  std::span<const uint32_t> receive(uint32_t min_envs);
+  std::span<const uint32_t> receive(uint32_t min_envs, Nanos deadline = kNever);
   // Sends, waits for and takes just these slots, while other steps may be pending.
   void run(Op op, std::span<const uint32_t> slots);
   // Waits for whatever is pending, and drops its results.
@@ -98,9 +98,8 @@ class Session {
   void count_as_reset();
 
   bool can_replace_workers() const { return recovery_ != nullptr; }
-  // Has this call repeated on the env whenever its worker is replaced. The last with each key
-  // counts.
-  void remember(uint32_t env, const std::string& key, std::string_view request);
+  // Only if it can.
+  Recovery& recovery() { return *recovery_; }
 
   Value stats();
   // Ends the pool or the attachment. The segment stays mapped.

@@ -130,6 +130,7 @@ void Builder::on_stopped() {
 
 std::vector<Worker*> Builder::order() const {
   std::vector<Worker*> workers;
+  workers.reserve(set_.workers.size());
   for (Worker& worker : set_.workers) workers.push_back(&worker);
   std::ranges::sort(workers, {}, &Worker::begin);
   return workers;

@@ -9,6 +9,7 @@
 
 #include "server/daemon/daemon_socket.h"
 #include "server/daemon/flags.h"
+#include "server/daemon/init.h"
 #include "shared/address.h"
 #include "shared/log.h"
 
@@ -25,6 +26,7 @@ void run_private() {
 }
 
 void run_daemon(Config config) {
+  leave_init_behind();
   log::start(config.log_level, config.log_file);
   EventLoop loop;
   const DaemonSocket socket(config.socket);

@@ -117,6 +117,13 @@ struct Encoder::State {
   SwsContext* converter = nullptr;
 };
 
+std::vector<const char*> Encoder::available() {
+  std::vector<const char*> names(kEncoders.begin(), kEncoders.end());
+  std::erase_if(names,
+                [](const char* name) { return avcodec_find_encoder_by_name(name) == nullptr; });
+  return names;
+}
+
 const char* Encoder::choose() {
   av_log_set_level(AV_LOG_QUIET);
   if (const char* wanted = std::getenv("ENVRING_VIDEO_ENCODER")) {
@@ -124,9 +131,7 @@ const char* Encoder::choose() {
     throw std::runtime_error(std::string("ENVRING_VIDEO_ENCODER is ") + wanted +
                              ", which the system's FFmpeg lacks");
   }
-  for (const char* name : kEncoders) {
-    if (avcodec_find_encoder_by_name(name) != nullptr) return name;
-  }
+  if (const std::vector<const char*> names = available(); !names.empty()) return names[0];
   throw std::runtime_error(
       "the system's FFmpeg has no video encoder. Install one that has libx264.");
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <vector>
 
 #include "shared/fd.h"
 
@@ -13,6 +14,8 @@ class Encoder {
  public:
   // The name of the encoder that will be used: $ENVRING_VIDEO_ENCODER, or the best that FFmpeg has.
   static const char* choose();
+  // Those of our choices that FFmpeg has, best first.
+  static std::vector<const char*> available();
 
   // yuv420p needs an even width and height.
   Encoder(Fd file, int width, int height, double frames_per_second);

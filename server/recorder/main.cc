@@ -1,10 +1,12 @@
 // envring-recorder: encodes one trainer's clips, one after another. Only a server starts it.
+// With --encoders it prints the one that it would use and then all, for `envring doctor`.
 #include <malloc.h>
 
 #include <csignal>
 #include <cstdio>
 #include <exception>
 #include <optional>
+#include <string_view>
 #include <utility>
 
 #include "server/recorder/clip.h"
@@ -68,11 +70,16 @@ void serve(Channel channel) {
 }  // namespace
 }  // namespace envring::recorder
 
-int main() {
+int main(int argc, char** argv) {
   // Each becomes an error from write().
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
   try {
+    if (argc == 2 && std::string_view(argv[1]) == "--encoders") {
+      std::puts(envring::recorder::Encoder::choose());
+      for (const char* name : envring::recorder::Encoder::available()) std::puts(name);
+      return 0;
+    }
     envring::recorder::serve(envring::Channel(envring::Fd(envring::kFirstInheritedFd)));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "envring-recorder: %s\n", error.what());

@@ -28,7 +28,7 @@ void use(const Message& message) {
 }
 
 // Few random inputs are valid FlatBuffers, so the input is also tried as a change to valid ones.
-std::vector<uint8_t> patched(Message message, std::span<const uint8_t> input) {
+std::vector<uint8_t> patched(const Message& message, std::span<const uint8_t> input) {
   flatbuffers::FlatBufferBuilder builder;
   builder.Finish(control::CreateEnvelope(builder, message.body.type, message.body.Pack(builder)));
   std::vector<uint8_t> bytes(builder.GetBufferPointer(),

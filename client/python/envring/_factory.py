@@ -33,6 +33,7 @@ def make_vec(
     `step_timeout`, `on_failure`, `max_worker_memory` and `name` go to the pool, and all other
     keywords to the envs. Each env's entry in `per_env_kwargs` is laid over those.
     """
+    face = kwargs.pop("_face", AsyncVectorEnv)  # envring.ray's
     ours = {key: kwargs.pop(key) for key in KEYWORDS if key in kwargs}
     if autoreset_mode is not None:
         ours["autoreset_mode"] = autoreset_mode
@@ -62,7 +63,7 @@ def make_vec(
         each = kwargs_for_each(kwargs, per_env_kwargs, num_envs)
         env_fns = [functools.partial(make_env, target, own, tuple(wrappers or ())) for own in each]
         source = Source(env_fns, recipe=source.recipe and (source.recipe[0], each))
-    envs = AsyncVectorEnv(source, **{**(vector_kwargs or {}), **ours})
+    envs = face(source, **{**(vector_kwargs or {}), **ours})
     if isinstance(target, EnvSpec):
         shown = {"num_envs": num_envs != 1 and num_envs, "vector_kwargs": vector_kwargs, "wrappers": wrappers}
         envs.spec = copy.deepcopy(target)

@@ -10,7 +10,6 @@ import numpy as np
 
 from envring import _client, _launch, _pickling, _plugin
 from envring._actions import Actions
-from envring._errors import NotActions
 from envring._monitors import Monitors, MonitorSettings
 from envring._native_seeds import NativeSeeds
 from envring._options import Options
@@ -71,6 +70,7 @@ class Pool:
         self.num_envs: int = facts["num_envs"]
         self.all = range(self.num_envs)
         self.native: bool = facts["native"]
+        self.answers_at_once = self.native  # a call never waits for an env
         self.backend = "native" if self.native else "python"
         self.env_id: str | None = facts["plugin"]["id"] if self.native else None
         self._stand_in = _plugin.StandIn(facts) if self.native and not facts["has_twin"] else None
@@ -104,18 +104,7 @@ class Pool:
             widen = self.native and actions.dtype.kind in "iu" and self.action_space.dtype == np.int64
             if self.handle.send_rows(np.ascontiguousarray(actions, np.int64 if widen else None), envs):
                 return
-        try:
-            each = list(split(actions))
-        except (TypeError, LookupError) as error:
-            raise NotActions(f"expected {len(targets)} actions of {self.action_space}, got {actions!r:.80}") from error
-        if len(each) != len(targets):
-            shape = f" (shape {actions.shape})" if isinstance(actions, np.ndarray) else ""
-            raise ValueError(f"expected actions for {len(targets)} envs, got {len(each)}{shape}")
-        if self.native:
-            each = self._actions.for_native(each, targets)
-        else:
-            self._actions.check_for_python(each, targets)
-        self.handle.send_each(each, envs)
+        self.handle.send_each(self._actions.each(actions, targets, split, self.native), envs)
 
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
         """Each request is (seed, options), or (seed, options, True) to pass even a None."""

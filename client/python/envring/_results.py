@@ -31,16 +31,16 @@ class _Columns(types.SimpleNamespace):
             mask = infos.setdefault(f"_{key}", np.zeros(self.num_envs, dtype=np.bool_))
             infos[key] = np.full(self.num_envs, None, dtype=object)
             for other in np.flatnonzero(mask):
-                infos[key][other] = _row_of(column, other)
+                infos[key][other] = row_of(column, other)
             infos[key][row], mask[row] = value, True
         return infos
 
 
-def _row_of(column: Any, row: Any) -> Any:
+def row_of(column: Any, row: Any) -> Any:
     if not isinstance(column, dict):
         return column[row]
     present = (key for key in column if f"_{key}" in column and column[f"_{key}"][row])
-    return {key: _row_of(column[key], row) for key in present}
+    return {key: row_of(column[key], row) for key in present}
 
 
 class Hooks:

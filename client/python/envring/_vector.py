@@ -35,6 +35,8 @@ class AsyncVectorEnv(NativeState, _Replaced):
     workers always end with the trainer.
     """
 
+    _open_pool: Callable[..., Pool] = Pool
+
     def __init__(
         self,
         env_fns: Sequence[EnvFn],
@@ -71,7 +73,7 @@ class AsyncVectorEnv(NativeState, _Replaced):
             AUTORESET_MODES.index(self.autoreset_mode), max_concurrency,
         )  # fmt: skip
 
-        self._pool = Pool(Source.of(env_fns), options, context, Hooks)
+        self._pool = type(self)._open_pool(Source.of(env_fns), options, context, Hooks)
         self._handle = self._pool.handle
         self._state = _IDLE
         self._answers: list[Any] | None = None
@@ -213,7 +215,7 @@ class AsyncVectorEnv(NativeState, _Replaced):
             raise ValueError(f"`min_envs` must be at least 1, got {min_envs}")
         if not self._first_ready:
             raise NoAsyncCallError("Calling `recv` without any prior call to `send`.", "send")
-        results, env_ids = self._handle.receive(min_envs)
+        results, env_ids = self._handle.receive(min_envs, None)
         if self._pool.taps:
             self._pool.serve_taps(env_ids)
         return (*results, env_ids)
@@ -238,7 +240,7 @@ class AsyncVectorEnv(NativeState, _Replaced):
         self._begin("call_async")
         self._refuse_first_ready("call_async")
         request = ("call", name, args, kwargs)
-        if self._pool.native:
+        if self._pool.answers_at_once:
             self._handle.drain()
             self._answers = self._pool.call_all(request)
         else:

@@ -43,7 +43,7 @@ def _actions(space: gym.Space, n: int) -> list[Any]:
     return [batched.sample() for _ in range(251)]
 
 
-def _timed(step: Callable[[Any], Any], actions: list[Any], n: int) -> Run:
+def timed(step: Callable[[Any], Any], actions: list[Any], n: int) -> Run:
     stream = itertools.cycle(actions)
 
     def run(seconds: float) -> float:
@@ -61,14 +61,14 @@ def _timed(step: Callable[[Any], Any], actions: list[Any], n: int) -> Run:
 def _gymnasium_face(envs: Any) -> Contender:
     with contextlib.closing(envs):
         envs.reset(seed=0)
-        run = _timed(envs.step, _actions(envs.single_action_space, envs.num_envs), envs.num_envs)
+        run = timed(envs.step, _actions(envs.single_action_space, envs.num_envs), envs.num_envs)
         yield run, getattr(envs, "backend", "")
 
 
 def _sb3_face(envs: Any) -> Contender:
     with contextlib.closing(envs):
         envs.reset()
-        yield _timed(envs.step, _actions(envs.action_space, envs.num_envs), envs.num_envs), getattr(envs, "backend", "")
+        yield timed(envs.step, _actions(envs.action_space, envs.num_envs), envs.num_envs), getattr(envs, "backend", "")
 
 
 def envring_gymnasium(env: str, n: int, copy: bool = True, **settings: Any) -> Contender:
@@ -132,10 +132,10 @@ def envpool(env: str, n: int, num_threads: int, batch_size: int) -> Contender:
     note = f"version {peer.__version__}, with its own rewrite of the env and its own build of any simulator"
     if batch_size == n:
         envs.reset()
-        yield _timed(envs.step, actions, n), note
+        yield timed(envs.step, actions, n), note
     else:
         envs.async_reset()
-        yield _timed(lambda action: envs.send(action, envs.recv()[-1]["env_id"]), actions, batch_size), note
+        yield timed(lambda action: envs.send(action, envs.recv()[-1]["env_id"]), actions, batch_size), note
 
 
 def pufferlib(env: str, n: int, backend: str, **settings: Any) -> Contender:
@@ -151,7 +151,7 @@ def pufferlib(env: str, n: int, backend: str, **settings: Any) -> Contender:
         package = importlib.metadata.packages_distributions()["pufferlib"][0]
         note = f"{package} {importlib.metadata.version(package)}"
         note += "" if package == "pufferlib" else ", a third party's package of its vector code"
-        run = _timed(envs.step, _actions(envs.single_action_space, batch_size), batch_size)
+        run = timed(envs.step, _actions(envs.single_action_space, batch_size), batch_size)
         yield run, f"{note}; returns views, and float32 rewards"
 
 
@@ -169,7 +169,7 @@ def plain_loop(env: str, n: int) -> Contender:
             if terminated or truncated:
                 one.reset()
 
-    yield _timed(step, actions, n), "the env only"
+    yield timed(step, actions, n), "the env only"
 
 
 def _physics(env: str, n: int) -> tuple[Any, list[np.ndarray], Iterator[bool]]:
@@ -207,7 +207,7 @@ def bare_mj_step(env: str, n: int) -> Contender:
             ctrl[:] = action
             mujoco.mj_step(model, data, substeps)
 
-    yield _timed(step, [list(batch) for batch in actions], n), "mj_step only"
+    yield timed(step, [list(batch) for batch in actions], n), "mj_step only"
 
 
 def mujoco_batch(env: str, n: int) -> Contender:
@@ -227,7 +227,7 @@ def mujoco_batch(env: str, n: int) -> Contender:
         ctrl[:] = action
         batch.step(nstep=core.frame_skip)
 
-    yield _timed(step, actions, n), "physics only"
+    yield timed(step, actions, n), "physics only"
 
 
 def bare_native(env: str, n: int) -> Contender:

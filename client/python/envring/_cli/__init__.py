@@ -6,7 +6,7 @@ import os
 import sys
 
 import envring
-from envring._cli import bench, record, run, servers, tables
+from envring._cli import bench, doctor, record, run, servers, tables
 from envring._programs import CHECK, SERVER
 
 
@@ -57,6 +57,10 @@ def _parser() -> argparse.ArgumentParser:
     race.add_argument("--python", action="append", default=[], help="another interpreter that has a peer; may repeat")
     race.add_argument("-o", "--output", default="envring-bench", help="writes OUTPUT.json and OUTPUT.png")
     race.set_defaults(action=bench.bench)
+
+    examine = commands.add_parser("doctor", help="report what works on this machine, with remedies")
+    examine.add_argument("ids", nargs="*", metavar="ID", help="envs to try; default: all that can run natively")
+    examine.set_defaults(action=doctor.doctor)
 
     stop = commands.add_parser("stop", help="end a pool, or the daemon")
     stop.add_argument("pool", nargs="?", help="as `envring ps` shows it; without one, the daemon")

@@ -3,15 +3,25 @@
 import contextlib
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorWrapper
-from gymnasium.wrappers.vector import RecordVideo as _Replaced
 
 from envring._pool import Pool
 from envring._vector import AsyncVectorEnv
 from envring._video.clips import Clips, make_folder
+
+
+class _TooOld(VectorWrapper):
+    def __init__(self, *_: Any) -> None:
+        raise ImportError(f"Gymnasium {gym.__version__} has no vector RecordVideo to build on. Upgrade it to 1.2.3.")
+
+
+if TYPE_CHECKING:
+    from gymnasium.wrappers.vector import RecordVideo as _Replaced
+else:
+    _Replaced = getattr(gym.wrappers.vector, "RecordVideo", _TooOld)
 
 Trigger = Callable[[int], bool]
 
@@ -20,7 +30,8 @@ def _pool_under(env: VectorEnv) -> Pool | None:
     """Unless something on the way there changes the frames."""
     while isinstance(env, VectorWrapper) and type(env).render in (VectorWrapper.render, RecordVideo.render):
         env = env.env
-    return env._pool if isinstance(env, AsyncVectorEnv) and type(env).render is AsyncVectorEnv.render else None
+    pool = env._pool if isinstance(env, AsyncVectorEnv) and type(env).render is AsyncVectorEnv.render else None
+    return pool if isinstance(pool, Pool) else None  # and not one on Ray
 
 
 class RecordVideo(_Replaced):

@@ -38,7 +38,7 @@ def _has_context(path: str, function: str) -> bool:
     return bool(current())
 
 
-def _works(backend: str) -> bool:
+def works(backend: str) -> bool:
     """Tries it in a fork, since PyOpenGL keeps the first platform that it is given."""
     pid = os.fork()
     if pid == 0:
@@ -56,7 +56,7 @@ def choose_mujoco_backend() -> None:
     """With no display and no MUJOCO_GL, sets that to a backend that works."""
     if any(os.environ.get(name) for name in ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")):
         return
-    backend = next(filter(_works, ("egl", "osmesa")), None)
+    backend = next(filter(works, ("egl", "osmesa")), None)
     if backend is None:
         raise Error(
             "MuJoCo cannot draw here: there is no display, and neither EGL nor OSMesa works. "

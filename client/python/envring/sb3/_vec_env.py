@@ -2,7 +2,7 @@
 
 import operator
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -25,6 +25,8 @@ _SAME_STEP = AUTORESET_MODES.index(gym.vector.AutoresetMode.SAME_STEP)
 class SubprocVecEnv(NativeState, _Replaced):
     """SB3's SubprocVecEnv on an envring pool. docs/api.md has the added keywords."""
 
+    _open_pool: Callable[..., Pool] = Pool
+
     def __init__(
         self,
         env_fns: Sequence[EnvFn],
@@ -38,7 +40,7 @@ class SubprocVecEnv(NativeState, _Replaced):
         name: str | None = None,
     ) -> None:
         options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, _SAME_STEP)
-        self._pool = Pool(Source.of(env_fns), options, start_method or "forkserver", Sb3Hooks)
+        self._pool = type(self)._open_pool(Source.of(env_fns), options, start_method or "forkserver", Sb3Hooks)
         self._handle = self._pool.handle
         self.backend = self._pool.backend
         self.waiting = False

@@ -26,7 +26,8 @@ def _pool_under(venv: VecEnv) -> Pool | None:
     """Unless something on the way there changes the frames."""
     *wrappers, core = _layers(venv)
     plain = _draws_as(core, SubprocVecEnv) and all(_draws_as(wrapper, VecEnvWrapper) for wrapper in wrappers)  # type: ignore[type-abstract]
-    return core._pool if plain and isinstance(core, SubprocVecEnv) else None
+    pool = core._pool if plain and isinstance(core, SubprocVecEnv) else None
+    return pool if isinstance(pool, Pool) else None  # and not one on Ray
 
 
 def _grid(tiles: int, _height: int, _width: int) -> tuple[int, int]:

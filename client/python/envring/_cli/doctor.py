@@ -1,0 +1,166 @@
+"""envring doctor: reports what works on this machine, and the remedy for what does not."""
+
+import argparse
+import contextlib
+import importlib.metadata
+import importlib.util
+import os
+import platform
+import resource
+import subprocess
+import sys
+import warnings
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import envring
+from envring import _client, _errors
+from envring._programs import RECORDER
+from envring._worker import contexts
+from envring._worker.catalogue import NATIVE_IDS
+
+
+class Finding(NamedTuple):
+    text: str
+    remedy: str = ""
+    fatal: bool = False
+
+
+def _versions() -> Iterator[Finding]:
+    yield Finding(f"envring {envring.__version__}, Python {platform.python_version()}, Linux {platform.release()}")
+    wanted = {
+        "gymnasium": "",
+        "numpy": "",
+        "mujoco": "MuJoCo envs",
+        "stable-baselines3": "envring.sb3",
+        "ray": "envring.ray",
+    }
+    for package, purpose in wanted.items():
+        try:
+            yield Finding(f"{package} {importlib.metadata.version(package)}")
+        except importlib.metadata.PackageNotFoundError:
+            name = "'gymnasium[mujoco]'" if package == "mujoco" else package
+            yield Finding(f"{package} is not installed", f"For {purpose}: pip install {name}")
+
+
+def _try_env(env_id: str, backend: str) -> Exception | None:
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            with contextlib.closing(envring.make_vec(env_id, backend=backend)) as envs:
+                envs.reset(seed=0)
+                envs.step(envs.action_space.sample())
+    except Exception as error:
+        return error
+    return None
+
+
+def _verdict_on(env_id: str, was_asked_for: bool) -> Finding:
+    error = _try_env(env_id, "native")
+    if error is None:
+        return Finding("native")
+    if not isinstance(error, _errors.NotNative):
+        return Finding(f"cannot be made: {error}", "Check the id, and install what it needs.", was_asked_for)
+    cause = str(error).partition(". Use backend")[0].removeprefix(env_id).lstrip(": ")
+    if env_id in NATIVE_IDS.values():
+        return Finding(cause, "It runs in Python workers. To run it natively, use the versions in docs/install.md.")
+    return Finding(cause, "It runs in Python workers. docs/plugins.md shows how to write a native env.")
+
+
+def _envs(asked: list[str]) -> Iterator[Finding]:
+    if error := _try_env("CartPole-v1", "python"):
+        yield Finding(f"no env runs: {error}", "Install envring again, in this environment.", fatal=True)
+        return
+    groups: dict[Finding, list[str]] = {}
+    for env_id in asked or sorted(NATIVE_IDS.values()):
+        groups.setdefault(_verdict_on(env_id, bool(asked)), []).append(env_id)
+    for finding, ids in groups.items():
+        names = ", ".join(ids)
+        yield finding._replace(text=f"{names}: {finding.text}" if finding.remedy else f"native: {names}")
+    if not asked:
+        yield Finding("Any other id has no native env, and runs in Python workers.")
+
+
+def _cores() -> Iterator[Finding]:
+    usable, allowed, present = _client.usable_cores(), len(os.sched_getaffinity(0)), os.cpu_count() or 1
+    remedy = "Raise the cgroup's CPU quota (docker run --cpus)." if usable < allowed else ""
+    remedy = remedy or ("Widen the affinity mask (taskset, or the job's CPUs)." if allowed < present else "")
+    yield Finding(f"{usable} usable, of {allowed} in the affinity mask and {present} in the machine", remedy)
+
+
+def _drawing() -> Iterator[Finding]:
+    if importlib.util.find_spec("pygame") is None:
+        yield Finding("classic-control and Box2D envs cannot draw", "pip install 'gymnasium[classic-control]'")
+    if importlib.util.find_spec("mujoco") is None:
+        return
+    chosen = os.environ.get("MUJOCO_GL") or ("glfw" if os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY") else "")
+    if working := next(filter(contexts.works, [chosen.lower()] if chosen else ["egl", "osmesa"]), None):
+        yield Finding(f"MuJoCo draws with {working}")
+    else:
+        undo = "Unset MUJOCO_GL and DISPLAY, so that envring chooses. " if chosen else ""
+        yield Finding(
+            f"MuJoCo cannot draw with {chosen or 'EGL or OSMesa'}", f"{undo}On Debian: apt install libosmesa6"
+        )
+
+
+def _encoders() -> Iterator[Finding]:
+    rebuild = "Install FFmpeg's headers (on Debian: libavformat-dev libavcodec-dev libswscale-dev), then envring again."
+    if not os.path.exists(RECORDER):
+        yield Finding("no video: this envring was built without FFmpeg's headers", rebuild)
+        return
+    probe = subprocess.run([RECORDER, "--encoders"], capture_output=True, text=True)
+    if probe.returncode != 0:
+        yield Finding(
+            f"no video: {probe.stderr.strip()}", rebuild if probe.returncode == 127 else "Check ENVRING_VIDEO_ENCODER."
+        )
+        return
+    chosen, *present = probe.stdout.split()
+    remedy = "" if "264" in chosen else "For H.264, install an FFmpeg that has libx264 or libopenh264."
+    yield Finding(f"clips use {chosen}; FFmpeg has {', '.join(present)}", remedy)
+
+
+def _limits() -> Iterator[Finding]:
+    memory = _client.available_memory() / 2**30
+    yield Finding(
+        f"{memory:.1f} GiB of memory is available", "Free some, or raise the cgroup's limit." if memory < 1 else ""
+    )
+    for limit, what, least, flag in (
+        (resource.RLIMIT_NOFILE, "open files, of which the server needs two a worker", 4096, "-Hn"),
+        (resource.RLIMIT_NPROC, "processes and threads", 1024, "-u"),
+    ):
+        most = resource.getrlimit(limit)[limit == resource.RLIMIT_NOFILE]
+        low = 0 <= most < least
+        yield Finding(
+            f"{most if most >= 0 else 'unlimited'} {what}", f"For many workers: ulimit {flag} {least}" if low else ""
+        )
+    if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
+        yield Finding(
+            "the size of files is limited, and large infos and frames use a sparse one", "ulimit -f unlimited"
+        )
+
+
+def _daemon() -> Iterator[Finding]:
+    address = _client.daemon_address()
+    try:
+        yield Finding(f"running at {address}, with {len(_client.server_stats(address)['pools'])} pools")
+    except _errors.ServerGone:
+        yield Finding(f"none at {address}; only named pools need `envring serve`")
+    except _errors.Error as error:
+        yield Finding(str(error), "Set ENVRING_SOCKET to a path of your own.")
+
+
+def doctor(arguments: argparse.Namespace) -> None:
+    sys.path.append(os.getcwd())
+    sections = {
+        "Versions": _versions(), "Envs": _envs(arguments.ids), "Cores": _cores(), "Drawing": _drawing(),
+        "Video": _encoders(), "Limits": _limits(), "Daemon": _daemon(),
+    }  # fmt: skip
+    fatal = False
+    for title, findings in sections.items():
+        print(title, flush=True)
+        for finding in findings:
+            print(f"  {'FAIL' if finding.fatal else 'note' if finding.remedy else 'ok':5}{finding.text}", flush=True)
+            if finding.remedy:
+                print(f"       -> {finding.remedy}", flush=True)
+            fatal |= finding.fatal
+    sys.exit(int(fatal))

@@ -1,0 +1,26 @@
+# envring's daemon. From the repository's root: docker build -f docker/Dockerfile -t envring .
+FROM debian:bookworm-slim AS build
+RUN apt-get update && apt-get install -y --no-install-recommends \
+      g++ make python3-dev python3-venv libboost-dev libflatbuffers-dev flatbuffers-compiler \
+      libspdlog-dev libcli11-dev libtomlplusplus-dev \
+    && rm -rf /var/lib/apt/lists/*
+COPY . /src
+# Further packages that the daemon's envs need, such as gymnasium[box2d].
+ARG PIP_PACKAGES=""
+RUN python3 -m venv /opt/envring \
+    && /opt/envring/bin/pip install --no-cache-dir "/src[mujoco]" $PIP_PACKAGES
+
+FROM debian:bookworm-slim
+# Further Debian packages, such as libosmesa6, with which MuJoCo envs draw.
+ARG APT_PACKAGES=""
+RUN apt-get update && apt-get install -y --no-install-recommends python3 $APT_PACKAGES \
+    && rm -rf /var/lib/apt/lists/* \
+    && useradd --uid 1000 --create-home envring \
+    && install -d -o envring -g envring -m 700 /run/envring
+COPY --from=build /opt/envring /opt/envring
+COPY docker/envring.toml /etc/envring.toml
+ENV PATH=/opt/envring/bin:$PATH ENVRING_SOCKET=/run/envring/envring.sock
+USER 1000
+WORKDIR /home/envring
+HEALTHCHECK --interval=10s --timeout=5s --start-period=10s CMD ["envring", "serve", "--ping"]
+CMD ["envring", "serve", "/etc/envring.toml"]

@@ -1,0 +1,150 @@
+"""envring.ray on a real cluster. test_ray.py runs this where loopback is the only network."""
+
+import re
+import socket
+
+import envring
+import envring.ray
+import envring.sb3
+import gymnasium as gym
+import numpy as np
+import pytest
+import ray
+import toy_envs
+from compare import assert_same, play_gymnasium, play_sb3
+from gymnasium.vector import AutoresetMode
+from helpers import ROOT, run_script
+from ray.cluster_utils import Cluster
+from toy_envs import DAWDLE, RAISE, Faulty
+
+NODE = {"num_cpus": 1, "object_store_memory": 80 << 20}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    assert "eth0" not in dict(map(reversed, socket.if_nameindex())), "run this through scripts/isolated"
+    quickly = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500, "health_check_failure_threshold": 4}
+    cluster = Cluster(True, head_node_args={**NODE, "include_dashboard": False, "_system_config": quickly})
+    cluster.add_node(**NODE)
+    ray.init(cluster.address, runtime_env={"env_vars": {"PYTHONPATH": str(ROOT / "tests")}})
+    yield cluster
+    ray.shutdown()
+    cluster.shutdown()
+
+
+@pytest.fixture(autouse=True)
+def no_server_is_left():
+    """The nodes' servers end with the namespace."""
+
+
+@pytest.mark.parametrize(
+    ("env_id", "mode"),
+    [
+        ("Hopper-v5", AutoresetMode.NEXT_STEP),
+        ("Ant-v5", AutoresetMode.SAME_STEP),
+        ("Blackjack-v1", AutoresetMode.DISABLED),
+    ],
+)
+def test_the_numbers_are_a_local_pools(cluster, own, env_id, mode):
+    keywords = {"autoreset_mode": mode, "max_episode_steps": 25}
+    spread, local = own(envring.ray.make_vec(env_id, 5, **keywords)), own(envring.make_vec(env_id, 5, **keywords))
+    assert play_gymnasium(spread, local, 60) >= 10
+    assert spread.backend == local.backend and spread.np_random_seed == local.np_random_seed
+    workers = spread.stats()["workers"]
+    assert len({worker["node"] for worker in workers}) == 2
+    assert [env for worker in workers for env in worker["envs"]] == [0, 1, 2, 3, 4]
+
+
+def test_so_they_are_through_sb3s_face_and_for_an_id_that_the_script_registered(cluster, own, tmp_path):
+    gym.register("Flip-v0", toy_envs.BitFlip)
+    for env_id in ("CartPole-v1", "Flip-v0"):
+        spread = own(envring.ray.make_vec_env(env_id, 3, seed=4, monitor_dir=str(tmp_path / env_id)))
+        assert play_sb3(spread, own(envring.sb3.make_vec_env(env_id, 3, seed=4)), 60, seed=None)
+        assert len(list((tmp_path / env_id).glob("*.monitor.csv"))) == 3
+    spread.set_attr("mark", 7, [2, 0])
+    assert spread.get_attr("mark", [0, 2]) == [7, 7] and not spread.has_attr("mark")
+
+
+def test_a_step_is_one_message_a_node(cluster, own, monkeypatch):
+    envs, messages = own(envring.ray.make_vec("CartPole-v1", 8)), []
+    envs.reset()
+    submit = ray.actor.ActorHandle._actor_method_call
+    monkeypatch.setattr(
+        ray.actor.ActorHandle, "_actor_method_call", lambda *a, **k: messages.append(1) or submit(*a, **k)
+    )
+    for _ in range(10):
+        envs.step(envs.action_space.sample())
+    assert len(messages) == 20
+
+    before = envs.get_attr("np_random_seed"), envs.get_parameters()
+    for actions in ([0] * 7, np.array([0] * 7 + [2]), np.full(8, 0.5)):
+        messages.clear()
+        with pytest.raises(ValueError):
+            envs.step(actions)
+        assert not messages
+    envs.set_parameters([7], gravity=1)
+    envs.reset()
+    assert envs.get_parameters()["gravity"].tolist() == [*before[1]["gravity"][:7], 1]
+
+
+def test_first_ready_passes_a_slow_env_on_the_same_node(cluster, own):
+    envs, local = own(envring.ray.make_vec(Faulty, 4)), own(envring.make_vec(Faulty, 4))
+    assert_same(envs.reset(seed=0), local.reset(seed=0))
+    seen = [[] for _ in range(4)]
+    envs.send(np.array([DAWDLE, 0, 0, 0]))
+    while len(seen[0]) < 3:
+        observations, *_, ids = envs.recv()
+        for row, env in zip(observations, ids, strict=True):
+            seen[env].append(row)
+        envs.send(np.where(ids == 0, DAWDLE, 0), ids)
+    assert min(map(len, seen[1:])) > 6
+    lockstep = np.array([local.step(np.zeros(4, int))[0] for _ in range(max(map(len, seen)))])
+    for env, rows in enumerate(seen):
+        assert np.array_equal(rows, lockstep[: len(rows), env])
+
+    envs.reset()
+    with pytest.raises(ZeroDivisionError, match="told to raise") as raised:
+        envs.step(np.array([0, 0, 0, RAISE]))
+    assert "env 2 of the whole" in raised.value.__notes__[-1]
+    assert envs.step(np.zeros(4, int))[1].tolist() == [2, 2, 2, 1]
+
+
+def test_a_lost_node_is_handled_as_on_failure_says(cluster, own):
+    doomed = cluster.add_node(**NODE)
+    cluster.wait_for_nodes()
+    keywords = {"nodes": [cluster.head_node.node_id, doomed.node_id]}
+    strict = own(envring.ray.make_vec("CartPole-v1", 4, **keywords))
+    keywords["on_failure"] = "restart"
+    lockstep, ready = (own(envring.ray.make_vec(Faulty, 4, length=50, **keywords)) for _ in range(2))
+    sb3 = own(envring.ray.make_vec_env(Faulty, 4, **keywords))
+    lockstep.set_attr("bonus", 100.0)
+    nothing = np.zeros(4, int)
+    for envs in (strict, lockstep, ready, sb3):
+        envs.reset()
+    last, last_sb3 = lockstep.step(nothing)[0], sb3.step(nothing)[0]
+    cluster.remove_node(doomed, allow_graceful=False)
+
+    for _ in range(2):
+        with pytest.raises(envring.WorkerDied, match=r"(?s)envs 2-3.*on_failure"):
+            strict.step(nothing)
+    with pytest.warns(RuntimeWarning, match="envs 2-3"):
+        observations, rewards, _, truncated, infos = lockstep.step(nothing)
+        assert truncated.tolist() == infos["_envring.failure"].tolist() == [False, False, True, True]
+        assert np.array_equal(observations[2:], last[2:]) and rewards.tolist() == [102, 102, 0, 0]
+        lockstep.step(nothing)
+        assert lockstep.step(nothing)[1].tolist() == [104, 104, 101, 101]
+
+        observations, _, dones, infos = sb3.step(nothing)
+        assert dones.tolist() == [False, False, True, True] and observations[3, 0] == 0
+        assert np.array_equal(infos[3]["terminal_observation"], last_sb3[3]) and infos[3]["TimeLimit.truncated"]
+
+        ready.send(nothing)
+        *_, truncated, _, ids = ready.recv(4)
+        assert sorted(ids[truncated]) == [2, 3]
+
+
+def test_the_manuals_snippets_run(cluster, tmp_path):
+    snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/ray.md").read_text(), re.DOTALL)
+    assert snippets
+    for code in snippets:
+        run_script(tmp_path, code, {"RAY_ADDRESS": cluster.address})

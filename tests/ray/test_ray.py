@@ -1,0 +1,8 @@
+import sys
+
+from helpers import ROOT, run
+
+
+def test_a_cluster_of_two_nodes():
+    cases = ROOT / "tests/ray/on_a_cluster.py"
+    run(ROOT / "scripts/isolated", sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider", cases)
