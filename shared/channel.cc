@@ -141,6 +141,7 @@ std::optional<Message> Channel::poll() {
     throw ProtocolError("descriptors were lost on the way; is the limit (ulimit -n) reached?");
   }
   const std::vector<uint8_t> bytes = std::exchange(incoming_, {});
+  incoming_.reserve(sizeof frame);  // so that a poll during a slow step allocates nothing
   Message message = Message::parse(std::span(bytes).subspan(sizeof frame));
   message.fds = std::exchange(incoming_fds_, {});
   return message;

@@ -3,17 +3,25 @@
 import re
 
 import pytest
-from helpers import ROOT, envring_command, run_script
+from helpers import ROOT, envring_command, run, run_script
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def snippets(language):
+    """All but those that a comment hands to another test. tests/ray runs Ray's, and tests/install those in C++."""
     return [
         pytest.param(code, id=f"{page.stem}-{i}")
         for page in PAGES
-        for i, code in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL))
+        for i, code in enumerate(re.findall(rf"(?<!-->\n)```{language}\n(.*?)```", page.read_text(), re.DOTALL))
+        if page.stem != "ray"
     ]
+
+
+@pytest.mark.parametrize("code", snippets("sh"))
+def test_a_shell_snippet_runs(code, tmp_path):
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
+    run("bash", "-ec", code)
 
 
 @pytest.mark.parametrize("code", snippets("python"))
@@ -31,7 +39,10 @@ def test_a_config_snippet_is_understood(code, tmp_path):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
+    assert all((ROOT / path).exists() for path in re.findall(r"<!-- run by (\S+) -->", page.read_text()))
     for path, anchor in re.findall(r"\]\(([^)#]*)#?([^)]*)\)", page.read_text()):
+        if path.startswith("https://"):
+            continue
         target = page.parent / path if path else page
         assert target.exists(), path
         if anchor:
