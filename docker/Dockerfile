@@ -1,4 +1,6 @@
 # envring's daemon. From the repository's root: docker build -f docker/Dockerfile -t envring .
+# Debian drops a version from its mirrors when it is fixed, so a pin would soon fail.
+# hadolint global ignore=DL3008
 FROM debian:bookworm-slim AS build
 RUN apt-get update && apt-get install -y --no-install-recommends \
       g++ make python3-dev python3-venv libboost-dev libflatbuffers-dev flatbuffers-compiler \

@@ -64,7 +64,7 @@ setup() {
   export PATH=$PWD/.venv/bin:$PATH CMAKE_BUILD_PARALLEL_LEVEL=$JOBS
   # The package, the C++ tests and the packaging tests compile the same files.
   if command -v ccache >/dev/null; then
-    export CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=$PWD/build/ccache CCACHE_BASEDIR=$PWD
+    export CXX=${CXX:-c++} CMAKE_CXX_COMPILER_LAUNCHER=ccache CCACHE_DIR=$PWD/build/ccache CCACHE_BASEDIR=$PWD
   fi
   once .venv/.dependencies "$(sha256sum pyproject.toml)" "Installing Python packages" install_python_packages
   local sources
