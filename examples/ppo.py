@@ -58,6 +58,7 @@ def improve(rollout: list[Tensor], actor: nn.Module, critic: nn.Module, optimise
 
 def train(env_id: str, steps: int) -> None:
     torch.manual_seed(0)
+    torch.set_num_threads(1)  # more only slow so small a network
     envs: Any = RecordEpisodeStatistics(envring.make_vec(env_id, NUM_ENVS, autoreset_mode="SameStep"), NUM_ENVS)
     inputs = envs.single_observation_space.shape[0]
     actor, critic = network(inputs, envs.single_action_space.n), network(inputs, 1)

@@ -36,7 +36,8 @@ run_tests() {
     cmake --build build/release -- --quiet
   fi
   say "Python tests"
-  pytest -q "$@"
+  # Two at a time, with one thread of PyTorch each, since its threads spin against other work.
+  OMP_NUM_THREADS=1 pytest -q -n 2 --dist worksteal "$@"
 }
 
 fuzz() {

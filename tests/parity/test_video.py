@@ -8,7 +8,8 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from envring.sb3 import SubprocVecEnv, VecVideoRecorder, make_vec_env
-from helpers import PROBE_ENV, envring_command
+from gymnasium.utils.save_video import capped_cubic_video_schedule
+from helpers import PROBE_ENV, envring_command, run_script
 from stable_baselines3.common import vec_env
 from video import Painted, assert_alike, decode
 
@@ -133,3 +134,17 @@ def test_envring_run_swaps_both_recorders(tmp_path):
         "print(RecordVideo.__module__, VecVideoRecorder.__module__)"
     )
     assert envring_command("run", "program.py", cwd=tmp_path)[0].count("envring.") == 2
+
+
+def test_the_default_trigger_is_gymnasiums_and_needs_no_moviepy(tmp_path):
+    script = """
+        import sys; sys.modules["moviepy"] = None
+        import envring
+        envs = envring.RecordVideo(envring.make_vec("CartPole-v1", render_mode="rgb_array"), "clips")
+        envs.reset()
+        print(*filter(envs.episode_trigger, range(3500)))
+        envs.close()
+        """
+    out, _ = run_script(tmp_path, script)
+    assert out.splitlines()[-1].split() == [str(i) for i in filter(capped_cubic_video_schedule, range(3500))]
+    assert len(decode(tmp_path / "clips/rl-video-episode-0.mp4")[0]) == 1

@@ -1,5 +1,6 @@
 """envring.ray on a real cluster. test_ray.py runs this where loopback is the only network."""
 
+import contextlib
 import re
 import socket
 
@@ -8,12 +9,13 @@ import envring.ray
 import envring.sb3
 import gymnasium as gym
 import numpy as np
+import psutil
 import pytest
 import ray
 import toy_envs
 from compare import assert_same, play_gymnasium, play_sb3
 from gymnasium.vector import AutoresetMode
-from helpers import ROOT, run_script
+from helpers import ROOT, descendants, run_script
 from ray.cluster_utils import Cluster
 from toy_envs import DAWDLE, RAISE, Faulty
 
@@ -122,6 +124,11 @@ def test_a_lost_node_is_handled_as_on_failure_says(cluster, own):
     for envs in (strict, lockstep, ready, sb3):
         envs.reset()
     last, last_sb3 = lockstep.step(nothing)[0], sb3.step(nothing)[0]
+    # As when a machine fails. Without its raylet alone, an actor goes on answering for a moment.
+    actors = descendants(doomed.all_processes["raylet"][0].process.pid)
+    for process in actors:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
     cluster.remove_node(doomed, allow_graceful=False)
 
     for _ in range(2):

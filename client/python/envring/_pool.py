@@ -138,6 +138,9 @@ class Pool:
             return self._render(envs)
         if self._stand_in is not None:
             return [self._stand_in.answer(request) for request in requests]
+        if kind in ("check_spaces", "has_attr", "is_wrapped") or (kind, name) == ("get_attr", "render_mode"):
+            answers, variants = self._ask_twin("answer_alike", requests[0], list(envs))
+            return [answers[variant] for variant in variants]
         return self._ask_twin("answer", list(requests), list(envs))
 
     def _render(self, envs: Sequence[int]) -> list[Any]:

@@ -26,6 +26,11 @@ else:
 Trigger = Callable[[int], bool]
 
 
+def _ever_more_rarely(episode: int) -> bool:
+    """Gymnasium's default trigger, whose own module cannot be imported without MoviePy."""
+    return episode % 1000 == 0 or episode in (root**3 for root in range(10))
+
+
 def _pool_under(env: VectorEnv) -> Pool | None:
     """Unless something on the way there changes the frames."""
     while isinstance(env, VectorWrapper) and type(env).render in (VectorWrapper.render, RecordVideo.render):
@@ -58,6 +63,8 @@ class RecordVideo(_Replaced):
         *,
         drop_frames: bool = False,
     ) -> None:
+        if episode_trigger is None and step_trigger is None:
+            episode_trigger = _ever_more_rarely
         # The parent's last act is to ask for MoviePy, which we do not need. We explain a bad folder below.
         with contextlib.suppress(gym.error.DependencyNotInstalled, OSError):
             super().__init__(

@@ -45,8 +45,9 @@ def works(backend: str) -> bool:
         status = 1
         try:
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            importlib.import_module(f"mujoco.{backend}").GLContext(8, 8).make_current()
-            status = 0
+            context = importlib.import_module(f"mujoco.{backend}").GLContext(8, 8)
+            context.make_current()
+            status = int(backend == "glfw" and not sys.modules["glfw"].get_current_context())  # it only warns
         finally:
             os._exit(status)
     return os.waitpid(pid, 0)[1] == 0

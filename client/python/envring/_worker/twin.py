@@ -113,6 +113,11 @@ class Twin:
             for twin, request in zip(twins, requests, strict=True)
         ]
 
+    def answer_alike(self, request: tuple[Any, ...], envs: list[int]) -> tuple[list[Any], np.ndarray]:
+        """The answer of each variant, and each env's variant. A large pool has few."""
+        answers = [calls.answer_constant(twin, request, catalogue.CHANGING) for twin in self._envs]
+        return answers, np.array(self._variant_of)[envs]
+
     def draw(self, states: list[dict[str, Any]], envs: list[int]) -> list[Any]:
         return [calls.render(twin) for twin in map(self._posed, envs, states)]
 
