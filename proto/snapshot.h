@@ -7,7 +7,8 @@
 //     state        a dict of the fields that the plug-in's save() gave
 //     parameters   a dict of the values that its parameters() listed, all float64
 //     pending      the same for those that take effect at its next reset
-//     kwargs       a dict of the plain kwargs that it read, only to tell another env by
+//     kwargs       a dict of the plain kwargs that it read, only to tell another env by. With
+//                  "envring.complete", they include the defaults.
 //     stream       uint64[4]: the high and low halves of PCG64's state, then of its increment
 //     steps        uint32[2]: the episode's length so far, and its time limit or zero
 //     return       float64[3]: the episode's sum, what rounding lost from it, and the last reward

@@ -275,9 +275,10 @@ nb::object Handle::get_parameters(const Slots& envs) {
       exclusively([&] { return Value::list(client::get_parameters(session_, envs)).encode(); }));
 }
 
-void Handle::set_parameters(const Slots& envs, const nb::list& values) {
+void Handle::set_parameters(const Slots& envs, const nb::list& values, bool only_check) {
   const Value each = Value::decode(codec_.encode(values));
-  exclusively([&] { client::set_parameters(session_, envs, each.items()); });
+  const auto action = only_check ? client::check_parameters : client::set_parameters;
+  exclusively([&] { action(session_, envs, each.items()); });
 }
 
 void Handle::close(std::optional<double> grace_seconds) {

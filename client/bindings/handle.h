@@ -54,7 +54,7 @@ class Handle {
   nb::object restore(const nb::bytes& snapshot);
   // A dict for each env.
   nb::object get_parameters(const Slots& envs);
-  void set_parameters(const Slots& envs, const nb::list& values);
+  void set_parameters(const Slots& envs, const nb::list& values, bool only_check);
 
   // See Recovery::inherit(). `rows` has bytes for each env.
   void inherit(const nb::list& rows, const std::vector<bool>& ended, const std::string& reason);

@@ -46,6 +46,7 @@ int main(int argc, char** argv) {
     std::fputs(kUsage, asked ? stdout : stderr);
     return asked ? 0 : 2;
   }
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);
   envring::check::Subject subject{argv[1]};
   for (const std::string pair : std::span(argv + 2, argc - 2)) {
     const size_t equals = pair.find('=');

@@ -55,9 +55,11 @@ Trace play(Pool& pool, int steps, uint32_t env) {
       pool.step(std::vector<int64_t>(pool.num_envs(), choice));
     } else {
       for (size_t i = 0; i < space.size; ++i) {
-        std::uniform_real_distribution<float> range(std::max(space.low[i], -10.0),
-                                                    std::min(space.high[i], 10.0));
-        reals[i] = range(random);
+        // Where there is no bound, a range of 20.
+        const double high =
+            std::isfinite(space.high[i]) ? space.high[i] : std::max(space.low[i], -10.0) + 20;
+        const double low = std::isfinite(space.low[i]) ? space.low[i] : high - 20;
+        reals[i] = static_cast<Real>(std::uniform_real_distribution(low, high)(random));
       }
       for (size_t i = space.size; i < reals.size(); ++i) reals[i] = reals[i - space.size];
       pool.step(reals);
@@ -76,7 +78,11 @@ Trace play_fresh(const Subject& subject, uint64_t seed) {
 }
 
 void expect_equal(const Trace& a, const Trace& b, const std::string& advice) {
-  const auto first = std::ranges::mismatch(a, b).in1;
+  // By bits, since NaN does not equal itself.
+  const auto same = [](const std::vector<double>& x, const std::vector<double>& y) {
+    return std::ranges::equal(std::as_bytes(std::span(x)), std::as_bytes(std::span(y)));
+  };
+  const auto first = std::ranges::mismatch(a, b, same).in1;
   if (first == a.end()) return;
   throw std::runtime_error("step " + std::to_string(first - a.begin() + 1) + " differs. " + advice);
 }

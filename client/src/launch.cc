@@ -78,7 +78,15 @@ Grant launch(const std::string& id, uint32_t num_envs, const Options& options) {
     if (error.fault != control::Fault::NoSuchEnv || options.backend == Backend::kNative) throw;
   }
   request.use_python = true;
-  return create(request);
+  try {
+    return create(request);
+  } catch (const WorkerDied& error) {
+    throw WorkerDied(
+        "'" + id +
+        "' has no native env, or Backend::kPython was asked for, so it needs a python3 "
+        "that has the envring package: " +
+        error.what());
+  }
 }
 
 }  // namespace envring::client

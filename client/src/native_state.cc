@@ -4,6 +4,7 @@
 #include <optional>
 #include <set>
 #include <stdexcept>
+#include <utility>
 
 #include "client/src/recovery.h"
 #include "client/src/snapshot.h"
@@ -72,15 +73,22 @@ std::string id_of(const Session& session) {
   return std::filesystem::path(id).filename();
 }
 
-// Only where both were given the kwarg: a default is the plug-in's own business.
-void compare_kwargs(size_t env, const Value& saved, const Value& ours) {
-  for (size_t i = 0; i < saved.items().size(); i += 2) {
-    const std::string& name = saved.at(i).data();
-    const Value* own = ours.find(name);
-    if (own == nullptr || canonical(*own) == canonical(saved.at(i + 1))) continue;
-    throw std::invalid_argument("the snapshot is of another env: its env " + std::to_string(env) +
-                                " has " + name + "=" + canonical(saved.at(i + 1)) +
-                                ", and this pool's has " + canonical(*own));
+// A default is the plug-in's own business, so a kwarg that only one side states cannot be compared.
+// Those are added to `doubts`, unless that side is a twin, which states even the defaults.
+void compare_kwargs(size_t env, const Value& saved, const Value& ours,
+                    std::set<std::string>& doubts) {
+  for (const auto& [side, other] : {std::pair(&saved, &ours), std::pair(&ours, &saved)}) {
+    for (size_t i = 0; i < side->items().size(); i += 2) {
+      const std::string& name = side->at(i).data();
+      if (other->find(name) == nullptr) {
+        if (side->find("envring.complete") == nullptr) doubts.insert(name);
+      } else if (canonical(saved.get(name)) != canonical(ours.get(name))) {
+        throw std::invalid_argument("the snapshot is of another env: its env " +
+                                    std::to_string(env) + " has " + name + "=" +
+                                    canonical(saved.get(name)) + ", and this pool's has " +
+                                    canonical(ours.get(name)));
+      }
+    }
   }
 }
 
@@ -112,8 +120,9 @@ void restore_snapshot(Session& session, std::string_view bytes) {
                                 content.get("id").data() + ", and this pool has " +
                                 std::to_string(all.size()) + " envs of " + id_of(session));
   }
+  std::set<std::string> doubts;
   for (const uint32_t env : all) {
-    compare_kwargs(env, envs[env].get("kwargs"), before.at(env).get("kwargs"));
+    compare_kwargs(env, envs[env].get("kwargs"), before.at(env).get("kwargs"), doubts);
     const std::string& flags = envs[env].get("flags").data();
     if (session.settings().autoreset == Autoreset::kSameStep && !flags.empty() &&
         flags.back() != 0) {
@@ -134,15 +143,24 @@ void restore_snapshot(Session& session, std::string_view bytes) {
     remember_parameters(session, env, envs[env].get("pending"));
   }
   for (const std::string& warning : loaded.warnings) session.settings().warn(warning);
+  for (const std::string& name : doubts) {
+    session.settings().warn("only one of the snapshot and this pool was given '" + name +
+                            "'. Unless that was its default, the steps differ from that run's.");
+  }
 }
 
 std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs) {
   return call(session, envs, "parameters").checked().replies;
 }
 
+void check_parameters(Session& session, std::span<const uint32_t> envs,
+                      const std::vector<Value>& values) {
+  call(session, envs, "check", values).checked();
+}
+
 void set_parameters(Session& session, std::span<const uint32_t> envs,
                     const std::vector<Value>& values) {
-  call(session, envs, "check", values).checked();
+  check_parameters(session, envs, values);
   call(session, envs, "schedule", values).checked();
   for (size_t i = 0; i < envs.size(); ++i) remember_parameters(session, envs[i], values[i]);
 }

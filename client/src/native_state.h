@@ -19,6 +19,9 @@ void restore_snapshot(Session& session, std::string_view bytes);
 
 // A dict for each of `envs`.
 std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs);
+// Only throws what set_parameters() would.
+void check_parameters(Session& session, std::span<const uint32_t> envs,
+                      const std::vector<Value>& values);
 // They take effect at each env's next reset.
 void set_parameters(Session& session, std::span<const uint32_t> envs,
                     const std::vector<Value>& values);

@@ -12,6 +12,7 @@ namespace {
 
 // A crash loop is this many failures in a row, each before the worker had proved itself.
 constexpr uint32_t kMaxStrikes = 10;
+constexpr uint32_t kResetRetries = 2;
 constexpr uint64_t kStepsThatProveAWorker = 20;
 
 // Far from the small seeds that people pick, and within what every library accepts.
@@ -70,6 +71,7 @@ void Recovery::send(Op op, uint32_t begin, uint32_t end) {
 void Recovery::on_taken(uint32_t begin, uint32_t end) {
   for (uint32_t index = begin; session_.settings_.restart && index < end; ++index) {
     const Op op = session_.exchange_.last_op(index);
+    if (op == Op::kReset) health_[session_.exchange_.worker_of(index)].failed_resets = 0;
     if (op == Op::kCall || (batch_.status[index] & kFailed) != 0) continue;
     Env& env = envs_[index];
     Frame& last = env.last ? *env.last : env.last.emplace();
@@ -96,6 +98,12 @@ void Recovery::inspect() {
           error.bad_input || (exchange.last_op(env) == Op::kStep && !envs_[env].last);
       if (!session_.settings_.restart || misuse) continue;
       const size_t worker = exchange.worker_of(env);
+      // A reset that new workers fail too is the caller's mistake, such as a bad seed.
+      if (Health& health = health_[worker];
+          exchange.last_op(env) == Op::kReset && ++health.failed_resets > kResetRetries) {
+        health.strikes = 0;
+        continue;
+      }
       session_.deaths_[worker] =
           session_.is_native() ? describe_envs(env, env + 1) + ": " + error.text : error.text;
       session_.any_death_ = true;
@@ -126,10 +134,12 @@ void Recovery::revive(size_t worker, bool gently) {
     const bool was_idle = reason.find("SIGKILL after step") != std::string::npos;
     const uint64_t proof = killed ? 1 : kStepsThatProveAWorker * (view.end - view.begin);
     const bool proved = health.steps >= proof || health.finished_an_episode;
-    health = {.strikes = proved ? 0 : health.strikes + !was_idle};
+    health = {.strikes = proved ? 0 : health.strikes + !was_idle,
+              .failed_resets = health.failed_resets};
     session_.deaths_[worker] = reason;
     session_.any_death_ = true;
     if (health.strikes >= kMaxStrikes) {
+      session_.crash_loop_ = true;
       session_.ended_ =
           failure(control::Fault::WorkerDied,
                   "the worker of " + describe_envs(view.begin, view.end) +

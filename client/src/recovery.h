@@ -56,6 +56,7 @@ class Recovery {
     uint32_t strikes = 0;
     uint64_t steps = 0;  // since it was last replaced
     bool finished_an_episode = false;
+    uint32_t failed_resets = 0;  // in a row
   };
 
   void rebuild(size_t worker, bool gently, const std::string& reason);

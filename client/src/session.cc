@@ -404,7 +404,7 @@ std::optional<uint32_t> Session::first_failed(std::span<const uint32_t> slots) c
 }
 
 Value Session::stats() {
-  if (!connection_ || forked() || ended_) check_usable();
+  if (!connection_ || forked() || (ended_ && !crash_loop_)) check_usable();
   const Message answer = std::shared_ptr(connection_)->request(Message(control::StatsT()));
   if (answer.body.AsReport() == nullptr) throw Error("the server sent no statistics");
   return Value::decode(answer.body.AsReport()->value);

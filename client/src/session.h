@@ -131,6 +131,7 @@ class Session {
   std::vector<std::string> deaths_;  // for each worker, why it is dead, or nothing
   bool any_death_ = false;
   std::optional<control::FailureT> ended_;  // why the whole pool is
+  bool crash_loop_ = false;                 // then the server still has it
   uint32_t notices_seen_ = 0;
   Nanos next_look_ = 0;
 

@@ -132,7 +132,8 @@ typedef struct envring_plugin {
   void (*render)(void* batch, uint32_t env, uint8_t* rgb);
 } envring_plugin;
 
-/* `name` picks one of several envs in a library. Returns NULL if there is no such env. */
+/* `name` picks one of several envs in a library: it is what follows "lib.so:", or else "".
+ * Returns NULL if there is no such env. */
 __attribute__((visibility("default"))) const envring_plugin* envring_get_plugin(const char* name);
 
 #ifdef __cplusplus

@@ -92,13 +92,13 @@ class Parser {
 
   Config parse() {
     const toml::table root = load();
-    if (const toml::node* version = root.get("version");
-        version && version->value<int64_t>() != kConfigVersion) {
+    const toml::node* version = root.get("version");
+    if (version != nullptr && version->is_number() && version->value<int64_t>() != kConfigVersion) {
       fail(version->source(), "this envring reads version " + std::to_string(kConfigVersion) +
                                   " of the format. For a later one, upgrade envring.");
     }
     read(root, "at the top level",
-         {{"version", [](const toml::node&) {}},
+         {{"version", count_of},
           {"server", [&](const toml::node& node) { read_server(table_of(node)); }},
           {"pools", [&](const toml::node& node) {
              for (const auto& [name, pool] : table_of(node))

@@ -56,6 +56,11 @@ Config parse_flags(int argc, char** argv) {
   if (!log_level.empty()) config.log_level = log_level;
   if (!idle_timeout.empty()) config.server.idle_timeout = from_seconds(parse_seconds(idle_timeout));
   if (!python.empty()) config.server.python = python;
+  // As in a C++ install, which has no Python to be a twin. `envring serve` always names its own.
+  for (PoolConfig& pool : config.pools) {
+    if (python.empty() && pool.request.backend != control::Backend::Python)
+      pool.request.use_python = false;
+  }
   if (ping) {
     expect_answer(config.socket);
     std::exit(0);

@@ -183,7 +183,8 @@ void Server::attach(Client& client, const control::AttachT& request) {
     for (const Slot& slot : pools_) names += (names.empty() ? "" : ", ") + slot.pool->title();
     return refuse(*client.link, Fault::NoSuchPool,
                   "the daemon has no pool called " + called +
-                      ". It has: " + (names.empty() ? "none" : names) + ".");
+                      ". It has: " + (names.empty() ? "none" : names) +
+                      ". If its config has that pool, its log says why that ended.");
   }
   if (!request.settings.empty() && request.settings != pool->request().settings) {
     return refuse(

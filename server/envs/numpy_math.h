@@ -14,7 +14,7 @@ namespace envring::envs {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kPi = std::numbers::pi;
-inline constexpr double kLeastMass = 1e-6;
+inline constexpr double kLeastMass = 1e-15;  // MuJoCo's own
 
 // np.sum() of term(begin) to term(end - 1): pairwise, over blocks that add in eight lanes.
 template <class T, class Term>

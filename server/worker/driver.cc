@@ -64,6 +64,9 @@ void Driver::end_episode(uint32_t env, Autoreset mode) {
   uint8_t& status = batch_.status[env];
   if ((status & kFailed) != 0) return;
   status |= kEnded;
+  // A plug-in in C may write any number for true, and NumPy's bools must be 0 or 1.
+  batch_.terminated[env] = batch_.terminated[env] != 0;
+  batch_.truncated[env] = batch_.truncated[env] != 0;
   if (max_memory_ != 0 && resident_bytes(getpid()) > max_memory_) status |= kSpent;
   if (mode != Autoreset::kSameStep) return;
 

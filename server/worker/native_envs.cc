@@ -109,7 +109,15 @@ control::BuiltT NativeEnvs::create(const Value& recipe, uint32_t num_envs) {
   }
   instance_ = instantiate(kwargs);
 
-  for (const envring_fields& variant : variants) settings_.push_back(variant.plain_and_asked());
+  for (const envring_fields& variant : variants) {
+    Value& settings = settings_.emplace_back(variant.plain_and_asked());
+    const env::Fields fields(&host_, &variant);
+    if (fields.flag("envring.ignore_unknown", false))
+      settings.set("envring.complete", Value::boolean(true));
+    if (fields.text("render_mode", "rgb_array") != "rgb_array") {
+      throw std::invalid_argument("a native env's only 'render_mode' is \"rgb_array\"");
+    }
+  }
 
   episodes_.resize(num_envs);
   pending_.resize(num_envs);

@@ -20,9 +20,9 @@ namespace envring::worker {
 //   variants  optional, uint32 for each env: its place in that list. Without it, its own index.
 //   streams   optional, for each env None or its Random::State
 //
-// Three kwargs are ours and not the plug-in's: "max_episode_steps", and two flags that the twin
-// sets. With "envring.ignore_unknown" a kwarg that the plug-in does not ask for is no error, and
-// with "envring.zoo_time_limit" the time limit behaves as rl-zoo's.
+// Four kwargs are ours and not the plug-in's: "max_episode_steps", "render_mode", and two flags
+// that the twin sets. With "envring.ignore_unknown" a kwarg that the plug-in does not ask for is no
+// error, and with "envring.zoo_time_limit" the time limit behaves as rl-zoo's.
 class NativeEnvs final : public Envs {
  public:
   Message build(const control::BuildT& request) override;

@@ -37,6 +37,11 @@ std::unique_ptr<control::LeafT> leaf_of(const envring_space& space, const std::s
   for (const uint64_t length : leaf->shape) elements *= length;
   if (space.low != nullptr) leaf->low.assign(space.low, space.low + elements);
   if (space.high != nullptr) leaf->high.assign(space.high, space.high + elements);
+  for (size_t i = 0; i < std::min(leaf->low.size(), leaf->high.size()); ++i) {
+    if (leaf->low[i] <= leaf->high[i]) continue;
+    throw std::invalid_argument("in the plug-in's " + which + " space, element " +
+                                std::to_string(i) + " has its low bound above its high one");
+  }
   return leaf;
 }
 
@@ -62,7 +67,9 @@ envring_plugin load_plugin(const std::string& id) {
                                 "ENVRING_PLUGIN(YourEnv) from <envring/env.hpp> to its source.");
   }
   const envring_plugin* theirs = entry(name.c_str());
-  if (theirs == nullptr && built_in) throw NoSuchEnv("there is no native env called '" + id + "'");
+  if (theirs == nullptr && built_in)
+    throw NoSuchEnv("there is no native env called '" + id +
+                    "'. Any other needs the Python backend.");
   if (theirs == nullptr) throw std::invalid_argument(path + " has no env called '" + name + "'");
   if (theirs->abi_version != ENVRING_ABI_VERSION) {
     throw std::invalid_argument(path + " was built for ABI version " +

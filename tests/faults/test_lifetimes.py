@@ -138,7 +138,11 @@ def test_every_process_of_an_idle_pool_sleeps(own, backend):
         envs.step(envs.action_space.sample())
     threads = [psutil.Process(thread.id) for process in set(descendants()) - before for thread in process.threads()]
     wait_until(lambda: all(thread.status() == psutil.STATUS_SLEEPING for thread in threads))
-    # A thread that polled would be switched out thousands of times.
-    switches = sum(sum(thread.num_ctx_switches()) for thread in threads)
-    time.sleep(1)
-    assert sum(sum(thread.num_ctx_switches()) for thread in threads) - switches < 100
+
+    def switches_in_a_second():
+        start = sum(sum(thread.num_ctx_switches()) for thread in threads)
+        time.sleep(1)
+        return sum(sum(thread.num_ctx_switches()) for thread in threads) - start
+
+    # A thread that polled would be switched out thousands of times, in every second. BLAS's do at first.
+    assert any(switches_in_a_second() < 100 for _ in range(10))

@@ -125,11 +125,26 @@ def test_misuse_is_an_error_and_no_restart(own):
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 def test_a_leaking_worker_is_replaced_between_episodes_with_the_same_numbers(own, mode):
-    baseline = own(envring.make_vec(Faulty, 1)).stats()["workers"][0]["rss_bytes"]
+    # Not forks of this process, whose free heap would take the leak in with no growth.
+    baseline = own(envring.AsyncVectorEnv([Faulty], context="forkserver")).stats()["workers"][0]["rss_bytes"]
     env_fns = [lambda: Faulty(leak=10 << 20), Faulty]
-    ours = own(envring.AsyncVectorEnv(env_fns, autoreset_mode=mode, max_worker_memory=baseline + (80 << 20)))
+    ours = own(
+        envring.AsyncVectorEnv(
+            env_fns, context="forkserver", autoreset_mode=mode, max_worker_memory=baseline + (80 << 20)
+        )
+    )
     theirs = own(gym.vector.SyncVectorEnv([Faulty] * 2, autoreset_mode=mode))
     assert_same(*((envs.set_attr("bonus", 7), envs.reset(seed=0)) for envs in (ours, theirs)))
     for _ in range(40):
         assert_same(ours.step([0, 0]), theirs.step([0, 0]))
     assert restarts(ours)[0] >= 3 and restarts(ours)[1] == 0
+
+
+@pytest.mark.filterwarnings("ignore:restarted a worker")
+def test_a_bad_reset_option_is_the_callers_error_and_no_crash_loop(own):
+    envs = own(envring.make_vec("CartPole-v1", 4, backend="python", on_failure="restart"))
+    for _ in range(6):
+        with pytest.raises(ValueError, match="bound"):
+            envs.reset(options={"low": 1, "high": 0})
+    envs.reset(seed=0)
+    assert envs.step(np.zeros(4, int))[1].tolist() == [1] * 4

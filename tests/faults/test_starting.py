@@ -5,7 +5,7 @@ import os
 import envring
 import pytest
 import threadpoolctl
-from helpers import envring_command, finish, run_script, start
+from helpers import envring_command, finish, run_script, start, start_script
 from toy_envs import Faulty
 
 DEFINITIONS = """
@@ -121,3 +121,37 @@ if __name__ == "__main__":
     out, _ = envring_command("run", *target, "--help", "-x", cwd=tmp_path, status=5)
     assert out.splitlines() == ["native ['--help', '-x']", "python"]
     assert "no file called" in envring_command("run", "missing.py", cwd=tmp_path, status=1)[1]
+
+
+def test_the_patches_of_a_script_with_no_guard_hold_or_are_named(tmp_path):
+    out, errors = run_script(
+        tmp_path,
+        """
+        from gymnasium.envs.classic_control import CartPoleEnv
+        import envring, toy_envs
+        BONUS, original = 2.0, CartPoleEnv.step
+        def step(self, action):
+            observation, _, *rest = original(self, action)
+            return observation, BONUS, *rest
+        CartPoleEnv.step = step
+        toy_envs.NOTHING = int("0")
+        envs = envring.make_vec("CartPole-v1", vector_kwargs={"context": "forkserver"})
+        envs.reset()
+        print(envs.backend, envs.step([0])[1])
+        """,
+    )
+    assert out.strip() == "python [2.]" and "do not repeat line 9 of" in errors
+
+
+def test_a_trainer_that_has_drawn_and_closed_an_env(tmp_path):
+    script = """
+        import envring, gymnasium as gym
+        kwargs = dict(render_mode="rgb_array", width=64, height=64)
+        with gym.make("Hopper-v5", **kwargs) as env:
+            env.reset(seed=0)
+            frame = env.render()
+        envs = envring.make_vec("Hopper-v5", **kwargs)
+        envs.reset(seed=0)
+        assert (envs.render()[0] == frame).all()
+        """
+    finish(start_script(tmp_path, script, {"MUJOCO_GL": "osmesa"}), timeout=100)

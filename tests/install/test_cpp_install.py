@@ -1,14 +1,17 @@
 """The C++ trainer and the plug-in example, built outside the tree against an installed copy."""
 
+import os
 import re
 import shutil
 import subprocess
 
 import envring
 import envring.sb3
+import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import ROOT, run
+from compare import assert_same
+from helpers import ROOT, run, wait_until
 from video import assert_alike, decode
 
 NO_PYTHON = {"PATH": "/nonexistent"}
@@ -56,6 +59,19 @@ def test_the_manuals_cpp_snippets_run(prefix, tmp_path):
     shutil.copy(ROOT / "examples/ars/CMakeLists.txt", tmp_path)
     (tmp_path / "ars.cc").write_text(f"#include <envring/pool.h>\nint main() {{\n{blocks}}}\n")
     run(build(prefix, tmp_path) / "ars")
+
+
+def test_the_daemon_serves_native_pools_with_no_python(prefix, own, tmp_path, socket_path):
+    (tmp_path / "pools.toml").write_text('[pools.ants]\nenv = "Ant-v5"\nnum_envs = 2')
+    command = [prefix / "bin/envring-server", "--socket", socket_path, "pools.toml"]
+    with subprocess.Popen(command, env=NO_PYTHON) as daemon:
+        try:
+            wait_until(lambda: os.path.exists(socket_path))
+            ours, theirs = own(envring.attach("ants")), own(gym.make_vec("Ant-v5", 2, "sync"))
+            assert_same(ours.reset(seed=0), theirs.reset(seed=0))
+            assert_same(ours.step(np.ones((2, 8))), theirs.step(np.ones((2, 8))))
+        finally:
+            daemon.terminate()
 
 
 def test_the_plug_in_conforms(prefix, puck):

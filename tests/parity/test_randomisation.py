@@ -63,7 +63,7 @@ class Randomised(gym.Wrapper):
 
 
 @pytest.mark.parametrize(
-    "env_id", ["Hopper-v5", "Humanoid-v4", "CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0"]
+    "env_id", ["Hopper-v5", "Pusher-v5", "Humanoid-v4", "CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0"]
 )
 def test_parameters_change_at_the_next_reset_and_travel_in_snapshots(own, env_id):
     keywords = {"max_episode_steps": 15}
@@ -105,7 +105,7 @@ def test_a_bad_parameter_is_refused_at_once_and_changes_nothing(own):
 
 def test_parameters_outlive_a_restart(own):
     envs = own(envring.make_vec("Pendulum-v1", 2, on_failure="restart"))
-    envs.set_parameters(1, g=1.5)
+    envs.set_parameters([False, True], g=1.5)
     envs.reset()
     os.kill(worker_pids(envs)[0], signal.SIGKILL)
     with pytest.warns(RuntimeWarning, match="restarted"):

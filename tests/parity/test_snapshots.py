@@ -102,6 +102,17 @@ def test_a_bad_snapshot_is_refused_with_the_cause_and_changes_nothing(own):
         envs.restore("snapshot.bin")
 
 
+def test_a_kwarg_that_only_one_side_was_given_is_named(own):
+    first, second = (
+        own(envring.make_vec(PROBE_ENV, length=9)),
+        own(envring.make_vec(PROBE_ENV, render_mode="rgb_array")),
+    )
+    first.reset()
+    with pytest.warns(RuntimeWarning, match="only one of .* 'length'") as said:
+        second.restore(first.snapshot())
+    assert len(said) == 1
+
+
 def test_a_snapshot_needs_native_envs_at_rest(own):
     with pytest.raises(envring.Error, match="Python workers"):
         own(envring.make_vec("CartPole-v1", backend="python")).snapshot()

@@ -111,7 +111,7 @@ def test_the_same_build_equals_gymnasium_on_an_old_mujoco(tmp_path):
 @pytest.mark.parametrize("env_id", ["CartPole-v1", "Hopper-v5", "Ant-v4", "Humanoid-v5", "InvertedPendulum-v5"])
 def test_sb3_face_gives_monitors_episodes_and_files(own, tmp_path, env_id):
     def make(factory, folder, cls):
-        keywords = {"info_keywords": () if env_id == "CartPole-v1" else ("x_position",)}
+        keywords = {"info_keywords": () if env_id in ("CartPole-v1", "InvertedPendulum-v5") else ("x_position",)}
         return own(
             factory(
                 env_id,

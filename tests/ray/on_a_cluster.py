@@ -84,6 +84,8 @@ def test_a_step_is_one_message_a_node(cluster, own, monkeypatch):
         with pytest.raises(ValueError):
             envs.step(actions)
         assert not messages
+    with pytest.raises(ValueError, match="finite"):
+        envs.set_parameters(gravity=[2] * 7 + [np.nan])
     envs.set_parameters([7], gravity=1)
     envs.reset()
     assert envs.get_parameters()["gravity"].tolist() == [*before[1]["gravity"][:7], 1]

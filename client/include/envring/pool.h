@@ -20,8 +20,8 @@
 #include <variant>
 #include <vector>
 
-#include "envring/env.hpp"
 #include "envring/errors.h"
+#include "envring/types.hpp"
 
 namespace envring {
 

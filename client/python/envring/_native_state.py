@@ -1,11 +1,11 @@
 """The methods of both faces that read and change the state of native envs."""
 
-import operator
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from envring._options import chosen_envs
 from envring._pool import Pool
 
 # A plug-in's arrays are flat, and MuJoCo's users know these with three columns.
@@ -39,13 +39,15 @@ class NativeState:
     def get_parameters(self, env_ids: Iterable[int] | int | None = None) -> dict[str, np.ndarray]:
         """The masses, frictions and so on of each env's present episode, with a row an env."""
         self._settle("get_parameters")
-        each = self._pool.handle.get_parameters(self._chosen(env_ids))
+        each = self._pool.handle.get_parameters(chosen_envs(env_ids, self._pool.num_envs))
         stacked = {name: np.array([own[name] for own in each]) for name in (each[0] if each else ())}
-        return {name: v.reshape(len(v), -1, 3) if name in _THREE_COLUMNS else v for name, v in stacked.items()}
+        if all(name in stacked and stacked[name][0].size % 3 == 0 for name in _THREE_COLUMNS):
+            stacked.update({name: stacked[name].reshape(len(each), -1, 3) for name in _THREE_COLUMNS})
+        return stacked
 
     def set_parameters(self, env_ids: Iterable[int] | int | None = None, **values: Any) -> None:
         """Changes some of those from each env's next reset on. A value has a row an env, or is one row for all."""
-        envs = self._chosen(env_ids)
+        envs = chosen_envs(env_ids, self._pool.num_envs)
         known = self.get_parameters(envs[:1])
         each: list[dict[str, Any]] = [{} for _ in envs]
         for name, value in values.items() if envs else ():
@@ -56,11 +58,4 @@ class NativeState:
                 raise ValueError(f"`{name}` must have shape {row} or {(len(envs), *row)}, got {array.shape}")
             for own, numbers in zip(each, np.broadcast_to(array, (len(envs), *row)), strict=True):
                 own[name] = np.ravel(numbers)
-        self._pool.handle.set_parameters(envs, each)
-
-    def _chosen(self, env_ids: Any) -> list[int]:
-        chosen: Any = self._pool.all if env_ids is None else [env_ids] if np.isscalar(env_ids) else env_ids
-        envs = [operator.index(env) for env in chosen]
-        if not all(env in self._pool.all for env in envs):
-            raise ValueError(f"`env_ids` must be from 0 to {self._pool.num_envs - 1}, got {envs}")
-        return envs
+        self._pool.handle.set_parameters(envs, each, False)

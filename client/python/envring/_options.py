@@ -4,8 +4,10 @@ import dataclasses
 import math
 import numbers
 import os
+from collections.abc import Iterator, Set
 from typing import Any
 
+import numpy as np
 from gymnasium.vector import AutoresetMode
 
 from envring import _client, _errors
@@ -32,6 +34,19 @@ def pool_size(name: str, value: Any) -> int:
         raise _errors.PoolTooLarge(f"a pool of {count} envs cannot fit in memory. Use fewer envs.")
     _client.require_memory(_LEAST_BYTES_PER_ENV * count, count)
     return count
+
+
+def chosen_envs(env_ids: Any, num_envs: int) -> list[int]:
+    """From None for all, one id, several, or a mask with a bool for each env."""
+    if env_ids is None:
+        return list(range(num_envs))
+    array = np.atleast_1d(list(env_ids) if isinstance(env_ids, Iterator | Set) else env_ids)
+    if array.dtype.kind == "b" and array.shape == (num_envs,):
+        return np.flatnonzero(array).tolist()
+    envs = array.tolist()
+    if envs and not (array.dtype.kind in "iu" and array.ndim == 1 and 0 <= min(envs) <= max(envs) < num_envs):
+        raise ValueError(f"`env_ids` must be integers from 0 to {num_envs - 1}, or {num_envs} bools, got {envs!r:.80}")
+    return envs
 
 
 def kwargs_for_each(shared: dict[str, Any], own: Any, num_envs: int) -> list[dict[str, Any]]:
@@ -62,6 +77,8 @@ class Options:
             raise ValueError(f'`on_failure` must be "raise" or "restart", got {self.on_failure!r}')
         if self.workers is not None:
             self.workers = min(positive_integer("workers", self.workers), 2**31)
+        if isinstance(self.max_worker_memory, str):
+            raise ValueError(f"`max_worker_memory` must be bytes, such as 2 * 2**30, got {self.max_worker_memory!r}")
         if self.max_worker_memory is not None:
             self.max_worker_memory = positive_integer("max_worker_memory", self.max_worker_memory)
         if self.step_timeout is not None:
@@ -69,5 +86,5 @@ class Options:
             if not isinstance(timeout, numbers.Real) or not float(timeout) > 0:
                 raise ValueError(f"`step_timeout` must be seconds above zero, got {timeout!r}")
             self.step_timeout = float(timeout)
-        if self.name is not None and not (isinstance(self.name, str) and self.name):
-            raise ValueError(f"`name` must be a string that is not empty, got {self.name!r}")
+        if self.name is not None and not (isinstance(self.name, str) and self.name and self.name.isprintable()):
+            raise ValueError(f"`name` must be a printable string that is not empty, got {self.name!r}")

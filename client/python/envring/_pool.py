@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from envring import _client, _launch, _pickling, _plugin
+from envring import _client, _launch, _pickling, _stand_in
 from envring._actions import Actions
 from envring._monitors import Monitors, MonitorSettings
 from envring._native_seeds import NativeSeeds
@@ -73,11 +73,11 @@ class Pool:
         self.answers_at_once = self.native  # a call never waits for an env
         self.backend = "native" if self.native else "python"
         self.env_id: str | None = facts["plugin"]["id"] if self.native else None
-        self._stand_in = _plugin.StandIn(facts) if self.native and not facts["has_twin"] else None
+        self._stand_in = _stand_in.StandIn(facts) if self.native and not facts["has_twin"] else None
         _say_once(facts["reason"])
 
         # Replies need hooks too, and the space comes in a reply.
-        self.handle.set_hooks(Hooks(_plugin.NO_SPACE, self.monitors), False)
+        self.handle.set_hooks(Hooks(_stand_in.NO_SPACE, self.monitors), False)
         self.observation_space = self.call([("get_attr", "observation_space")], [0])[0]
         self.action_space = self.call([("get_attr", "action_space")], [0])[0]
         self._actions = Actions(self.action_space)

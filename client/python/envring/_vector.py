@@ -5,7 +5,6 @@ Some errors keep Gymnasium's wording, since its tests and its users' programs ma
 
 import functools
 import multiprocessing
-import operator
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -18,7 +17,7 @@ from gymnasium.vector.async_vector_env import AsyncVectorEnv as _Replaced
 from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
 
 from envring._native_state import NativeState
-from envring._options import AUTORESET_MODES, Options, positive_integer
+from envring._options import AUTORESET_MODES, Options, chosen_envs, positive_integer
 from envring._pool import Pool
 from envring._processes import WorkerProcess
 from envring._results import Hooks
@@ -156,6 +155,8 @@ class AsyncVectorEnv(NativeState, _Replaced):
         self._begin("reset_async")
         if seed is None or isinstance(seed, int | np.integer):
             seed = [None if seed is None else int(seed) + env for env in range(self.num_envs)]
+        if isinstance(seed, str) or not hasattr(seed, "__len__"):
+            raise TypeError(f"`seed` must be an integer, a list of them or None, got {seed!r}")
         if len(seed) != self.num_envs:
             raise ValueError(f"`seed` must be one seed or a list of {self.num_envs}, got a list of {len(seed)}")
         envs: Sequence[int] = range(self.num_envs)
@@ -194,15 +195,10 @@ class AsyncVectorEnv(NativeState, _Replaced):
     def send(self, actions: Any, env_ids: Iterable[int] | None = None) -> None:
         """Starts a step of `env_ids`, or of all envs, and returns at once. `actions` has a row each."""
         self._begin("send")
+        envs = chosen_envs(env_ids, self.num_envs)
         if not self._first_ready:
             self._handle.drain()
             self._first_ready = True
-        if isinstance(env_ids, np.ndarray) and env_ids.dtype.kind in "iu" and env_ids.ndim == 1:
-            envs = env_ids.tolist()
-        else:
-            envs = list(map(operator.index, range(self.num_envs) if env_ids is None else env_ids))
-        if envs and not 0 <= min(envs) <= max(envs) < self.num_envs:
-            raise ValueError(f"`env_ids` must be from 0 to {self.num_envs - 1}, got {envs}")
         if not self._handle.send_rows(actions, envs):
             simple = self.single_action_space.shape is not None
             space = self.action_space if simple else batch_space(self.single_action_space, len(envs))
@@ -211,8 +207,10 @@ class AsyncVectorEnv(NativeState, _Replaced):
     def recv(self, min_envs: int = 1) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any], np.ndarray]:
         """Waits for `min_envs` steps. Returns those of all envs that are ready, and then their ids."""
         self._begin("recv")
-        if min_envs < 1:
-            raise ValueError(f"`min_envs` must be at least 1, got {min_envs}")
+        if type(min_envs) is not int or not 1 <= min_envs <= self.num_envs:
+            min_envs = positive_integer("min_envs", min_envs)
+            if min_envs > self.num_envs:
+                raise ValueError(f"`min_envs` is {min_envs}, and the pool has only {self.num_envs} envs")
         if not self._first_ready:
             raise NoAsyncCallError("Calling `recv` without any prior call to `send`.", "send")
         results, env_ids = self._handle.receive(min_envs, None)
@@ -238,7 +236,7 @@ class AsyncVectorEnv(NativeState, _Replaced):
 
     def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
         self._begin("call_async")
-        self._refuse_first_ready("call_async")
+        self._refuse_first_ready(name)
         request = ("call", name, args, kwargs)
         if self._pool.answers_at_once:
             self._handle.drain()

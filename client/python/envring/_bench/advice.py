@@ -3,7 +3,7 @@
 import dataclasses
 
 from envring import _client
-from envring._bench.lineup import OURS_TUNED, Subject
+from envring._bench.lineup import OURS, OURS_TUNED, Subject
 from envring._bench.rounds import Contender, Result, compare
 
 # A pool that steps this many times a second is mostly hand-off, so a far larger one is worth a try.
@@ -12,15 +12,17 @@ _CHEAP_STEPS_PER_SECOND = 500_000
 
 @dataclasses.dataclass
 class Advice:
-    workers: int
+    workers: int | None  # None if the default did best
     num_envs: int  # the fewest that reach 90% of the best rate
     steps_per_second: dict[int, float]  # for each number of envs that was tried
 
     def __str__(self) -> str:
         tried = ", ".join(f"{n}: {rate:,.0f}" for n, rate in self.steps_per_second.items())
+        rising = self.num_envs == max(self.steps_per_second, default=0)
+        why = "The rate was still rising there" if rising else "That is the fewest with 90% of the best rate"
         return (
-            f"Recommended: workers={self.workers}, and at least {self.num_envs} envs.\n"
-            f"That is the fewest with 90% of the best rate. Steps/s by the number of envs: {tried}."
+            f"Recommended: workers={self.workers}{'' if self.workers else ' (the default)'}, "
+            f"and at least {self.num_envs} envs.\n{why}. Steps/s by the number of envs: {tried}."
         )
 
 
@@ -31,7 +33,9 @@ def advise(subject: Subject, race: Result, seconds: float) -> Advice:
     factors = (1, 4, 16, 64, 256, 1024) if cheap else (1, 2, 4, 8, 16)
     counts = sorted({cores * factor for factor in factors} | {race.num_envs})
 
-    def workers_for(count: int) -> int:
+    def workers_for(count: int) -> int | None:
+        if race.ratio(OURS_TUNED, OURS).median < 1.05:
+            return None
         return count if one_each else min(workers, count)
 
     field = [

@@ -76,7 +76,10 @@ def draw(results: Sequence[Result], path: str) -> None:
         bars = axes.barh(labels, [r.median for r in rates], xerr=whiskers, color=colours, error_kw={"lw": 0.8})
         axes.bar_label(bars, [f"{r.median:,.0f}" for r in rates], padding=3, fontsize=8)
         axes.set(title=f"{result.num_envs} x {result.env} ({result.notes[OURS]})", xlabel="env steps/s")
-        axes.set_xlim(0, 1.3 * max(r.high for r in rates))
+        if rates[-1].median > 30 * rates[0].median:
+            axes.set(xscale="log", xlim=(rates[0].low / 3, 12 * rates[-1].high), xlabel="env steps/s, on a log scale")
+        else:
+            axes.set_xlim(0, 1.3 * max(r.high for r in rates))
         axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=100)

@@ -60,7 +60,7 @@ def _verdict_on(env_id: str, was_asked_for: bool) -> Finding:
     if error is None:
         return Finding("native")
     if not isinstance(error, _errors.NotNative):
-        return Finding(f"cannot be made: {error}", "Check the id, and install what it needs.", was_asked_for)
+        return Finding(f"cannot be made: {error}", "Check the id, and do what that says.", was_asked_for)
     cause = str(error).partition(". Use backend")[0].removeprefix(env_id).lstrip(": ")
     if env_id in NATIVE_IDS.values():
         return Finding(cause, "It runs in Python workers. To run it natively, use the versions in docs/install.md.")

@@ -30,13 +30,17 @@ def _replacing(path: str) -> Iterator[BinaryIO]:
         os.remove(partial)
         raise
     except KeyboardInterrupt:
-        os.replace(partial, path) if os.path.getsize(partial) else os.remove(partial)
+        if os.path.getsize(partial):
+            os.replace(partial, path)
+            print(f"wrote {path}: cut short by Ctrl-C")
+        else:
+            os.remove(partial)
         raise
     os.replace(partial, path)
 
 
 def _last_answer(reply: socket.socket) -> str:
-    reply.settimeout(5)
+    reply.settimeout(2)
     try:
         reply.recv(1, socket.MSG_PEEK)
     except TimeoutError:
@@ -50,6 +54,8 @@ def _last_answer(reply: socket.socket) -> str:
 
 
 def record(arguments: argparse.Namespace) -> None:
+    if os.path.splitext(arguments.output)[1].lower() not in ("", ".mp4", ".m4v", ".mov"):
+        raise ValueError(f"clips are MP4, so {arguments.output} must end in .mp4")
     pool = find_pool(arguments.pool)
     if not 0 <= arguments.env < pool["num_envs"]:
         raise ValueError(f"--env must be from 0 to {pool['num_envs'] - 1}")
@@ -62,9 +68,11 @@ def record(arguments: argparse.Namespace) -> None:
         outcome, _, detail = _last_answer(ours).partition(" ")
         if outcome == "failed":
             raise Error(f"recording failed: {detail}")
-        if outcome == "" or detail == "0":
+        frames, _, wanted = detail.partition(" ")
+        if outcome == "" or frames == "0":
             raise Error("the trainer ended before its next step, or is a C++ one, which cannot draw")
-    print(
-        f"wrote {arguments.output}: "
-        + (f"{detail} frames" if outcome == "done" else "cut short, since the trainer died")
-    )
+    if outcome != "done":
+        print(f"wrote {arguments.output}: cut short, since the trainer ended")
+    else:
+        early = "" if frames == wanted else f" of {wanted}, since the trainer closed its pool"
+        print(f"wrote {arguments.output}: {frames} frames{early}")

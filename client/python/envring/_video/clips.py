@@ -2,6 +2,7 @@
 
 import contextlib
 import math
+import numbers
 import os
 import tempfile
 import weakref
@@ -37,8 +38,8 @@ class Clips:
 
     def __init__(self, pool: "Pool | None", frames_per_second: float, drop_frames: bool) -> None:
         """With a pool, its workers or its twin write the frames. Without one, the trainer does."""
-        if not 0 < frames_per_second < math.inf:
-            raise ValueError(f"the frame rate must be above zero, got {frames_per_second!r}")
+        if not isinstance(frames_per_second, numbers.Real) or not 0 < float(frames_per_second) < math.inf:
+            raise ValueError(f"the frame rate must be a number above zero, got {frames_per_second!r}")
         self._pool, self._rate, self._drops = pool, float(frames_per_second), drop_frames
         with contextlib.ExitStack() as stack:
             self._frames = pool.handle.spill_fd() if pool else os.memfd_create("envring-frames")
@@ -117,6 +118,14 @@ class Clips:
         known = isinstance(error, _errors.Error | ValueError)
         cause = error.strerror if isinstance(error, OSError) else None
         self.problem = (cause or (str(error) if known else repr(error))).rstrip(".")
+        if "OpenGL" in self.problem or "GLFW" in self.problem:
+            self.problem += ". With no display, unset MUJOCO_GL, or set it to egl or osmesa"
+        elif not known and not cause:
+            self.problem += ". Call render() yourself to see the env and its stack"
+        if self._file is None:
+            with contextlib.suppress(OSError):
+                if os.path.isfile(self._name) and os.path.getsize(self._name) == 0:
+                    os.remove(self._name)
         if self.problem not in self._said and len(self._said) < 100 and self._file is None:
             self._said.add(self.problem)
             _errors.warn(f"Recording {self._name} stopped: {self.problem}. Training goes on.")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Tap:
-    """It answers in lines: "started", and then "done FRAMES" or "failed WHY"."""
+    """It answers in lines: "started", and then "done FRAMES WANTED" or "failed WHY"."""
 
     def __init__(self, file: int, reply: int, env: int, seconds: float) -> None:
         self._file, self._reply = os.fdopen(file, "wb"), socket.socket(fileno=reply)
@@ -54,7 +54,7 @@ class Tap:
             self._clips.finish()
             self._clips.close()
             problem = problem or self._clips.problem
-        self._say(f"failed {' '.join(problem.split())}" if problem else f"done {frames}")
+        self._say(f"failed {' '.join(problem.split())}" if problem else f"done {frames} {self._frames}")
         self._file.close()
         self._reply.close()
 

@@ -1,6 +1,8 @@
 """GPU and OpenGL contexts: whether one forbids a fork, and which kind works without a display."""
 
+import contextlib
 import ctypes
+import glob
 import importlib
 import os
 import re
@@ -23,6 +25,11 @@ def any_live() -> bool:
     torch = sys.modules.get("torch")
     if torch is not None and torch.cuda.is_initialized():
         return True
+    # Mesa's software renderer keeps its threads when its last context is closed, and a fork would wait for them.
+    for name in glob.glob("/proc/self/task/*/comm"):
+        with contextlib.suppress(OSError), open(name) as thread:
+            if thread.read().startswith("llvmpipe"):
+                return True
     with open("/proc/self/maps") as maps:
         paths = {line.split(maxsplit=5)[-1].strip() for line in maps if ".so" in line}
     for path in paths:

@@ -1,61 +1,23 @@
 """What a fresh interpreter takes over from the trainer, so that envs are built as they would be there."""
 
-import ast
 import contextlib
 import functools
 import importlib
 import multiprocessing.spawn
 import os
 import sys
-import threading
-import types
 from typing import Any
 
 import gymnasium as gym
 
 from envring import _pickling
 from envring._source import Source
+from envring._worker import main_module
 from envring._worker.host import Host
 
 
 def _load_and_call(pickled: bytes) -> gym.Env:
     return _pickling.loads(pickled)()
-
-
-def _is_guard(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and all(word in ast.dump(node.test) for word in ("'__name__'", "'__main__'"))
-
-
-def _running_line(main: types.ModuleType) -> int:
-    """The line of the main module's top level that has led here, or zero."""
-    frame, line = sys._current_frames().get(threading.main_thread().ident or 0), 0
-    while frame is not None:
-        if frame.f_globals is vars(main) and frame.f_code.co_name == "<module>":
-            line = frame.f_lineno
-        frame = frame.f_back
-    return line
-
-
-def _plan_for_main() -> tuple[dict[str, Any], list[str]]:
-    """multiprocessing's way to import the main module, or else the import statements in it.
-
-    Importing a script that makes its pool outside a `__main__` guard would run it again.
-    """
-    main = sys.modules["__main__"]
-    try:
-        path = os.path.abspath(main.__file__ or "")
-        with open(path, "rb") as file:
-            body = ast.parse(file.read()).body
-    except (AttributeError, OSError, SyntaxError, ValueError):
-        return {}, []
-    line = _running_line(main)
-    if any(_is_guard(node) and node.lineno <= line <= (node.end_lineno or 0) for node in body):
-        name = getattr(main.__spec__, "name", None)
-        return {"init_main_from_name": name} if name else {"init_main_from_path": path}, []
-    if getattr(main.__spec__, "name", "").endswith("__main__"):
-        return {}, []
-    imports = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom) and node.lineno < line]
-    return {}, [ast.unparse(node) for node in imports]
 
 
 class Inheritance:
@@ -64,7 +26,7 @@ class Inheritance:
     def __init__(self, source: Source, each_fresh: bool) -> None:
         self.each_fresh = each_fresh
         self.uniform = source.uniform
-        self.preparation, self.imports = _plan_for_main()
+        self.preparation, self.statements = main_module.plan()
         self.preparation.update(sys_path=list(sys.path), sys_argv=sys.argv, dir=os.getcwd())
         torch = sys.modules.get("torch")
         self.torch_seed = torch.initial_seed() if torch is not None else None
@@ -88,9 +50,10 @@ class Inheritance:
             multiprocessing.spawn.prepare(self.preparation)
         except BaseException as error:
             return Host(error)
-        for statement in self.imports:
+        script: dict[str, Any] = {"__name__": "__mp_main__"}
+        for statement in self.statements:
             with contextlib.suppress(Exception):
-                exec(statement, {})
+                exec(statement, script)
         packages = {package for env_id, (package, _) in self.registry.items() if env_id not in gym.registry}
         for module in sorted((self.modules | packages) - {"", *_pickling.MAIN_NAMES}):
             with contextlib.suppress(Exception):

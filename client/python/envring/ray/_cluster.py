@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
@@ -126,12 +127,16 @@ class Cluster:
     def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]:
         return self._ask(envs, lambda _, own: ("on_handle", "get_parameters", own))
 
-    def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]]) -> None:
-        self._ask(envs, lambda places, own: ("on_handle", "set_parameters", own, [values[i] for i in places]))
+    def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]], _only_check: bool) -> None:
+        def message(only_check: bool, places: list[int], own: list[int]) -> Request:
+            return "on_handle", "set_parameters", own, [values[i] for i in places], only_check
+
+        for only_check in (True, False):  # so that a refusal by one node changes no other
+            self._ask(envs, functools.partial(message, only_check))
         for share, places, own in self._split(envs):
             for place, env in zip(places, own, strict=True):
                 for name, value in values[place].items():
-                    share.replays[env, name] = ("on_handle", "set_parameters", [env], [{name: value}])
+                    share.replays[env, name] = ("on_handle", "set_parameters", [env], [{name: value}], False)
 
     def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:
         self.monitors.settings = settings

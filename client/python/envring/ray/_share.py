@@ -85,7 +85,7 @@ class Share:
         return self._ended & ~np.isin(np.arange(len(self.envs)), envs)
 
     def _replace(self, error: RayError) -> None:
-        envs = f"envs {self.envs.start}-{self.envs.stop - 1}"
+        envs = f"envs {self.envs[0]}-{self.envs[-1]}" if len(self.envs) > 1 else f"env {self.envs[0]}"
         reason = f"the pool of {envs} on node {self.node[:8]} was lost: {str(error).strip().splitlines()[0]}"
         owed = [message for _, message in self.calls if message[0] != "exchange"]
         opening = any(message[0] == "open" for message in owed)
