@@ -31,7 +31,7 @@ def test_time_in_envs_is_told_apart_from_time_in_the_learner(own):
 
 
 def test_a_leak_is_named_once(own):
-    envs = own(envring.AsyncVectorEnv([Faulty, lambda: Faulty(leak=1 << 20, delay=0.02)]))
+    envs = own(envring.AsyncVectorEnv([Faulty, lambda: Faulty(leak=1 << 20, delay=0.02)], context="forkserver"))
     envs.reset()
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")

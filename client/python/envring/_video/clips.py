@@ -38,7 +38,8 @@ class Clips:
 
     def __init__(self, pool: "Pool | None", frames_per_second: float, drop_frames: bool) -> None:
         """With a pool, its workers or its twin write the frames. Without one, the trainer does."""
-        if not isinstance(frames_per_second, numbers.Real) or not 0 < float(frames_per_second) < math.inf:
+        rate: Any = frames_per_second
+        if not isinstance(rate, numbers.Real) or not 0 < float(rate) < math.inf:
             raise ValueError(f"the frame rate must be a number above zero, got {frames_per_second!r}")
         self._pool, self._rate, self._drops = pool, float(frames_per_second), drop_frames
         with contextlib.ExitStack() as stack:
