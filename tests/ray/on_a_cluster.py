@@ -107,6 +107,13 @@ def test_first_ready_passes_a_slow_env_on_the_same_node(cluster, own):
         assert np.array_equal(rows, lockstep[: len(rows), env])
 
     envs.reset()
+    envs.send(np.array([RAISE]), [1])
+    with pytest.raises(ZeroDivisionError):
+        envs.recv()
+    envs.send(np.array([0]), [1])
+    assert envs.recv()[-1].tolist() == [1]
+
+    envs.reset()
     with pytest.raises(ZeroDivisionError, match="told to raise") as raised:
         envs.step(np.array([0, 0, 0, RAISE]))
     assert "env 2 of the whole" in raised.value.__notes__[-1]

@@ -232,7 +232,17 @@ class Cluster:
         )
 
     def _receive_one(self, share: Share) -> None:
-        if answer := share.collect():
+        try:
+            answer = share.collect()
+        except Exception:
+            # The node does not say which results went with the error, so its other steps are dropped too.
+            share.stepping.clear()
+            with contextlib.suppress(Exception):
+                share.post("on_handle", "drain")
+                while share.calls:
+                    share.collect()
+            raise
+        if answer:
             results, own = answer
             share.stepping.difference_update(own.tolist())
             self._note_step(share, own, results)
@@ -252,19 +262,17 @@ class Cluster:
             raise ValueError(
                 f"min_envs is {min_envs}, and only {self.pending()} envs have a step pending; send() first"
             )
-        while True:
-            # Every node with work has a message under way, so that no env starves.
+        enough = False
+        while not enough:
             for share in self._shares:
                 if share.stepping and not share.calls:
                     share.post("exchange", None, [])
             due = {share.calls[0][0]: share for share in self._shares if share.calls}
             enough = sum(len(ids) for _, ids in self._ready) >= min_envs
-            arrived = ray.wait(list(due), timeout=0 if enough else None)[0] if due else []
-            if not arrived:
-                break
-            self._receive_one(due[arrived[0]])
-            if enough:
-                break
+            # Whatever else has arrived comes along, so that no node starves.
+            count, timeout = (len(due), 0) if enough else (1, None)
+            for ref in ray.wait(list(due), num_returns=count, timeout=timeout)[0] if due else ():
+                self._receive_one(due[ref])
         (steps, ids), self._ready = zip(*self._ready, strict=True), []
         return _merge.gymnasium_steps(self.observation_space, steps), np.concatenate(ids)
 
