@@ -1,6 +1,7 @@
 import contextlib
 import gc
 import resource
+import signal
 import tempfile
 
 import pytest
@@ -15,6 +16,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+# A shell's background job ignores SIGINT, and the scripts that we interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture
@@ -46,11 +49,17 @@ def in_a_scratch_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def no_server_is_left():
+    """Of this test's own, so that one failure does not fail all later tests."""
+    earlier = set(descendants())
     yield
 
     def servers():
         with contextlib.suppress(Exception):
-            return [child for child in descendants() if is_running(child) and child.name().startswith("envring")]
+            return [
+                child
+                for child in set(descendants()) - earlier
+                if is_running(child) and child.name().startswith("envring")
+            ]
 
     if servers():
         gc.collect()
