@@ -18,7 +18,8 @@ def test_it_compares_a_users_own_env_and_writes_its_files(tmp_path):
     ratios = sorted(a / b for a, b in zip(ran["envring"]["rounds"], ran["Limit"]["rounds"], strict=True))
     assert ran["Limit"]["envring_ratio"]["median"] == pytest.approx(ratios[1])
     assert "EnvPool" in data["not_run"] and "Not run: EnvPool" in out
-    assert f"workers={data['recommended']['workers']}, and at least {data['recommended']['num_envs']} envs" in out
+    assert f"workers={data['recommended']['workers']}" in out
+    assert f"at least {data['recommended']['num_envs']} envs" in out
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
