@@ -19,7 +19,7 @@ from envring._bench.rounds import Contender, Runner
 _TURN, _REFERENCE_TURN, _PEER_TURN = 1.0, 0.1, 0.04  # seconds
 _WARM_UP = 0.02  # of the run
 
-Usage = dict[int, tuple[int, int]]  # for each pid, its resident bytes and its descriptors
+Usage = dict[int, tuple[int, int]]  # for each pid, its own resident bytes and its descriptors
 
 
 @dataclasses.dataclass
@@ -31,7 +31,9 @@ class Sample:
 
 def _usage(pid: int) -> Usage:
     root = psutil.Process(pid)
-    return {p.pid: (p.memory_info().rss, p.num_fds()) for p in (root, *root.children(recursive=True))}
+    # Without files' pages, which the kernel drops and reads again as it likes, and the segment, whose size is sealed.
+    uses = {process: process.memory_info() for process in (root, *root.children(recursive=True))}
+    return {process.pid: (use.rss - use.shared, process.num_fds()) for process, use in uses.items()}
 
 
 def _run(env: str, steps: float, seconds: float, cores: Sequence[int] | None) -> list[Sample]:

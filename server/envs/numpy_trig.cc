@@ -17,6 +17,14 @@ constexpr float kRounder = 0x1.8p23F;  // a sum with it has no bits left for a f
 constexpr float kSineReach = 117435.992F;
 constexpr float kCosineReach = 71476.0625F;
 
+bool processor_fuses() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("fma") != 0;
+#else
+  return true;
+#endif
+}
+
 // sin(angle + shift * pi / 2).
 float shifted_sine(float angle, int shift) {
   const float quarters = std::fma(angle, kQuartersPerRadian, kRounder) - kRounder;
@@ -42,14 +50,6 @@ float sine(float angle) {
 float cosine(float angle) {
   return processor_fuses() && std::abs(angle) <= kCosineReach ? shifted_sine(angle, 1)
                                                               : std::cos(angle);
-}
-
-bool processor_fuses() {
-#ifdef __x86_64__
-  return __builtin_cpu_supports("fma") != 0;
-#else
-  return true;
-#endif
 }
 
 }  // namespace envring::envs

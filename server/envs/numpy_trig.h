@@ -12,7 +12,4 @@ double cosine(double angle);
 float sine(float angle);
 float cosine(float angle);
 
-// Where it does, NumPy and OpenBLAS use them.
-bool processor_fuses();
-
 }  // namespace envring::envs

@@ -89,6 +89,7 @@ void Crew::work(uint32_t lane) {
   RingProducer completions(view.completions);
   const Doorbell doorbell(batch_.header->completions);
   Nanos next_check = 0;
+  bool idle = false;
 
   for (uint32_t claims = 0; !stopping();) {
     const Nanos start = now();
@@ -106,10 +107,11 @@ void Crew::work(uint32_t lane) {
     const std::optional<Entry> claimed =
         claims_.available() ? claims_.claim(lane, lanes, most) : std::nullopt;
     if (!claimed) {
-      wait_for_command(lane);
+      idle = !wait_for_command(lane, idle);
       continue;
     }
 
+    idle = false;
     take_over(batch_, *claimed);
     driver.run(*claimed);
     hand_back(batch_, *claimed);
@@ -147,19 +149,20 @@ void Crew::account(uint32_t lane, const Entry& done, Nanos elapsed, bool each_en
   }
 }
 
-void Crew::wait_for_command(uint32_t lane) {
+bool Crew::wait_for_command(uint32_t lane, bool idle) {
   const auto ready = [&] { return claims_.available() || stopping(); };
   // A lane keeps its core only if the trainer has one too, and never spins against other lanes.
   const size_t lanes = other_lanes_ + enlisted_.load(kRelaxed);
   const Patience patience{lanes < batch_.cores ? kBusySpin : 0,
                           lanes <= batch_.cores ? kYieldingSpin : 0};
   envs_.set_waiting(true);
-  if (!spin_until(ready, patience)) {
+  if (!spin_until(ready, idle ? Patience() : patience)) {
     const Doorbell doorbell(batch_.header->commands);
     doorbell.sleep(worker_.block->sleeper, Doorbell::bit_of(index_), doorbell.count() + 1,
                    lane == 0 ? kServerCheck : kNever, ready);
   }
   envs_.set_waiting(false);
+  return ready();
 }
 
 void Crew::park(uint32_t lane) {

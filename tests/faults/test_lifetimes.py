@@ -144,5 +144,5 @@ def test_every_process_of_an_idle_pool_sleeps(own, backend):
         time.sleep(1)
         return sum(sum(thread.num_ctx_switches()) for thread in threads) - start
 
-    # A thread that polled would be switched out thousands of times, in every second. BLAS's do at first.
+    # A thread that polled would be switched out thousands of times, in every second.
     assert any(switches_in_a_second() < 100 for _ in range(10))

@@ -143,6 +143,7 @@ def test_a_leaking_worker_is_replaced_between_episodes_with_the_same_numbers(own
 @pytest.mark.filterwarnings("ignore:restarted a worker")
 def test_a_bad_reset_option_is_the_callers_error_and_no_crash_loop(own):
     envs = own(envring.make_vec("CartPole-v1", 4, backend="python", on_failure="restart"))
+    envs.reset()
     for _ in range(6):
         with pytest.raises(ValueError, match="bound"):
             envs.reset(options={"low": 1, "high": 0})

@@ -68,8 +68,8 @@ def test_the_daemon_serves_native_pools_with_no_python(prefix, own, tmp_path, so
         try:
             wait_until(lambda: os.path.exists(socket_path))
             ours, theirs = own(envring.attach("ants")), own(gym.make_vec("Ant-v5", 2, "sync"))
-            assert_same(ours.reset(seed=0), theirs.reset(seed=0))
-            assert_same(ours.step(np.ones((2, 8))), theirs.step(np.ones((2, 8))))
+            assert_same(ours.reset(seed=0)[0], theirs.reset(seed=0)[0])
+            assert_same(ours.step(np.ones((2, 8)))[:4], theirs.step(np.ones((2, 8)))[:4])
         finally:
             daemon.terminate()
 

@@ -70,7 +70,8 @@ def test_stepping_is_flat(own, env_id, steps):
     def usage_after(count):
         for i in range(count):
             envs.step(batches[i % len(batches)])
-        return np.array([(process.memory_info().rss, process.num_fds()) for process in processes])
+        # Without files' pages, which the kernel drops and reads again as it likes.
+        return np.array([((use := p.memory_info()).rss - use.shared, p.num_fds()) for p in processes])
 
     warm = usage_after(500)
     growth = usage_after(soak_count(steps)) - warm

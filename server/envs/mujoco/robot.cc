@@ -6,13 +6,27 @@
 
 namespace envring::envs {
 
+namespace {
+
+// A guess at whether OpenBLAS fuses the multiply-adds of a short dot product, which on x86 only its
+// kernels for AVX-512 do. A twin measures it.
+bool blas_fuses() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512f") != 0;
+#else
+  return true;
+#endif
+}
+
+}  // namespace
+
 Robot::Robot(const env::Fields& kwargs, const Defaults& defaults)
     : original_(Model::get(kwargs, defaults.xml_file)),
       model_(original_),
       data_(nullptr, model_->library.delete_data),
       max_episode_steps_(defaults.max_episode_steps),
       noise_scale_(kwargs.number("reset_noise_scale", defaults.reset_noise_scale)),
-      fused_dot_(kwargs.flag("mujoco.fused_dot", processor_fuses())) {
+      fused_dot_(kwargs.flag("mujoco.fused_dot", blas_fuses())) {
   const double frame_skip = kwargs.number("frame_skip", defaults.frame_skip);
   if (!(frame_skip >= 1 && frame_skip <= 1e6) || frame_skip != std::floor(frame_skip)) {
     throw std::invalid_argument("'frame_skip' must be a positive integer");
