@@ -41,6 +41,8 @@ def _measure(rounds: int, seconds: float) -> None:
             times = [[1e3 / run(seconds) for run in runs] for _ in range(rounds + 1)][1:]
         local, spread = (Spread.of(column).median for column in zip(*times, strict=True))
         print(f"| {label} | {local:.3f} | {spread:.2f} | {Spread.of([b - a for a, b in times])} |", flush=True)
+    ray.shutdown()
+    cluster.shutdown()
 
 
 if __name__ == "__main__":

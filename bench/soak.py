@@ -37,7 +37,7 @@ def _usage(pid: int) -> Usage:
 
 
 def _run(env: str, steps: float, seconds: float, cores: Sequence[int] | None) -> list[Sample]:
-    """Until envring has made `steps` and has been stepping for `seconds`."""
+    """Until envring has made `steps` and the run has lasted `seconds`."""
     contenders = [
         Contender("envring", "envring_gymnasium", {"workers": 2}, cores=cores),
         Contender("reference", "plain_loop", cores=cores),
@@ -49,7 +49,7 @@ def _run(env: str, steps: float, seconds: float, cores: Sequence[int] | None) ->
         for runner in runners:
             runner.ask(None)
         start = time.monotonic()
-        while steps > 0 or len(samples) * _TURN < seconds:
+        while steps > 0 or time.monotonic() - start < seconds:
             rates = list(map(Runner.ask, runners, (_TURN, _REFERENCE_TURN, _PEER_TURN)))
             steps -= rates[0] * _TURN
             samples.append(Sample((time.monotonic() - start) / 60, rates, [_usage(runners[i].pid) for i in (0, 2)]))
@@ -64,7 +64,7 @@ def _summarise(env: str, samples: list[Sample]) -> None:
     memory, fds = (max(end[pid][i] - start[pid][i] for pid in start) for i in (0, 1))
     steps = sum(sample.rates[0] for sample in samples) * _TURN
     print(
-        f"| {env} | {steps:,.0f} | {len(samples) * _TURN / 60:.1f} |",
+        f"| {env} | {steps:,.0f} | {samples[-1].minutes:.1f} |",
         f"{memory / 1024:,.0f} KiB | {fds} | {last / first - 1:+.1%} |",
         flush=True,
     )

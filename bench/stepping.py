@@ -25,10 +25,12 @@ def show(arguments: argparse.Namespace, env: str, field: list[Contender]) -> Non
 
 def headline(arguments: argparse.Namespace) -> None:
     """16 envs beside every peer, with the README's chart"""
-    peers = ["SubprocVecEnv", "DummyVecEnv", "AsyncVectorEnv", "EnvPool", "PufferLib"]
+    peers = ["SubprocVecEnv", "DummyVecEnv", "AsyncVectorEnv", "PufferLib"]
     results = [
-        race(arguments, "HalfCheetah-v5", 16, "native", [OURS, OURS_SB3], [*peers, "mujoco.batch", LIMIT]),
-        race(arguments, "CartPole-v1", 16, "native", [OURS, OURS_SB3], [*peers, "Gymnasium's NumPy version"]),
+        race(arguments, "HalfCheetah-v5", 16, "native", [OURS, OURS_SB3], [*peers, "EnvPool", "mujoco.batch", LIMIT]),
+        race(
+            arguments, "CartPole-v1", 16, "native", [OURS, OURS_SB3], [*peers, "EnvPool", "Gymnasium's NumPy version"]
+        ),
         race(arguments, "envs:lunar_lander", 16, "python", [OURS, OURS_SB3], [*peers, LIMIT]),
     ]
     results[-1].env = "LunarLander-v3"

@@ -55,4 +55,5 @@ def video(arguments: argparse.Namespace) -> None:
         faster = statistics.median(ours[0] / other[0] for ours, other in pairs)
         shorter = statistics.median(other[1] / ours[1] for ours, other in pairs)
         print(f"| {label} | {rate:.0f} | {faster:.2f} | {1e3 * longest:,.0f} | {shorter:.1f} |")
-        recorders[label].close()
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            recorders[label].close()
