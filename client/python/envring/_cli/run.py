@@ -7,6 +7,8 @@ import runpy
 import sys
 from typing import Any
 
+import gymnasium as gym
+
 import envring
 from envring._imports import when_imported
 
@@ -47,7 +49,8 @@ def main(arguments: list[str]) -> None:
         sys.exit(f"envring: there is no {'module' if is_module else 'file'} called {target!r}")
 
     _swap("gymnasium", envring.AsyncVectorEnv)
-    _swap("gymnasium", envring.RecordVideo)
+    if hasattr(gym.wrappers.vector, "RecordVideo"):  # not in every version that we support
+        _swap("gymnasium", envring.RecordVideo)
     when_imported("stable_baselines3", _swap_sb3)
     if is_module:
         runpy.run_module(target, run_name="__main__", alter_sys=True)
