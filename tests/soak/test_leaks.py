@@ -59,9 +59,10 @@ def test_envring_run_closes_superseded_writers_with_no_callback(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("env_id", "steps"), [("CartPole-v1", 4_000_000), ("Hopper-v5", 40_000), ("LunarLander-v3", 100_000)]
+    ("env_id", "steps"), [("CartPole-v1", 4_000_000), ("Hopper-v5", 40_000), ("FrozenLake-v1", 100_000)]
 )
 def test_stepping_is_flat(own, env_id, steps):
+    """The Python env is not LunarLander, which itself leaks at every reset."""
     envs = own(envring.make_vec(env_id, 16))
     envs.reset(seed=0)
     batches = [envs.action_space.sample() for _ in range(101)]
