@@ -15,9 +15,9 @@
 // at most one command outstanding, and a ring has an entry for each of its worker's slots, so no
 // ring ever fills.
 //
-// The segment holds no pointer, no offset and no lock. Each process computes the offsets from the
-// Shape that the server sent it, so a peer that scribbles on the segment cannot misdirect anyone.
-// A segment of zeros is a valid idle one.
+// The segment holds no pointer, no offset into itself and no lock. Each process computes the
+// offsets from the Shape that the server sent it, so a peer that scribbles on the segment cannot
+// misdirect anyone's memory accesses. A segment of zeros is a valid idle one.
 #pragma once
 
 #include <atomic>
@@ -27,7 +27,7 @@
 namespace envring {
 
 // Covers this layout, record.h and control.fbs. Processes of different versions refuse each other.
-inline constexpr uint32_t kProtocolVersion = 1;
+inline constexpr uint32_t kProtocolVersion = 2;
 inline constexpr uint64_t kSegmentMagic = 0x31'67'6e'69'72'76'6e'65;  // "envring1"
 
 inline constexpr size_t kCacheLine = 64;
@@ -68,6 +68,8 @@ struct Header {
   uint64_t size;
   // The server adds one after each message that the trainer did not ask for.
   std::atomic<uint32_t> notices;
+  // How much of the spill file is handed out. Anyone may take more.
+  std::atomic<uint64_t> spill_end;
 
   BellWord commands;     // the trainer rings it; all workers sleep on it, each with its own bit
   BellWord completions;  // workers add the number of envs that they completed
@@ -79,7 +81,8 @@ struct WorkerBlock {
   RingPositions commands;  // the head passes an entry once all of its envs are claimed
   Sleeper sleeper;
   alignas(kCacheLine) std::atomic<uint32_t> stop;  // the server writes it
-  std::atomic<uint32_t> helpers;  // lanes at work besides the first; the worker does
+  std::atomic<uint32_t> helpers;    // lanes at work besides the first; the worker does
+  std::atomic<uint32_t> debugging;  // an env waits for a person at a prompt; the worker does
 };
 
 // The lane writes all but the head of its ring.
@@ -125,10 +128,21 @@ inline constexpr uint8_t kEnded = 1;   // the episode is over and no reset has f
 inline constexpr uint8_t kFailed = 2;  // the last command failed; its record says why
 inline constexpr uint8_t kSpent = 4;   // the worker is past its memory limit, and did not reset
 
-// A record's first bytes are in its slot. The rest is in the spill file, a sparse memfd, at
-// (2 * slot + is_result) * kSpillStride.
+// A record's first bytes are in its slot. The rest is in the spill file, a memfd, in a chain of
+// extents that the slot keeps for its later records. An extent is whole pages, and starts with the
+// link to the next. A link is (first page << kExtentBits | pages), or zero for none.
+//
+// The file is no longer than what is in use, since `ulimit -f` limits a memfd's length too.
 inline constexpr uint64_t kRequestSlotBytes = 256;
-inline constexpr uint64_t kSpillStride = uint64_t{1} << 33;
+inline constexpr uint64_t kMaxRecordBytes = uint64_t{1} << 33;
+inline constexpr uint64_t kSpillPage = 4096;
+inline constexpr int kExtentBits = 28;
+
+// The slot's owner writes it.
+struct RecordHead {
+  uint64_t size;
+  uint64_t link;  // to its first extent
+};
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock cannot cross processes");
 static_assert(sizeof(RingPositions) == 128 && offsetof(RingPositions, head) == 64);

@@ -10,7 +10,7 @@ target_link_libraries(envring-server PRIVATE envring_daemon)
 envring_ship(envring-server)
 
 add_library(envring_driver STATIC
-  worker/claims.cc worker/crew.cc worker/driver.cc worker/template.cc worker/worker.cc)
+  worker/claims.cc worker/crew.cc worker/deadlocks.cc worker/driver.cc worker/template.cc worker/worker.cc)
 target_link_libraries(envring_driver PUBLIC envring_shared layer_server)
 add_library(envring_native STATIC
   worker/fields.cc worker/host.cc worker/native_calls.cc worker/native_envs.cc worker/plugin.cc
@@ -30,7 +30,8 @@ if(FFMPEG_FOUND)
 endif()
 
 if(ENVRING_PYTHON)
-  nanobind_add_module(_loop NOMINSIZE NB_SUPPRESS_WARNINGS worker/python/module.cc worker/python/python_envs.cc)
+  nanobind_add_module(_loop NOMINSIZE NB_SUPPRESS_WARNINGS
+    worker/python/module.cc worker/python/python_envs.cc worker/python/terminal.cc)
   target_link_libraries(_loop PRIVATE envring_driver envring_python)
   envring_ship(_loop)
 endif()

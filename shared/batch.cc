@@ -104,6 +104,7 @@ void WorkerView::clear() const {
   block->sleeper.asleep.store(0);
   block->stop.store(0);
   block->helpers.store(0);
+  block->debugging.store(0);
   for (const LaneView& lane : lanes) {
     lane.completions.clear();
     lane.block->working.store(0);
@@ -116,7 +117,7 @@ std::string describe_envs(uint32_t begin, uint32_t end) {
 }
 
 double Batch::bytes_per_env(const control::SpacesT& spaces) {
-  constexpr uint64_t kSmallRows = 64;
+  constexpr uint64_t kSmallRows = 80;
   return static_cast<double>(observation_bytes(spaces) + column_of(spaces.action.get(), 8).stride +
                              kRequestSlotBytes + result_slot_bytes(spaces) + kSmallRows);
 }
@@ -152,14 +153,14 @@ uint64_t Batch::lay_out(const control::ShapeT& shape, char* base) {
     column.data = carver.take<char>(bounded_product(slots, column.stride));
     return column;
   };
-  const auto records = [&](uint64_t slot_bytes, bool is_result) {
-    auto* sizes = carver.take<uint64_t>(slots);
-    return Records(sizes, carver.take<char>(slots * slot_bytes), slot_bytes, spill.get(),
-                   is_result);
+  const auto records = [&](uint64_t slot_bytes) {
+    auto* heads = carver.take<RecordHead>(slots);
+    return Records(heads, carver.take<char>(slots * slot_bytes), slot_bytes,
+                   Spill(spill.get(), header == nullptr ? nullptr : &header->spill_end));
   };
   actions = place(column_of(shape.spaces->action.get(), 8));
   action_types = carver.take<uint8_t>(slots);
-  requests = records(kRequestSlotBytes, false);
+  requests = records(kRequestSlotBytes);
 
   observations.clear();
   for (const auto& leaf : shape.spaces->observation) {
@@ -170,7 +171,7 @@ uint64_t Batch::lay_out(const control::ShapeT& shape, char* base) {
   terminated = carver.take<uint8_t>(slots);
   truncated = carver.take<uint8_t>(slots);
   status = carver.take<uint8_t>(slots);
-  results = records(result_slot_bytes(*shape.spaces), true);
+  results = records(result_slot_bytes(*shape.spaces));
   step_ns = carver.take<std::atomic<float>>(slots);
   return carver.used();
 }

@@ -97,6 +97,7 @@ bool Channel::flush() {
     }
     const ssize_t sent = sendmsg(fd(), &header, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && (errno == EAGAIN || errno == EINTR)) return false;
+    if (sent < 0 && errno == ETOOMANYREFS) throw_errno("passing descriptors");
     if (sent < 0) throw PeerGone();
     out.sent += sent;
     if (out.sent == out.bytes.size()) outgoing_.pop_front();
@@ -138,7 +139,7 @@ std::optional<Message> Channel::poll() {
   check(frame, max_bytes_);
   if (!fill(sizeof frame + frame.size)) return std::nullopt;
   if (incoming_fds_.size() != frame.fds) {
-    throw ProtocolError("descriptors were lost on the way; is the limit (ulimit -n) reached?");
+    throw ProtocolError(std::string("descriptors were lost on the way") + limit_behind(EMFILE));
   }
   const std::vector<uint8_t> bytes = std::exchange(incoming_, {});
   incoming_.reserve(sizeof frame);  // so that a poll during a slow step allocates nothing

@@ -15,7 +15,8 @@
 
 namespace envring {
 
-inline constexpr uint32_t kMaxMessageBytes = 256U << 20;
+// Just below what FlatBuffers can address. A compiled MuJoCo model travels in one message.
+inline constexpr uint32_t kMaxMessageBytes = 2000U << 20;
 inline constexpr uint32_t kMaxMessageFds = 4;
 
 struct Message {

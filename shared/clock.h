@@ -15,11 +15,35 @@ inline constexpr Nanos kMillisecond = 1000 * kMicrosecond;
 inline constexpr Nanos kSecond = 1000 * kMillisecond;
 inline constexpr Nanos kNever = std::numeric_limits<Nanos>::max();
 
-inline Nanos now() {
+inline Nanos now(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
+  clock_gettime(clock, &time);
   return (time.tv_sec * kSecond) + time.tv_nsec;
 }
+
+// Time that stands still while the job is suspended. No clock of the kernel's does, so a gap
+// between two readings counts for at most `longest_gap`, or for as long as the thread computed in
+// it.
+class RunningClock {
+ public:
+  explicit RunningClock(Nanos longest_gap) : longest_gap_(longest_gap) {}
+
+  // Since it was made.
+  Nanos read() {
+    const Nanos time = now();
+    const Nanos work = now(CLOCK_THREAD_CPUTIME_ID);
+    elapsed_ += std::min(time - time_, std::max(longest_gap_, work - work_));
+    time_ = time;
+    work_ = work;
+    return elapsed_;
+  }
+
+ private:
+  Nanos longest_gap_;
+  Nanos time_ = now();
+  Nanos work_ = now(CLOCK_THREAD_CPUTIME_ID);
+  Nanos elapsed_ = 0;
+};
 
 inline double to_seconds(Nanos duration) { return static_cast<double>(duration) / kSecond; }
 

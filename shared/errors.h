@@ -26,8 +26,16 @@ class TooLarge : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-[[noreturn]] inline void throw_errno(const std::string& what) {
-  throw std::system_error(errno, std::generic_category(), what);
+// What to add to the text of an error that one of the process's limits has caused.
+constexpr const char* limit_behind(int error) {
+  if (error == EFBIG) return " (raise the limit on file size, `ulimit -f`)";
+  if (error == EMFILE || error == ETOOMANYREFS)
+    return " (raise the limit on open files, `ulimit -n`)";
+  return "";
+}
+
+[[noreturn]] inline void throw_errno(const std::string& what, int error = errno) {
+  throw std::system_error(error, std::generic_category(), what + limit_behind(error));
 }
 
 }  // namespace envring

@@ -66,10 +66,17 @@ size_t read_at(int fd, uint64_t offset, std::span<char> buffer) {
   return done;
 }
 
-void punch_hole(int fd, uint64_t offset, uint64_t length) {
-  // A kernel that cannot do it only keeps the pages for longer.
-  fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
-            static_cast<off_t>(length));
+bool punch_hole(int fd, uint64_t offset, uint64_t length) {
+  return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+                   static_cast<off_t>(length)) == 0;
+}
+
+void fill_standard_streams() {
+  for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; ++fd) {
+    if (fcntl(fd, F_GETFD) >= 0) continue;
+    Fd nothing(open("/dev/null", O_RDWR));
+    if (nothing.get() <= STDERR_FILENO) nothing.release();
+  }
 }
 
 std::string read_file(const std::string& path) {

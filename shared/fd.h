@@ -39,8 +39,11 @@ std::pair<Fd, Fd> make_socket_pair();
 void write_at(int fd, uint64_t offset, std::string_view bytes);
 // Returns fewer bytes than asked for only at the end of the file.
 size_t read_at(int fd, uint64_t offset, std::span<char> buffer);
-// Gives the pages of that part of a memfd back to the system.
-void punch_hole(int fd, uint64_t offset, uint64_t length);
+// Gives the pages of that part of a memfd back to the system, and says whether it could.
+bool punch_hole(int fd, uint64_t offset, uint64_t length);
+// Opens /dev/null as each standard stream that is closed. Otherwise a socket of ours would get its
+// number, and whatever is printed would go there.
+void fill_standard_streams();
 // The whole file, or nothing if it cannot be read.
 std::string read_file(const std::string& path);
 

@@ -15,6 +15,7 @@
 
 #include "shared/errors.h"
 #include "shared/fd.h"
+#include "shared/shield.h"
 
 namespace envring {
 namespace {
@@ -79,8 +80,7 @@ Process Process::spawn(const std::vector<std::string>& argv, std::span<const int
 
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
+  sigset_t signals = job_signals();
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);
@@ -92,7 +92,7 @@ Process Process::spawn(const std::vector<std::string>& argv, std::span<const int
       posix_spawnp(&pid, arguments[0], &actions, &attributes, arguments.data(), environ);
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) throw std::system_error(error, std::generic_category(), "starting " + argv[0]);
+  if (error != 0) throw_errno("starting " + argv[0], error);
 
   Process process;
   process.pid_ = pid;

@@ -24,6 +24,7 @@ class Process {
   ~Process();
 
   // Starts a program in a session of its own, so that the terminal's Ctrl-C does not reach it.
+  // It must call shield().
   static Process spawn(const std::vector<std::string>& argv, std::span<const int> fds);
 
   pid_t pid() const { return pid_; }

@@ -6,21 +6,25 @@
 #include <string>
 #include <string_view>
 
+#include "proto/layout.h"
+#include "shared/spill.h"
+
 namespace envring {
 
 // Only the slot's owner may use its record. See proto/layout.h.
 class Records {
  public:
   Records() = default;
-  Records(uint64_t* sizes, char* slots, uint64_t slot_bytes, int spill, bool is_result)
-      : sizes_(sizes), slots_(slots), slot_bytes_(slot_bytes), spill_(spill), side_(is_result) {}
+  Records(RecordHead* heads, char* slots, uint64_t slot_bytes, Spill spill)
+      : heads_(heads), slots_(slots), slot_bytes_(slot_bytes), spill_(spill) {}
 
-  bool empty(uint32_t slot) const { return sizes_[slot] == 0; }
+  bool empty(uint32_t slot) const { return heads_[slot].size == 0; }
 
   // Writes only where needed, so that empty records stay in both sides' caches.
   void clear(uint32_t slot) const {
     if (!empty(slot)) discard(slot);
   }
+  // Throws std::system_error if `ulimit -f` leaves no room, and the record is then as it was.
   void append(uint32_t slot, std::string_view bytes) const;
   void assign(uint32_t slot, std::string_view bytes) const {
     clear(slot);
@@ -33,16 +37,18 @@ class Records {
  private:
   // Read once, because a broken peer could change it between a check and its use.
   uint64_t size(uint32_t slot) const {
-    return std::atomic_ref(sizes_[slot]).load(std::memory_order_relaxed);
+    return std::atomic_ref(heads_[slot].size).load(std::memory_order_relaxed);
   }
-  uint64_t spill_offset(uint32_t slot) const;
+  // Calls visit(offset, bytes) for each piece of the file that holds the record's spilled bytes
+  // from `begin` to `end`. With `grow` it adds an extent where they run out.
+  template <class Visit>
+  void walk(uint32_t slot, uint64_t begin, uint64_t end, bool grow, const Visit& visit) const;
   void discard(uint32_t slot) const;
 
-  uint64_t* sizes_ = nullptr;
+  RecordHead* heads_ = nullptr;
   char* slots_ = nullptr;
   uint64_t slot_bytes_ = 0;
-  int spill_ = -1;
-  uint64_t side_ = 0;
+  Spill spill_;
 };
 
 // Frees a buffer that one large record has left large.

@@ -6,6 +6,8 @@ import pytest
 from helpers import ROOT, finish, run, start
 from video import decode
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = ROOT / "examples"
 
 

@@ -31,8 +31,10 @@ void check_signals() {
   checked(PyErr_CheckSignals());
 }
 
-Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec)
-    : codec_(std::move(codec)), session_(std::move(grant), std::move(settings)) {
+Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec, ObjectCodec calls)
+    : codec_(std::move(codec)),
+      calls_(std::move(calls)),
+      session_(std::move(grant), std::move(settings)) {
   session_.settings().warn = [this](const std::string& text) {
     const nb::gil_scoped_acquire gil;
     if (hooks_) hooks_.attr("warn")(text_of(text));
@@ -157,8 +159,10 @@ void Handle::write_requests(const Slots& slots, const nb::list& requests) {
   std::string encoded;
   for (size_t i = 0; i < slots.size(); ++i) {
     if (const nb::object request = requests[i]; !request.is(last)) {
-      last = request;
-      encoded = request.is_none() ? "" : codec_.encode(request);
+      const uint64_t pickles = calls_.pickles();
+      encoded = request.is_none() ? "" : calls_.encode(request);
+      // A pickle may hand over a descriptor, which only one worker can take.
+      last = calls_.pickles() == pickles ? request : nb::object();
     }
     session_.batch().requests.assign(slots[i], encoded);
   }
@@ -250,10 +254,14 @@ void Handle::inherit(const nb::list& rows, const std::vector<bool>& ended,
   }
 }
 
-void Handle::remember(uint32_t env, const std::string& key, nb::handle request) {
+void Handle::remember(uint32_t env, const std::string& key, nb::handle request, bool shares) {
   const Lock held = lock();
-  if (session_.can_replace_workers())
-    session_.recovery().remember(env, key, codec_.encode(request));
+  if (!session_.can_replace_workers()) return;
+  if (!shares) return session_.recovery().remember(env, key, calls_.encode(request));
+  session_.recovery().remember(env, key, [this, kept = nb::borrow(request)] {
+    const nb::gil_scoped_acquire gil;
+    return calls_.encode(kept);
+  });
 }
 
 nb::object Handle::stats() {

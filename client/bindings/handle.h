@@ -22,7 +22,8 @@ class Handle {
  public:
   using Slots = std::vector<uint32_t>;
 
-  Handle(client::Grant grant, client::Settings settings, ObjectCodec codec);
+  // `calls` encodes the arguments of calls and resets, and `codec` all else.
+  Handle(client::Grant grant, client::Settings settings, ObjectCodec codec, ObjectCodec calls);
 
   // What the server said of the pool.
   nb::dict describe();
@@ -64,8 +65,10 @@ class Handle {
   bool needs_reset(uint32_t env) const {
     return env < session_.batch().num_envs && session_.needs_reset(env);
   }
+  const std::shared_ptr<Batch>& batch() const { return session_.shared_batch(); }
   int spill_fd() const { return session_.batch().spill.get(); }
-  void remember(uint32_t env, const std::string& key, nb::handle request);
+  // See Recovery::remember(). A request that `shares` descriptors is encoded anew for each replay.
+  void remember(uint32_t env, const std::string& key, nb::handle request, bool shares);
   nb::object stats();
   void close(std::optional<double> grace_seconds);
 
@@ -87,6 +90,7 @@ class Handle {
   bool wait_for_all(std::optional<double> timeout);
 
   ObjectCodec codec_;
+  ObjectCodec calls_;
   nb::object hooks_;
   client::Session session_;
   std::optional<Unpacker> unpacker_;

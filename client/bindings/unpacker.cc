@@ -192,7 +192,7 @@ nb::object Unpacker::gymnasium_step(Envs envs, bool views) {
     if (results.empty(env)) continue;
     const bool special = ends_are_special && (batch_.terminated[env] | batch_.truncated[env]) != 0;
     Parsed parsed = parse(env, special ? nullptr : &columns, row);
-    if (parsed.outcome) set_item(rewards, nb::int_(row), parsed.outcome[0]);
+    if (parsed.outcome) hooks_.attr("set_reward")(rewards, row, env, parsed.outcome[0]);
     if (parsed.final_observation) {
       columns.add_ending(row, parsed.final_observation, parsed.info);
       parsed.info = parsed.reset_info;

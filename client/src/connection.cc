@@ -24,6 +24,7 @@ void throw_failure(const control::FailureT& failure) {
 }
 
 std::unique_ptr<Connection> Connection::to_private_server(const std::string& program) {
+  fill_standard_streams();
   try {
     auto [ours, theirs] = make_socket_pair();
     Process server = Process::spawn({program, "--private"}, std::array{theirs.get()});
@@ -34,6 +35,7 @@ std::unique_ptr<Connection> Connection::to_private_server(const std::string& pro
 }
 
 std::unique_ptr<Connection> Connection::to_server(const std::string& address) {
+  fill_standard_streams();
   try {
     return std::make_unique<Connection>(connect_to(address), Process());
   } catch (const std::system_error& error) {

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <array>
-#include <random>
 #include <utility>
 
 #include "proto/frames.h"
@@ -19,12 +18,11 @@ constexpr Nanos kSilenceLimit = 60 * kSecond;
 
 }  // namespace
 
-// The ring is picked at random, since several recorders may share a pool's file.
-Recorder::Recorder(const std::string& server_program, int frames, std::function<void()> on_tick)
+Recorder::Recorder(const std::string& server_program, std::shared_ptr<Batch> batch,
+                   std::function<void()> on_tick)
     : server_(Connection::to_private_server(server_program)),
-      frames_(duplicate(frames)),
-      ring_(kFirstFrameRing +
-            (std::random_device("/dev/urandom")() % kFrameRings * kFrameRingBytes)) {
+      batch_(std::move(batch)),
+      frames_(batch_ ? duplicate(batch_->spill.get()) : make_memfd("envring-frames")) {
   server_->on_tick = std::move(on_tick);
   start();
 }
@@ -67,7 +65,7 @@ void Recorder::send(Message message, bool holds_slot) {
 
 void Recorder::settle(size_t most) {
   std::string problem;
-  for (Nanos deadline = now() + kSilenceLimit; !due_.empty();) {
+  for (RunningClock silence(2 * kTick); !due_.empty();) {
     std::optional<Message> answer;
     try {
       answer = channel_->poll();
@@ -76,28 +74,46 @@ void Recorder::settle(size_t most) {
     }
     if (answer) {
       due_.pop_front();
-      deadline = now() + kSilenceLimit;
+      silence = RunningClock(2 * kTick);
       if (answer->body.AsFailure() != nullptr && problem.empty())
         problem = answer->body.AsFailure()->text;
     } else if (due_.size() <= most) {
       break;
     } else if (!wait_for_fd(channel_->fd(), POLLIN, kTick)) {
       server_->on_tick();
-      if (now() > deadline) lose();
+      if (silence.read() > kSilenceLimit) lose();
     }
   }
   if (!problem.empty()) throw Error(problem);
 }
 
+Spill Recorder::spill() { return {frames_.get(), batch_ ? &batch_->header->spill_end : &own_end_}; }
+
+void Recorder::make_ring(uint64_t frame_bytes) {
+  spill().give_back(std::exchange(ring_, {}));
+  frame_bytes_ = 0;
+  // No more than half of the room, since the pool's records need some too.
+  for (slots_ = kFrameSlots; slots_ > 1 && !spill().has_room(2 * slots_ * frame_bytes);) --slots_;
+  try {
+    ring_ = spill().take(slots_ * frame_bytes);
+  } catch (const std::system_error& error) {
+    throw Error(error.what());
+  }
+  frame_bytes_ = frame_bytes;
+}
+
 std::optional<uint64_t> Recorder::reserve(bool wait) {
-  if (!channel_) start();
-  settle(wait ? kFrameSlots - 1 : due_.size());
-  if (std::cmp_greater_equal(std::ranges::count(due_, true), kFrameSlots)) return std::nullopt;
-  return ring_ + (committed_ % kFrameSlots * kFrameStride);
+  if (!channel_) lose();
+  settle(wait ? slots_ - 1 : due_.size());
+  if (std::cmp_greater_equal(std::ranges::count(due_, true), slots_)) return std::nullopt;
+  return next_slot();
 }
 
 void Recorder::open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles,
                     uint32_t rows, uint32_t columns, double frames_per_second) {
+  if (!channel_) start();
+  const uint64_t frame_bytes = uint64_t{3} * tile_width * tile_height * tiles;
+  if (frame_bytes != frame_bytes_) make_ring(frame_bytes);
   control::OpenClipT layout;
   layout.tile_width = tile_width;
   layout.tile_height = tile_height;
@@ -110,7 +126,8 @@ void Recorder::open(int file, uint32_t tile_width, uint32_t tile_height, uint32_
 
 void Recorder::commit(uint64_t index) {
   control::FrameT frame;
-  frame.offset = ring_ + (committed_++ % kFrameSlots * kFrameStride);
+  frame.offset = next_slot();
+  ++committed_;
   frame.index = index;
   send(Message(frame), true);
 }
@@ -125,8 +142,9 @@ void Recorder::close() {
   channel_.reset();
   due_.clear();
   server_.reset();  // waits for the recorder
-  if (frames_) punch_hole(frames_.get(), ring_, kFrameRingBytes);
+  if (frames_) spill().give_back(ring_);
   frames_.reset();
+  batch_.reset();
 }
 
 }  // namespace envring::client

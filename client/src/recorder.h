@@ -2,6 +2,7 @@
 // clips.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <functional>
@@ -10,6 +11,8 @@
 #include <string>
 
 #include "client/src/connection.h"
+#include "shared/batch.h"
+#include "shared/spill.h"
 
 namespace envring::client {
 
@@ -19,16 +22,20 @@ namespace envring::client {
 // clip starts another.
 class Recorder {
  public:
-  // `frames` is the file of proto/frames.h. `on_tick` is as a Connection's.
-  Recorder(const std::string& server_program, int frames, std::function<void()> on_tick);
+  // The frames go through the spill file of `batch`, or through a file of its own if that is null.
+  // `on_tick` is as a Connection's.
+  Recorder(const std::string& server_program, std::shared_ptr<Batch> batch,
+           std::function<void()> on_tick);
   ~Recorder() { close(); }
 
+  // The file of proto/frames.h.
+  int frames() const { return frames_.get(); }
+  // Starts a clip.
+  void open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles, uint32_t rows,
+            uint32_t columns, double frames_per_second);
   // Where the next frame's tiles go. If the ring is full it waits, or with `wait` false gives
   // nothing.
   std::optional<uint64_t> reserve(bool wait);
-  // Before a clip's first commit().
-  void open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles, uint32_t rows,
-            uint32_t columns, double frames_per_second);
   // The reserved slot now holds the frame that has this index in its clip.
   void commit(uint64_t index);
   // Returns when the file is whole.
@@ -38,19 +45,26 @@ class Recorder {
 
  private:
   void start();
+  Spill spill();
+  void make_ring(uint64_t frame_bytes);
+  uint64_t next_slot() const { return ring_.offset + (committed_ % slots_ * frame_bytes_); }
   void send(Message message, bool holds_slot);
   // Reads answers until at most `most` are due. Then throws if any was a failure.
   void settle(size_t most);
   [[noreturn]] void lose();
 
   std::unique_ptr<Connection> server_;
+  std::shared_ptr<Batch> batch_;
+  std::atomic<uint64_t> own_end_ = 0;
   Fd frames_;
   std::optional<Channel> channel_;  // empty while there is no recorder
   ForkGuard guard_{[this] {
     frames_.reset();
     if (channel_) channel_->close();
   }};
-  uint64_t ring_;
+  Region ring_;
+  uint64_t slots_ = 1;
+  uint64_t frame_bytes_ = 0;
   uint64_t committed_ = 0;
   std::deque<bool> due_;  // for each unanswered message, whether it holds a slot
 };

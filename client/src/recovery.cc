@@ -52,10 +52,15 @@ void Recovery::restore_rows(uint32_t env, std::string_view rows) {
   }
 }
 
-void Recovery::remember(uint32_t env, const std::string& key, std::string_view request) {
+void Recovery::remember(uint32_t env, const std::string& key, std::string request) {
+  remember(env, key, [kept = std::move(request)] { return kept; });
+}
+
+void Recovery::remember(uint32_t env, const std::string& key,
+                        std::function<std::string()> request) {
   auto& replays = envs_.at(env).replays;
   std::erase_if(replays, [&](const auto& replay) { return replay.first == key; });
-  replays.emplace_back(key, request);
+  replays.emplace_back(key, std::move(request));
 }
 
 void Recovery::send(Op op, uint32_t begin, uint32_t end) {
@@ -262,7 +267,7 @@ void Recovery::retire(uint32_t env) {
 }
 
 void Recovery::replay(uint32_t env) {
-  for (const auto& [key, request] : envs_[env].replays) run(Op::kCall, env, request);
+  for (const auto& [key, request] : envs_[env].replays) run(Op::kCall, env, request());
 }
 
 std::string Recovery::run(Op op, uint32_t env, std::string_view request) {

@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -33,7 +34,8 @@ class Recovery {
   void revive(size_t worker, bool gently = false);
   // Has this call repeated on the env whenever its worker is replaced. The last with each key
   // counts.
-  void remember(uint32_t env, const std::string& key, std::string_view request);
+  void remember(uint32_t env, const std::string& key, std::string request);
+  void remember(uint32_t env, const std::string& key, std::function<std::string()> request);
   // Makes an env that has been reset stand in for one that was lost with its pool, as if only its
   // worker had been. `rows` is that one's last observation.
   void inherit(uint32_t env, std::string_view rows, bool ended, const std::string& reason);
@@ -50,7 +52,7 @@ class Recovery {
     std::string lost;                                // why, until the trainer has been told
     Frame fresh;                                     // the start of the episode after the lost one
     std::optional<std::pair<Op, std::string>> owed;  // a command that must be sent again
-    std::vector<std::pair<std::string, std::string>> replays;
+    std::vector<std::pair<std::string, std::function<std::string()>>> replays;
   };
   struct Health {
     uint32_t strikes = 0;

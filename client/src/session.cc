@@ -101,10 +101,11 @@ void Session::close(std::optional<double> grace_seconds) {
   request.grace_seconds = grace_seconds.value_or(
       configured != nullptr ? std::strtod(configured, nullptr) : kDefaultGraceSeconds);
   // A server that hangs must not hang us.
-  connection->on_tick = [deadline = now() + from_seconds(request.grace_seconds + 3),
+  connection->on_tick = [limit = from_seconds(request.grace_seconds + 3),
+                         waited = std::make_shared<RunningClock>(2 * kTick),
                          tick = connection->on_tick] {
     tick();
-    if (now() > deadline) throw ServerGone("the server does not answer");
+    if (waited->read() > limit) throw ServerGone("the server does not answer");
   };
   try {
     connection->request(Message(request));
@@ -214,7 +215,7 @@ bool Session::wait(uint32_t count, Nanos deadline) {
 }
 
 void Session::wait_once(uint32_t missing, Nanos deadline) {
-  const Nanos period = watchdog_ ? std::min(kTick, settings_.step_timeout / 4) : kTick;
+  const Nanos period = watchdog_ ? watchdog_->period() : kTick;
   const uint32_t wanted = exchange_.ready() + missing;
   exchange_.wait(missing, notices_seen_,
                  deadline == kNever ? period : std::min(period, deadline - now()));

@@ -2,23 +2,27 @@
 
 #include <algorithm>
 
+#include "client/src/connection.h"
+
 namespace envring::client {
 
-Watchdog::Watchdog(const Batch& batch, Nanos timeout) : batch_(batch), timeout_(timeout) {
+Watchdog::Watchdog(const Batch& batch, Nanos timeout)
+    : batch_(batch), timeout_(timeout), period_(std::min(kTick, timeout / 4)) {
   for (const WorkerView& worker : batch.workers) lanes_.emplace_back(worker.lanes.size());
 }
 
 std::optional<Watchdog::Stuck> Watchdog::check(const Exchange& exchange) {
-  const Nanos time = now();
+  const Nanos time = clock_.read();
   for (size_t index = 0; index < lanes_.size() - batch_.has_twin(); ++index) {
     const WorkerView& worker = batch_.workers[index];
     std::optional<Stuck> stuck;
     // A worker that takes no command at all, such as a stopped one, is stuck too.
     bool frozen = true;
+    const bool timed = exchange.in_flight(index) > 0 && worker.block->debugging.load() == 0;
     for (size_t lane = 0; lane < worker.lanes.size(); ++lane) {
       const LaneBlock& block = *worker.lanes[lane].block;
       const Progress seen{block.working.load(), block.completions.tail.load(),
-                          exchange.in_flight(index) > 0 ? time : kNever};
+                          timed ? time : kNever};
       Progress& known = lanes_[index][lane];
       if (seen.working != known.working || seen.positions != known.positions ||
           seen.since == kNever || known.since == kNever) {

@@ -9,7 +9,8 @@
 
 namespace envring::client {
 
-// It times each env on its own, so envs that share a worker do not add up.
+// It times each env on its own, so envs that share a worker do not add up. Time during which the
+// job is suspended, or the env is at a debugger's prompt, does not count.
 class Watchdog {
  public:
   struct Stuck {
@@ -20,6 +21,8 @@ class Watchdog {
 
   Watchdog(const Batch& batch, Nanos timeout);
 
+  // How often to check().
+  Nanos period() const { return period_; }
   // Reports a stuck env once for each timeout that passes.
   std::optional<Stuck> check(const Exchange& exchange);
 
@@ -32,6 +35,8 @@ class Watchdog {
 
   const Batch& batch_;
   Nanos timeout_;
+  Nanos period_;
+  RunningClock clock_{2 * period_};
   std::vector<std::vector<Progress>> lanes_;
 };
 

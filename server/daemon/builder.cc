@@ -30,7 +30,12 @@ Object copy_of(const Object& object) {
 void Builder::begin() {
   native_ = !request_.use_python;
   native_recipe_ = request_.recipe;
-  phase_ = native_ ? Phase::kBuilding : Phase::kProbing;
+  phase_ = native_ || request_.together ? Phase::kBuilding : Phase::kProbing;
+  if (request_.together && !native_) {
+    require_memory(kPythonWorkerBytes * request_.num_envs, request_.num_envs);
+    for (uint32_t env = 0; env < request_.num_envs; ++env) add(env, env + 1, false);
+    return;
+  }
   add(0, native_ ? request_.num_envs : 1, native_);
 }
 
@@ -68,11 +73,11 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
   if (label.empty()) label = built.label;
   if (phase_ == Phase::kProbing) {
     on_probed(worker, built);
-  } else if (worker.native) {
+  } else if (worker.native || (request_.together && worker.begin == 0)) {
     if (!built.spaces) throw ProtocolError("a worker reported no spaces");
     spaces_ = std::move(*built.spaces);
     cores_ = std::max(1U, built.cores);
-    facts = built.value;
+    if (worker.native) facts = built.value;
     worker.lanes =
         std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
   } else if (!built.packable && worker.end - worker.begin > 1 && request_.workers == 0) {

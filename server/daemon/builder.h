@@ -2,7 +2,7 @@
 //
 // A first Python worker builds env 0 and looks at it. Then either it becomes the twin of a native
 // worker, or the other envs go to Python workers: packed if env 0 is known to be safe, else one
-// each.
+// each. Envs that must be built together skip that look.
 #pragma once
 
 #include <cstdint>
@@ -54,7 +54,7 @@ class Builder {
   bool may_go_native_ = true;
   bool may_pack_ = true;
   uint32_t cores_ = 1;
-  std::string preload_;
+  std::vector<std::string> preload_;
   std::vector<uint8_t> native_recipe_;
   control::SpacesT spaces_;
 };

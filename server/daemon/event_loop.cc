@@ -16,10 +16,14 @@ using boost::system::error_code;
 
 struct EventLoop::State {
   asio::io_context context{1};
-  asio::signal_set signals{context, SIGTERM, SIGINT};
+  asio::signal_set signals{context};
 };
 
-EventLoop::EventLoop() : state_(std::make_unique<State>()) {
+EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
+
+void EventLoop::catch_termination() {
+  state_->signals.add(SIGTERM);
+  state_->signals.add(SIGINT);
   // Under nohup it stays ignored.
   struct sigaction hang_up{};
   sigaction(SIGHUP, nullptr, &hang_up);

@@ -20,7 +20,8 @@ class EventLoop {
   void stop();
   // Calls back after the current callback has returned.
   void defer(Callback callback);
-  // For each SIGTERM, SIGINT or SIGHUP.
+  // From now on SIGTERM, SIGINT and SIGHUP go to the callback of on_termination().
+  void catch_termination();
   void on_termination(Callback callback);
 
  private:

@@ -11,12 +11,23 @@
 #include "server/daemon/flags.h"
 #include "server/daemon/init.h"
 #include "shared/address.h"
+#include "shared/errors.h"
 #include "shared/log.h"
+#include "shared/shield.h"
 
 namespace envring::server {
 namespace {
 
 void run_private() {
+  shield();
+  // The event loop's own errors would not reach the trainer.
+  constexpr rlim_t kFewestFds = 16;
+  if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < kFewestFds) {
+    Channel trainer{Fd(kFirstInheritedFd)};
+    return trainer.send(Message(
+        failure(control::Fault::Other,
+                std::string("envring's server has too few descriptors") + limit_behind(EMFILE))));
+  }
   log::start("warn", "");
   EventLoop loop;
   const Fd listener = listen_at(new_private_address());
@@ -26,9 +37,12 @@ void run_private() {
 }
 
 void run_daemon(Config config) {
+  fill_standard_streams();
+  std::signal(SIGXFSZ, SIG_IGN);
   leave_init_behind();
   log::start(config.log_level, config.log_file);
   EventLoop loop;
+  loop.catch_termination();
   const DaemonSocket socket(config.socket);
   Server server(loop, config.server);
   for (PoolConfig& pool : config.pools)

@@ -82,7 +82,8 @@ void Server::add_client(Fd socket, bool trusted) {
   if (!options_.is_private || !trusted) client.silent_since = now();
   client.link = std::make_unique<Link>(
       loop_, std::move(socket), [this, &client](Message& message) { handle(client, message); },
-      [this, &client](const std::string& problem) { drop(client, problem); }, kMaxRequestBytes);
+      [this, &client](const std::string& problem) { drop(client, problem); },
+      options_.is_private && trusted ? kMaxMessageBytes : kMaxRequestBytes);
 }
 
 void Server::handle(Client& client, Message& message) {

@@ -12,6 +12,14 @@
 #include "shared/log.h"
 
 namespace envring::server {
+namespace {
+
+constexpr std::string_view kDeadlockAdvice =
+    "It is a fork of a trainer in which a library, such as JAX, had started threads. A fork does "
+    "not "
+    "have them, so it would wait for ever. Use the start method \"forkserver\" or \"spawn\".\n";
+
+}  // namespace
 
 std::string Worker::take_last_words() const {
   if (!last_words) return {};
@@ -35,13 +43,14 @@ WorkerSet::WorkerSet(EventLoop& loop, Fd socket, Process process, bool our_outpu
           })),
       timer_(loop) {}
 
-void WorkerSet::start(Worker& worker, const std::string& preload) {
+void WorkerSet::start(Worker& worker, const std::vector<std::string>& preload) {
   auto [ours, theirs] = make_socket_pair();
   worker.last_words = make_memfd("envring-last-words");
   fcntl(worker.last_words.get(), F_SETFL, O_APPEND);
   control::SpawnT spawn;
   spawn.id = ++last_id_;
   spawn.native = worker.native;
+  spawn.first_env = worker.begin;
   spawn.preload = preload;
   std::vector<int> fds = {theirs.get(), worker.last_words.get()};
   if (our_output_) fds.insert(fds.end(), {STDOUT_FILENO, STDERR_FILENO});
@@ -105,8 +114,9 @@ void WorkerSet::handle(const Message& message) {
     // It may have said why just before it went.
     if (worker->link) worker->link->catch_up();
     worker->link.reset();
+    if (exited->deadlocked) write_at(worker->last_words.get(), 0, kDeadlockAdvice);
     const Worker::State was = std::exchange(worker->state, Worker::State::kGone);
-    events_.exited(*worker, was, describe_exit(exited->status));
+    events_.exited(*worker, was, exited->deadlocked ? "deadlocked" : describe_exit(exited->status));
   } else if (const control::MeasuredT* measured = message.body.AsMeasured()) {
     for (const auto& usage : measured->workers) {
       Worker* worker = find(usage->id);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "server/daemon/link.h"
 #include "server/daemon/memory_trend.h"
@@ -57,7 +58,7 @@ class WorkerSet {
   // server's standard output and error in place of the template's.
   WorkerSet(EventLoop& loop, Fd socket, Process process, bool our_output, Events events);
 
-  void start(Worker& worker, const std::string& preload);
+  void start(Worker& worker, const std::vector<std::string>& preload);
   // Closes the worker's socket, which it takes as the order to close its envs and exit.
   static void stop(Worker& worker);
   void signal(const Worker& worker, int number);

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "proto/frames.h"
+#include "shared/fd.h"
 
 namespace envring::recorder {
 namespace {
@@ -46,7 +46,7 @@ void Clip::add(int frames, const control::FrameT& frame) {
                             (tile % layout_.columns * tile_stride)];
     const bool contiguous = tile_stride == stride;
     const std::span<char> target(contiguous ? corner : tile_.data(), tile_.size());
-    if (read_at(frames, frame.offset + (tile * kTileStride), target) != target.size()) {
+    if (read_at(frames, frame.offset + (tile * tile_.size()), target) != target.size()) {
       throw std::runtime_error("a frame was not written whole");
     }
     for (size_t row = 0; !contiguous && row < layout_.tile_height; ++row) {

@@ -13,6 +13,7 @@
 #include "shared/channel.h"
 #include "shared/errors.h"
 #include "shared/process.h"
+#include "shared/shield.h"
 
 namespace envring::recorder {
 namespace {
@@ -71,9 +72,8 @@ void serve(Channel channel) {
 }  // namespace envring::recorder
 
 int main(int argc, char** argv) {
-  // Each becomes an error from write().
-  std::signal(SIGPIPE, SIG_IGN);
-  std::signal(SIGXFSZ, SIG_IGN);
+  std::signal(SIGPIPE, SIG_IGN);  // it becomes an error from write()
+  envring::shield();
   try {
     if (argc == 2 && std::string_view(argv[1]) == "--encoders") {
       std::puts(envring::recorder::Encoder::choose());

@@ -11,6 +11,7 @@
 #include "server/worker/template.h"
 #include "server/worker/worker.h"
 #include "shared/process.h"
+#include "shared/shield.h"
 
 int main(int argc, char** argv) {
   using namespace envring;  // NOLINT(google-build-using-namespace)
@@ -18,6 +19,7 @@ int main(int argc, char** argv) {
   const bool is_template = argc > 1 && std::string_view(argv[1]) == "--template";
   try {
     if (is_template) {
+      shield();
       worker::TemplateOptions options;
       options.native_command = {beside_this_program("envring-worker")};
       worker::run_template(Fd(kFirstInheritedFd), options);
@@ -25,6 +27,7 @@ int main(int argc, char** argv) {
       std::printf("%f\n",
                   worker::bare_steps_per_second(argv[2], std::stoul(argv[3]), std::stod(argv[4])));
     } else {
+      shield();
       worker::install_last_words(kLastWords);
       worker::NativeEnvs envs;
       worker::run_worker(Fd(kFirstInheritedFd), envs);

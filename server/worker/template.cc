@@ -6,17 +6,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <map>
 #include <sstream>
 #include <utility>
 
+#include "server/worker/deadlocks.h"
 #include "shared/channel.h"
 #include "shared/errors.h"
 #include "shared/machine.h"
 #include "shared/process.h"
+#include "shared/shield.h"
 
 namespace envring::worker {
 namespace {
@@ -34,15 +35,18 @@ class ChildSignal {
     read_end_ = Fd(ends[0]);
     write_end_ = Fd(ends[1]);
     target = write_end_.get();
-    std::signal(SIGCHLD, [](int) {
+    struct sigaction action{};
+    action.sa_flags = SA_RESTART;
+    action.sa_handler = [](int) {
       const int saved = errno;
       [[maybe_unused]] const ssize_t ignored = write(target, "", 1);
       errno = saved;
-    });
+    };
+    sigaction(SIGCHLD, &action, &before_);
   }
   ChildSignal(const ChildSignal&) = delete;
   ChildSignal& operator=(const ChildSignal&) = delete;
-  ~ChildSignal() { std::signal(SIGCHLD, SIG_DFL); }
+  ~ChildSignal() { sigaction(SIGCHLD, &before_, nullptr); }
 
   int fd() const { return read_end_.get(); }
   void drain() const {
@@ -53,6 +57,7 @@ class ChildSignal {
 
  private:
   static inline volatile sig_atomic_t target = -1;
+  struct sigaction before_{};
   Fd read_end_;
   Fd write_end_;
 };
@@ -69,7 +74,8 @@ class Template {
     try {
       while (true) {
         std::array<pollfd, 2> events{{{channel_.fd(), POLLIN, 0}, {children_.fd(), POLLIN, 0}}};
-        poll(events.data(), events.size(), -1);
+        poll(events.data(), events.size(), options_.ends_deadlocks ? 1000 : -1);
+        deadlocks_.check();
         for (control::ExitedT& exited : reap()) channel_.send(Message(exited));
         while (std::optional<Message> message = channel_.poll()) {
           if (std::optional<WorkerFds> forked = handle(*message)) return forked;
@@ -109,14 +115,18 @@ class Template {
       dup2(fds[2].get(), STDOUT_FILENO);
       dup2(fds[3].get(), STDERR_FILENO);
     }
-    const std::vector<std::string>& command =
-        request.native ? options_.native_command : options_.python_command;
     const pid_t parent = getpid();
-    const pid_t pid = command.empty() ? options_.fork_python(request.preload) : fork();
+    const sigset_t held = job_signals();
+    pthread_sigmask(SIG_BLOCK, &held, nullptr);
+    const pid_t pid = request.native
+                          ? fork()
+                          : options_.fork_python(request.id, request.first_env, request.preload);
     if (pid < 0) throw_errno("starting a worker");
     if (pid > 0) {
+      pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
       setpgid(pid, pid);
       workers_[pid] = request.id;
+      if (options_.ends_deadlocks && !request.native) deadlocks_.watch(pid);
       control::SpawnedT answer;
       answer.id = request.id;
       answer.pid = pid;
@@ -127,10 +137,9 @@ class Template {
     // This fires when the forking thread ends, which is the one that lasts as long as the template.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
-    if (command.empty()) return WorkerFds{std::move(fds[0]), std::move(fds[1])};
-    std::vector<int> inherited = {fds[0].get(), fds[1].get()};
-    if (!request.native && options_.python_fd >= 0) inherited.push_back(options_.python_fd);
-    exec_program(command, inherited);
+    setpgid(0, 0);
+    if (!request.native) return WorkerFds{std::move(fds[0]), std::move(fds[1])};
+    exec_program(options_.native_command, std::array{fds[0].get(), fds[1].get()});
   }
 
   std::vector<control::ExitedT> reap() {
@@ -146,6 +155,7 @@ class Template {
       waitpid(pid, &exited.status, 0);
       if (!worker) continue;
       exited.id = worker.mapped();
+      exited.deadlocked = deadlocks_.forget(pid);
       ended.push_back(exited);
     }
     return ended;
@@ -172,6 +182,7 @@ class Template {
   Channel channel_;
   const TemplateOptions& options_;
   ChildSignal children_;
+  Deadlocks deadlocks_;
   std::map<pid_t, uint32_t> workers_;
 };
 

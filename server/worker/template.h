@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -15,12 +16,11 @@ namespace envring::worker {
 
 struct TemplateOptions {
   std::vector<std::string> native_command;
-  // If this is empty, a Python worker is a plain fork and run_template() returns in it.
-  std::vector<std::string> python_command;
-  // One more descriptor for that command to inherit, or -1.
-  int python_fd = -1;
-  // Imports the module, if it is given one, and forks.
-  std::function<pid_t(const std::string&)> fork_python;
+  // Forks for a Python worker, in which run_template() then returns. It gets the Spawn's `id`,
+  // `first_env` and `preload`.
+  std::function<pid_t(uint32_t, uint32_t, const std::vector<std::string>&)> fork_python;
+  // Whether to end a Python worker that can never wake. See server/worker/deadlocks.h.
+  bool ends_deadlocks = false;
 };
 
 // A worker that is a program of its own inherits these, in this order.
@@ -29,7 +29,7 @@ struct WorkerFds {
   Fd last_words;  // where it writes its stack if it crashes, or when it gets kTraceSignal
 };
 
-// Returns nothing in the template, once all its descendants are gone.
+// Returns nothing in the template, once all its descendants are gone. A worker must call shield().
 std::optional<WorkerFds> run_template(Fd socket, const TemplateOptions& options);
 
 }  // namespace envring::worker

@@ -159,3 +159,38 @@ def test_a_server_of_another_version(tmp_path, monkeypatch):
     monkeypatch.setattr(envring._launch, "SERVER", str(server))
     with pytest.raises(envring.Error, match=r"different versions.*999"):
         envring.make_vec("CartPole-v1", 2)
+
+
+class Odd(Faulty):
+    """Puts `odd`, once that is set, in one place of its step's result."""
+
+    def step(self, action):
+        result = list(super().step(action))
+        if hasattr(self, "odd"):
+            result[self.odd[0]] = self.odd[1]
+        return tuple(result)
+
+
+@pytest.mark.parametrize("face", ["gymnasium", "sb3"])
+def test_an_odd_reward_flag_or_info_is_taken_or_named(own, face):
+    envs = own(envring.AsyncVectorEnv([Odd] * 2) if face == "gymnasium" else SubprocVecEnv([Odd] * 2, **FORK))
+
+    def step_with(*odd):
+        envs._pool.call([("set_outer_attr", "odd", odd)], [1])
+        envs.reset()
+        return envs.step(np.zeros(2, int))
+
+    for reward in (np.array([2.5]), np.array([[2.5]], np.float32), [2.5], np.array(2.5)):
+        assert step_with(1, reward)[1].tolist() == [1, 2.5]
+    assert step_with(2, np.array([True]))[2].tolist() == [False, True]
+    for place, value, words in [
+        (1, np.zeros(3), ("reward", "shape (3,)")),
+        (1, [1, 2], ("reward", "shape (2,)")),
+        (2, np.ones(2, bool), ("terminated", "shape (2,)")),
+        (3, np.ones((2, 2), bool), ("truncated", "shape (2, 2)")),
+        (4, [], ("info", "[]")),
+    ]:
+        with pytest.raises(ValueError) as raised:
+            step_with(place, value)
+        said = f"{raised.value} {getattr(raised.value, '__notes__', '')}"
+        assert all(word in said for word in ("env 1", *words)), said

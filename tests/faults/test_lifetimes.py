@@ -41,8 +41,8 @@ def test_nothing_is_left(tmp_path, ending):
     variables = {"ENDING": ending, "TMPDIR": str(tmp_path / "temp")}
     trainer = start_script(tmp_path, TRAINER, variables, stdin=subprocess.PIPE, start_new_session=True)
     assert trainer.stdout.readline() == "\n"
-    # The trainer's own fork stays in its session. Ours all leave it.
-    ours = [process for process in descendants(trainer.pid) if os.getsid(process.pid) != trainer.pid]
+    # The trainer's own fork stays in its process group. Ours all leave it.
+    ours = [process for process in descendants(trainer.pid) if os.getpgid(process.pid) != trainer.pid]
     assert len(ours) == 8
     if ending in ("exit", "exception"):
         print(file=trainer.stdin, flush=True)

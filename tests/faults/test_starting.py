@@ -28,7 +28,7 @@ def check(method):
     assert envs.get_attr("length") == (2, 2)
     try: envs.call("fail")
     except Oops: print("caught")
-    assert len(set(envs.call("draw_global"))) == (1 if method == "fork" else 2)
+    assert len(set(envs.call("draw_global"))) == 2
     envs.close()
 """
 
@@ -38,7 +38,7 @@ def check(method):
 def test_a_class_and_an_id_that_the_script_defined(tmp_path, kind, method):
     source = DEFINITIONS + ('if __name__ == "__main__": ' if kind == "guarded" else "") + f"check({method!r})"
     out, _ = finish(start(["-c", source], tmp_path)) if kind == "notebook" else run_script(tmp_path, source)
-    imports = {"fork": 1, "forkserver": 2, "spawn": 3}[method] if kind == "guarded" else 1
+    imports = {"fork": 1, "forkserver": 3, "spawn": 3}[method] if kind == "guarded" else 1
     assert (out.count("top level"), out.count("reset here"), out.count("caught")) == (imports, 2, 1)
 
 

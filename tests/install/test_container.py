@@ -13,6 +13,8 @@ import pytest
 import yaml
 from helpers import ROOT, descendants, finish, run, wait_until, wait_until_gone
 
+pytestmark = pytest.mark.slow
+
 COMPOSE = yaml.safe_load((ROOT / "docker/compose.yaml").read_text())["services"]
 HEALTH, COMMAND = map(json.loads, re.findall(r"CMD (\[.*\])", (ROOT / "docker/Dockerfile").read_text()))
 

@@ -45,6 +45,7 @@ def test_the_headers_and_the_library_expose_no_dependency(prefix):
     assert not re.search("python|boost|spdlog|flatbuffers|mujoco", run("ldd", library))
 
 
+@pytest.mark.slow
 def test_the_trainer_learns_with_no_python(prefix):
     program = build(prefix, shutil.copytree(ROOT / "examples/ars", prefix.parent / "ars")) / "ars"
     lines = run(program, "HalfCheetah-v5", 20, env=NO_PYTHON).splitlines()

@@ -7,7 +7,7 @@ import sys
 import pytest
 from helpers import ROOT, run
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 PARITY = """
 import envring, gymnasium as gym, sys

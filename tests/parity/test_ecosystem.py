@@ -5,6 +5,8 @@ import zipfile
 import pytest
 from helpers import envring_command, finish, run_script, start
 
+pytestmark = pytest.mark.slow
+
 
 def test_the_zoo_goes_native_and_ends_with_the_same_weights(tmp_path):
     (tmp_path / "spy.py").write_text(

@@ -97,6 +97,7 @@ def test_the_check_catches_a_gymnasium_that_differs_by_one_bit(tmp_path):
     assert "differ in reward at step 0" in errors
 
 
+@pytest.mark.slow
 def test_the_same_build_equals_gymnasium_on_an_old_mujoco(tmp_path):
     old = {"PYTHONPATH": str(ROOT / "build/old-mujoco")}
     assert run_script(tmp_path, "import mujoco; print(mujoco.__version__)", old)[0].strip() == "3.3.7"

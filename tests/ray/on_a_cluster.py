@@ -159,6 +159,65 @@ def test_a_lost_node_is_handled_as_on_failure_says(cluster, own):
         assert sorted(ids[truncated]) == [2, 3]
 
 
+LOSSES = [
+    ray.exceptions.OutOfMemoryError("the node is low on memory"),
+    ray.exceptions.ObjectLostError("id", b"", ""),
+    ray.exceptions.OwnerDiedError("id", None, ""),
+    ray.exceptions.WorkerCrashedError(),
+    ray.exceptions.NodeDiedError("it is gone"),
+    ray.exceptions.ActorUnavailableError("it does not answer", None),
+    ray.exceptions.ActorUnschedulableError("it has no node"),
+]
+
+
+def test_whatever_ray_reports_is_a_loss_unless_an_env_raised_it(cluster, own, monkeypatch):
+    def lose_next(error):
+        def get(_):
+            monkeypatch.undo()
+            raise error
+
+        monkeypatch.setattr(ray, "get", get)
+
+    nodes = [cluster.head_node.node_id]
+    lose_next(LOSSES[0])  # while it opens
+    envs = own(envring.ray.make_vec(Faulty, 1, nodes=nodes, on_failure="restart"))
+    for error in LOSSES:
+        envs.reset()
+        lose_next(error)
+        with pytest.warns(RuntimeWarning, match="restarted a pool"):
+            assert envs.step(np.zeros(1, int))[3].tolist() == [True]
+
+    strict = own(envring.ray.make_vec(Faulty, 1, nodes=nodes, error=ray.exceptions.WorkerCrashedError))
+    strict.reset()
+    with pytest.raises(ray.exceptions.WorkerCrashedError):
+        strict.step(np.array([RAISE]))
+    lose_next(LOSSES[0])
+    with pytest.raises(envring.WorkerDied, match="low on memory"):
+        strict.step(np.zeros(1, int))
+
+
+def test_a_class_from_the_script_travels_in_infos_calls_and_errors(cluster, tmp_path):
+    script = """
+        import dataclasses, numpy as np, ray, envring.ray, toy_envs
+        @dataclasses.dataclass
+        class Note: steps: int
+        class Oops(Exception): pass
+        class Noting(toy_envs.Faulty):
+            def step(self, action):
+                return *super().step(action)[:4], {"note": Note(self.steps)}
+            def take(self, note):
+                if type(note) is Note: raise Oops("mine")
+        ray.init()
+        envs = envring.ray.make_vec(Noting, 2)
+        envs.reset()
+        assert envs.step(np.zeros(2, int))[4]["note"].tolist() == [Note(1)] * 2
+        try: envs.call("take", Note(0))
+        except Oops: print("caught")
+        envs.close()
+        """
+    assert "caught" in run_script(tmp_path, script, {"RAY_ADDRESS": cluster.address})[0]
+
+
 def test_the_manuals_snippets_run(cluster, tmp_path):
     snippets = re.findall(r"```python\n(.*?)```", (ROOT / "docs/ray.md").read_text(), re.DOTALL)
     assert snippets

@@ -4,18 +4,9 @@ import pytest
 from helpers import ROOT, run
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(700)
-def test_a_cluster_of_two_nodes():
-    cases = ROOT / "tests/ray/on_a_cluster.py"
-    run(
-        ROOT / "scripts/isolated",
-        sys.executable,
-        "-m",
-        "pytest",
-        "-q",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        cases,
-        timeout=660,
-    )
+@pytest.mark.parametrize("cases", ["on_a_cluster.py", "short_of_memory.py"])
+def test_in_a_network_of_its_own(cases):
+    pytest_command = (sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider")
+    run(ROOT / "scripts/isolated", *pytest_command, ROOT / "tests/ray" / cases, timeout=660)

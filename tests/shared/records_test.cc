@@ -25,20 +25,59 @@ TEST(Value, SurvivesARoundTripAndRefusesEveryTruncation) {
   }
 }
 
-TEST(Records, SpillPastTheirSlotWithoutTouchingTheNext) {
-  std::array<uint64_t, 2> sizes{};
-  std::array<char, 16> slots{};
-  const Fd spill = make_memfd("test");
-  const Records records(sizes.data(), slots.data(), 8, spill.get(), true);
-  records.append(1, "next");
-  records.append(0, "12345");
-  records.append(0, "67890");
-  records.append(0, "abc");
-  std::string buffer;
-  EXPECT_EQ(records.read(0, buffer), "1234567890abc");
-  EXPECT_EQ(records.read(1, buffer), "next");
-  sizes[1] = uint64_t{1} << 32;
-  EXPECT_THROW(records.read(1, buffer), ProtocolError);
+class TwoRecords : public testing::Test {
+ protected:
+  std::array<RecordHead, 2> heads_{};
+  std::array<char, 16> slots_{};
+  Fd file_ = make_memfd("test");
+  std::atomic<uint64_t> end_ = 0;
+  Spill spill_{file_.get(), &end_};
+  Records records_{heads_.data(), slots_.data(), 8, spill_};
+  std::string buffer_;
+};
+
+TEST_F(TwoRecords, SpillPastTheirSlotWithoutTouchingTheNext) {
+  records_.append(1, "next");
+  records_.append(0, "12345");
+  records_.append(0, "67890");
+  records_.append(0, "abc");
+  EXPECT_EQ(records_.read(0, buffer_), "1234567890abc");
+  EXPECT_EQ(records_.read(1, buffer_), "next");
+  heads_[1].size = uint64_t{1} << 32;
+  EXPECT_THROW(records_.read(1, buffer_), ProtocolError);
+}
+
+TEST_F(TwoRecords, GrowByTurnsInAFileLittleLongerThanTheyAre) {
+  for (int round = 0; round < 2; ++round) {
+    std::array<std::string, 2> expected;
+    for (uint32_t piece = 0; piece < 500; ++piece) {
+      const std::string bytes(size_t{piece} * 97, static_cast<char>(piece + round));
+      expected.at(piece % 2) += bytes;
+      records_.append(piece % 2, bytes);
+    }
+    for (const uint32_t slot : {0, 1}) {
+      EXPECT_TRUE(records_.read(slot, buffer_) == expected.at(slot));
+      records_.clear(slot);
+    }
+    EXPECT_LT(end_, (expected[0].size() + expected[1].size()) * 13 / 10);
+  }
+}
+
+TEST_F(TwoRecords, RefuseAChainThatLoops) {
+  records_.append(0, std::string(100, 'x'));
+  write_at(file_.get(), 0, {reinterpret_cast<const char*>(&heads_[0].link), sizeof(uint64_t)});
+  heads_[0].size = uint64_t{1} << 20;
+  EXPECT_THROW(records_.append(0, "more"), ProtocolError);
+}
+
+TEST_F(TwoRecords, ReuseARegionThatWasGivenBackLast) {
+  const Region region = spill_.take(10000);
+  write_at(file_.get(), region.offset, std::string(10000, 'x'));
+  spill_.give_back(region);
+  records_.append(0, std::string(100, 'a'));
+  records_.append(0, std::string(8000, 'b'));
+  EXPECT_EQ(end_, region.bytes * 2 / 3);
+  EXPECT_EQ(records_.read(0, buffer_), std::string(100, 'a') + std::string(8000, 'b'));
 }
 
 }  // namespace

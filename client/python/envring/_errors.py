@@ -4,7 +4,7 @@ import contextlib
 import traceback
 import warnings
 
-from envring import _pickling
+from envring import _client, _pickling
 
 
 class Error(Exception):
@@ -55,7 +55,7 @@ class WorkerTraceback(Exception):
     """The `__cause__` of an env's exception: where in its worker it was raised."""
 
 
-def pack(error: BaseException, where: str) -> tuple[str, bytes]:
+def pack(error: BaseException, where: str, courier: _pickling.Courier = _pickling.to_trainer) -> tuple[str, bytes]:
     """In a worker: the text and the pickle from which `unpack` makes the exception again."""
     trace = "".join(traceback.format_exception(error)).rstrip()
     # In order of fidelity. A class may have a constructor that pickle cannot call, hold something
@@ -65,12 +65,12 @@ def pack(error: BaseException, where: str) -> tuple[str, bytes]:
     pickles = []
     for form in forms:
         with contextlib.suppress(Exception):
-            pickles.append(_pickling.dumps_by_name(form))
-    return f"{where} raised:\n{trace}", _pickling.dumps_by_name((str(error), pickles))
+            pickles.append(courier.dumps(form))
+    return f"{where} raised:\n{trace}", courier.dumps((str(error), pickles))
 
 
-def unpack(text: str, packed: bytes) -> Exception:
-    """In the trainer: the env's exception, with its own type if that is possible."""
+def unpack(text: str, packed: bytes, note: str | None = None) -> Exception:
+    """In the trainer: the env's exception, with its own type if that is possible. `note` says where it is from."""
     message, pickles = _pickling.loads(packed)
     where = text.partition(" raised:")[0]
     for data in pickles:
@@ -89,7 +89,8 @@ def unpack(text: str, packed: bytes) -> Exception:
         if not isinstance(error, Exception):
             break
         error.__cause__ = WorkerTraceback(text)
-        error.__notes__ = [*getattr(error, "__notes__", ()), f"Raised by {where}."]
+        limit = _client.limit_behind(error.errno) if isinstance(error, OSError) and type(error.errno) is int else ""
+        error.__notes__ = [*getattr(error, "__notes__", ()), note or f"Raised by {where}{limit}."]
         return error
     return Error(text)
 
@@ -100,6 +101,12 @@ def from_refusal(fault: str, text: str, packed: bytes) -> Exception:
         return unpack(text, packed)
     kinds = {"NoMemory": PoolTooLarge, "NoSuchPool": NoSuchPool, "NoSuchEnv": NotNative}
     return kinds.get(fault, Error)(text)
+
+
+def describe_value(value: object) -> str:
+    """For an error about what an env returned."""
+    shape = getattr(value, "shape", (len(value),) if isinstance(value, list | tuple) else None)
+    return f"{value!r:.80}" + ("" if shape is None else f", of shape {tuple(shape)}")
 
 
 def warn(text: str) -> None:

@@ -16,8 +16,9 @@ from envring._options import Options
 from envring._processes import WorkerProcess
 from envring._results import Hooks
 from envring._source import EXISTING, Source
+from envring._start import Start
 from envring._video.tap import Tap
-from envring._video.tiles import write_tile
+from envring._video.tiles import Place, deliver
 
 Request = tuple[Any, ...]
 
@@ -43,14 +44,15 @@ def _release(handle: _client.Handle, template: Any, monitors: Monitors, grace: l
 
 
 class Pool:
-    def __init__(self, source: Source, options: Options, start_method: str | None, hooks: type[Hooks]) -> None:
+    def __init__(self, source: Source, options: Options, start: Start, hooks: type[Hooks]) -> None:
         template = None
         if source is EXISTING:
-            self.handle = _client.attach(options.name, "", options, _pickling.dumps)
+            self._courier = _pickling.Courier()
+            self.handle = _client.attach(options.name, "", options, self._courier)
         elif len(source) == 0:
             raise ValueError("a pool needs at least one env, and `env_fns` is empty")
         else:
-            self.handle, template = _launch.open_pool(source, options, start_method)
+            self.handle, self._courier, template = _launch.open_pool(source, options, start)
         if template is not None and options.name is not None:
             template.leave()
             template = None
@@ -122,10 +124,12 @@ class Pool:
             return self._call_native(requests, envs)
         if len(set(envs)) < len(envs):
             return [self.call([request], [env])[0] for request, env in zip(requests, envs, strict=True)]
+        handovers = self._courier.handovers
         replies = self.handle.call(envs, list(requests))
+        shares = self._courier.handovers != handovers
         for env, request in zip(envs, requests, strict=True):
             if request[0].startswith("set_"):
-                self.handle.remember(env, f"{request[0]} {request[1]}", request)
+                self.handle.remember(env, f"{request[0]} {request[1]}", request, shares)
         return replies
 
     def _call_native(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
@@ -151,16 +155,16 @@ class Pool:
             return [self._stand_in.frame(self.handle.call([env], [("render",)])[0]) for env in envs]
         return self._ask_twin("draw", self._poses(envs), list(envs))
 
-    def draw(self, envs: Sequence[int], offsets: Sequence[int], follow: bool) -> list[tuple[int, int]]:
-        """Has each env's frame written to the spill file, and returns their sizes.
+    def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
+        """Has each env's frame delivered to its place in the spill file. Returns what `deliver` does.
 
         With `follow`, it is drawn whatever the render mode, by a camera that follows the robot.
         """
         if not self.native:
-            return self.call([("draw", offset, follow) for offset in offsets], envs)
+            return self.call([("draw", place, follow) for place in places], envs)
         if self._stand_in is None:
-            return self._ask_twin("draw_into", self._poses(envs), list(envs), offsets, follow)
-        return [write_tile(self.handle.spill_fd(), *pair) for pair in zip(offsets, self._render(envs), strict=True)]
+            return self._ask_twin("draw_into", self._poses(envs), list(envs), places, follow)
+        return [deliver(self.handle.spill_fd(), *pair) for pair in zip(places, self._render(envs), strict=True)]
 
     def serve_taps(self, stepped: Container[int]) -> None:
         for tap in list(self.taps):

@@ -5,6 +5,8 @@ import os
 import signal
 import time
 
+from envring import _client
+
 
 def _start_time(pid: int) -> str | None:
     """None if the process is gone. With the pid, it names a process for good."""
@@ -27,17 +29,16 @@ class WorkerProcess:
         return self._started is not None and _start_time(self.pid) == self._started
 
     def terminate(self) -> None:
-        self._signal(signal.SIGTERM)
+        """A worker takes no notice of a plain SIGTERM, which a scheduler sends to the whole job."""
+        if self.is_alive():
+            _client.terminate_process(self.pid)
 
     def kill(self) -> None:
-        self._signal(signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):
+            if self.is_alive():
+                os.kill(self.pid, signal.SIGKILL)
 
     def join(self, timeout: float | None = None) -> None:
         start = time.monotonic()
         while self.is_alive() and (timeout is None or time.monotonic() - start < timeout):
             time.sleep(0.005)
-
-    def _signal(self, number: int) -> None:
-        with contextlib.suppress(ProcessLookupError):
-            if self.is_alive():
-                os.kill(self.pid, number)

@@ -1,5 +1,6 @@
 """The rare cases of building a step's results, which the C++ unpacker leaves to Python."""
 
+import contextlib
 import types
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -93,7 +94,19 @@ class Hooks:
 
     @staticmethod
     def add_info(infos: dict[Any, Any], info: dict[Any, Any], row: int, rows: int) -> None:
+        if not hasattr(info, "items"):
+            raise ValueError(f"the info of env {row} must be a dict, and it is {_errors.describe_value(info)}")
         _Columns(num_envs=rows)._add_info(infos, info, row)
+
+    @staticmethod
+    def set_reward(rewards: np.ndarray, row: int, env: int, reward: Any) -> None:
+        """For a reward of an unusual type. An array of one element stands for that element."""
+        try:
+            rewards[row] = reward if np.ndim(reward) == 0 else np.asarray(reward).item()
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise ValueError(
+                f"the reward of env {env} must be one number, and it is {_errors.describe_value(reward)}"
+            ) from error
 
     @staticmethod
     def raise_error(env: int, bad_input: bool, text: str, packed: bytes) -> NoReturn:
@@ -142,4 +155,14 @@ class Sb3Hooks(Hooks):
         for env, (reward, terminated, truncated) in odd.items():
             rewards[env], flags[env] = reward, terminated or truncated
             infos[env]["TimeLimit.truncated"] = truncated and not terminated
-        return np.stack(rewards), np.stack(flags)
+        return _stack_alike("reward", rewards), _stack_alike("`terminated` or `truncated`", flags)
+
+
+def _stack_alike(field: str, values: list[Any]) -> np.ndarray:
+    """SB3 takes any shape that all envs agree on. If they do not, each must be one number."""
+    with contextlib.suppress(ValueError):
+        return np.stack(values)
+    for env, value in enumerate(values):
+        if np.asarray(value, dtype=object).size != 1:
+            raise ValueError(f"the {field} of env {env} must be one number, and it is {_errors.describe_value(value)}")
+    return np.stack([np.reshape(value, ()) for value in values])

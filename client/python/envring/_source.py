@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import gc
 import hashlib
 import types
 from collections.abc import Callable, Sequence
@@ -11,6 +12,8 @@ import gymnasium as gym
 import numpy as np
 
 EnvFn = Callable[[], gym.Env]
+
+_SHARED_KINDS = {f"multiprocessing.{name}" for name in ("connection", "managers", "queues", "synchronize")}
 
 
 def make_env(target: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable] = ()) -> gym.Env:
@@ -49,6 +52,19 @@ class Source(Sequence[EnvFn]):
     def __getitem__(self, index: Any) -> Any:
         return self.env_fns[index]
 
+    def shares_objects(self) -> bool:
+        """Whether a short look finds one of multiprocessing's locks, queues or proxies in the functions."""
+        reached = [self.env_fns[0], self.env_fns[-1]]
+        seen = set(map(id, reached))
+        for value in reached:
+            if type(value).__module__ in _SHARED_KINDS:
+                return True
+            for held in _held_by(value) if len(reached) < 2000 else ():
+                if id(held) not in seen:
+                    seen.add(id(held))
+                    reached.append(held)
+        return False
+
     def fingerprint(self) -> str:
         """The same in each run of a script, which a pickle is not."""
         described = _describe(list(self.env_fns) if self.identity is None else self.identity, 0)
@@ -57,6 +73,13 @@ class Source(Sequence[EnvFn]):
 
 # The envs of a named pool that is taken as it is.
 EXISTING = Source(())
+
+
+def _held_by(value: Any) -> list[Any]:
+    if isinstance(value, types.FunctionType):
+        named = [value.__globals__.get(name) for name in value.__code__.co_names]
+        return [value.__closure__, value.__defaults__, value.__kwdefaults__, *named]
+    return [] if isinstance(value, type | types.ModuleType) else gc.get_referents(value)[:100]
 
 
 def _describe(value: Any, depth: int) -> str:

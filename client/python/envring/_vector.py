@@ -22,6 +22,7 @@ from envring._pool import Pool
 from envring._processes import WorkerProcess
 from envring._results import Hooks
 from envring._source import EnvFn, Source
+from envring._start import Start
 
 _IDLE, _STEPPING = AsyncState.DEFAULT, AsyncState.WAITING_STEP
 StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
@@ -30,8 +31,8 @@ StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 class AsyncVectorEnv(NativeState, _Replaced):
     """gymnasium.vector.AsyncVectorEnv on an envring pool. docs/api.md has the added keywords.
 
-    `shared_memory` and `daemon` change nothing: results always cross in shared memory, and
-    workers always end with the trainer.
+    Whatever `shared_memory` and `daemon` say, results cross in shared memory, workers end with the
+    trainer, and envs may start processes.
     """
 
     _open_pool: Callable[..., Pool] = Pool
@@ -72,7 +73,8 @@ class AsyncVectorEnv(NativeState, _Replaced):
             AUTORESET_MODES.index(self.autoreset_mode), max_concurrency,
         )  # fmt: skip
 
-        self._pool = type(self)._open_pool(Source.of(env_fns), options, context, Hooks)
+        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, rehearses=True)
+        self._pool = type(self)._open_pool(Source.of(env_fns), options, start, Hooks)
         self._handle = self._pool.handle
         self._state = _IDLE
         self._answers: list[Any] | None = None

@@ -41,12 +41,16 @@ std::shared_ptr<const Model> from_xml(std::string path) {
 }  // namespace
 
 std::shared_ptr<const Model> Model::get(const env::Fields& kwargs, const char* default_file) {
-  // Envs are built by one thread, and the envs that share kwargs share their address.
-  static std::map<std::pair<const void*, std::string>, std::weak_ptr<const Model>> loaded;
+  // Envs are built by one thread. Of those that have the same digest, only the first has the model.
+  static std::map<std::pair<std::string, std::string>, std::weak_ptr<const Model>> loaded;
   const envring_field* compiled = kwargs.find("mujoco.model");
+  const std::string digest(kwargs.text("mujoco.digest", ""));
   const std::string file(kwargs.text("xml_file", default_file));
-  std::weak_ptr<const Model>& entry = loaded[{compiled, file}];
+  std::weak_ptr<const Model>& entry = loaded[{digest, digest.empty() ? file : ""}];
   std::shared_ptr<const Model> model = entry.lock();
+  if (!model && !digest.empty() && compiled == nullptr) {
+    throw std::runtime_error("the twin has sent no model");
+  }
   if (!model) entry = model = compiled != nullptr ? from_twin(kwargs, *compiled) : from_xml(file);
   return model;
 }

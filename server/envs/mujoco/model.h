@@ -1,4 +1,4 @@
-// The owner of an mjModel, which the envs with the same kwargs share.
+// The owner of an mjModel, which all envs with that model share.
 #pragma once
 
 #include <memory>

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from envring import _client, _errors
 from envring._programs import SERVER
-from envring._video.tiles import write_tile
+from envring._video.tiles import Place, deliver
 
 if TYPE_CHECKING:
     from envring._pool import Pool
@@ -42,18 +42,13 @@ class Clips:
         if not isinstance(rate, numbers.Real) or not 0 < float(rate) < math.inf:
             raise ValueError(f"the frame rate must be a number above zero, got {frames_per_second!r}")
         self._pool, self._rate, self._drops = pool, float(frames_per_second), drop_frames
-        with contextlib.ExitStack() as stack:
-            self._frames = pool.handle.spill_fd() if pool else os.memfd_create("envring-frames")
-            if pool is None:
-                stack.callback(os.close, self._frames)
-            self._recorder = _client.Recorder(SERVER, self._frames)
-            stack.callback(self._recorder.close)
-            self.close = weakref.finalize(self, stack.pop_all().close)
+        self._recorder = _client.Recorder(SERVER, pool.handle if pool else None)
+        self.close = weakref.finalize(self, self._recorder.close)
         self.dropped = 0
         self.problem: str | None = None  # why the current or the last clip failed
         self._said: set[str] = set()
         self._length = 0
-        self._tile: tuple[int, int] | None = None
+        self._tile: tuple[int, ...] | None = None  # its shape
 
     def __len__(self) -> int:
         return self._length
@@ -73,17 +68,14 @@ class Clips:
         try:
             if len(envs) > _client.MAX_TILES:
                 raise ValueError(f"a frame holds at most {_client.MAX_TILES} envs")
-            offset = self._recorder.reserve(not self._drops)
+            first = self._open(envs, render, follow) if self._tile is None else None
+            offset = self._recorder.reserve(first is not None or not self._drops)
             if offset is None:
                 self.dropped += 1
                 return
-            offsets = [offset + tile * _client.TILE_STRIDE for tile in range(len(envs))]
-            if self._pool is not None:
-                tiles = self._pool.draw(envs, offsets, follow)
-            else:
-                assert render is not None
-                tiles = [write_tile(self._frames, *pair) for pair in zip(offsets, render(), strict=False)]
-            self._check(tiles)
+            size = math.prod(self._tile or ())
+            places = [(offset + tile * size, size) for tile in range(len(envs))]
+            self._check(self._write(places, first) if first else self._draw(envs, places, render, follow))
             self._recorder.commit(index)
         except Exception as error:
             # If it is the pool that has failed, the next step raises that.
@@ -91,20 +83,30 @@ class Clips:
             with contextlib.suppress(_errors.Error):
                 self._recorder.finish()
 
-    def _check(self, tiles: list[tuple[int, int]]) -> None:
-        height, width = expected = self._tile or tiles[0]
-        for env, (other_height, other_width) in enumerate(tiles):
-            if (other_height, other_width) != expected:
+    def _draw(self, envs: Sequence[int], places: Sequence[Place], render: Any, follow: bool) -> list[Any]:
+        return self._write(places, render()) if self._pool is None else self._pool.draw(envs, places, follow)
+
+    def _write(self, places: Sequence[Place], frames: Sequence[Any]) -> list[Any]:
+        return [deliver(self._recorder.frames(), *pair) for pair in zip(places, frames, strict=False)]
+
+    def _open(self, envs: Sequence[int], render: Any, follow: bool) -> list[Any]:
+        """Returns the first frame's tiles."""
+        tiles = self._draw(envs, [None] * len(envs), render, follow)
+        height, width, _ = self._tile = tiles[0].shape
+        self._check([tile.shape for tile in tiles])
+        with self._file or open(self._name, "wb") as file:
+            grid = self._grid(len(tiles), height, width)
+            self._recorder.open(file.fileno(), width, height, len(tiles), *grid, self._rate)
+        return tiles
+
+    def _check(self, shapes: list[tuple[int, ...]]) -> None:
+        assert self._tile is not None
+        for env, shape in enumerate(shapes):
+            if shape != self._tile:
                 raise ValueError(
-                    f"env {env} drew {other_width}x{other_height} pixels in a clip of {width}x{height}. "
+                    f"env {env} drew {shape[1]}x{shape[0]} pixels in a clip of {self._tile[1]}x{self._tile[0]}. "
                     "All frames of a clip must have one size"
                 )
-        if self._tile is None:
-            with self._file or open(self._name, "wb") as file:
-                self._recorder.open(
-                    file.fileno(), width, height, len(tiles), *self._grid(len(tiles), height, width), self._rate
-                )
-            self._tile = expected
 
     def finish(self) -> None:
         """Returns when the file is whole."""

@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from envring._client import TILE_STRIDE
+# A tile's offset in the file and its size in bytes. A clip's first frame has None, since its size decides the ring's.
+Place = tuple[int, int] | None
 
 
-def write_tile(file: int, offset: int, frame: Any) -> tuple[int, int]:
-    """Returns its height and width."""
+def _packed(frame: Any) -> np.ndarray:
     if not isinstance(frame, np.ndarray):
         raise ValueError(
             f'render() must return an array, and it returned {type(frame).__name__}. Use render_mode="rgb_array"'
         )
-    if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8 or not 0 < frame.size <= TILE_STRIDE:
+    if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8 or frame.size == 0:
         raise ValueError(
             f"render() must return uint8 of shape (height, width, 3), not {frame.dtype} of shape {frame.shape}"
         )
@@ -27,8 +27,17 @@ def write_tile(file: int, offset: int, frame: Any) -> tuple[int, int]:
         packed = np.empty((*frame.shape[:2], 3), np.uint8)
         for channel in range(3):
             packed[..., channel] = frame[..., channel]
-    rest = packed.data.cast("B")
+    return packed
+
+
+def deliver(file: int, place: Place, frame: Any) -> Any:
+    """Writes the frame if it fits its place, and returns its shape. With no place, it returns the frame."""
+    packed = _packed(frame)
+    if place is None:
+        return packed
+    offset, size = place
+    rest = packed.data.cast("B") if packed.size == size else memoryview(b"")
     while rest:
         written = os.pwrite(file, rest, offset)
         rest, offset = rest[written:], offset + written
-    return frame.shape[0], frame.shape[1]
+    return packed.shape

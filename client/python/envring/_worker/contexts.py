@@ -1,14 +1,13 @@
 """GPU and OpenGL contexts: whether one forbids a fork, and which kind works without a display."""
 
-import contextlib
 import ctypes
-import glob
 import importlib
 import os
 import re
 import sys
 
 from envring._errors import Error
+from envring._worker import threads
 
 _CURRENT_CONTEXT = {
     "libOSMesa": "OSMesaGetCurrentContext",
@@ -26,10 +25,8 @@ def any_live() -> bool:
     if torch is not None and torch.cuda.is_initialized():
         return True
     # Mesa's software renderer keeps its threads when its last context is closed, and a fork would wait for them.
-    for name in glob.glob("/proc/self/task/*/comm"):
-        with contextlib.suppress(OSError), open(name) as thread:
-            if thread.read().startswith("llvmpipe"):
-                return True
+    if any(name.startswith("llvmpipe") for name in threads.names()):
+        return True
     with open("/proc/self/maps") as maps:
         paths = {line.split(maxsplit=5)[-1].strip() for line in maps if ".so" in line}
     for path in paths:

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from envring._video.tiles import write_tile
+from envring._video.tiles import Place, deliver
 from envring._worker import calls, mujoco_table
 
 
@@ -40,15 +40,15 @@ def _render_following(core: Any) -> Any:
         return calls.render(core)
 
 
-def draw_into(env: gym.Env, file: int, offset: int, follow: bool) -> tuple[int, int]:
+def draw_into(env: gym.Env, file: int, place: Place, follow: bool) -> Any:
     if not follow:
-        return write_tile(file, offset, calls.render(env))
+        return deliver(file, place, calls.render(env))
     core = env.unwrapped
     if core.render_mode != "rgb_array" and "rgb_array" not in core.metadata.get("render_modes", ()):
         raise ValueError(f'{type(core).__name__} does not have "rgb_array" among its render modes')
     with _replaced(core, "render_mode", "rgb_array") if core.render_mode != "rgb_array" else contextlib.nullcontext():
         frame = _render_following(core) if hasattr(core, "mujoco_renderer") else core.render()
-    return write_tile(file, offset, frame)
+    return deliver(file, place, frame)
 
 
 class Poser:

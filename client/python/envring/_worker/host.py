@@ -1,20 +1,23 @@
 """The Python side of a worker: it builds, answers for and closes the envs that the C++ loop steps."""
 
+import collections
 import contextlib
 import dataclasses
 import enum
 import functools
+import math
 import sys
 import traceback
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 
 from envring import _errors, _pickling, _spaces
 from envring._source import Source, make_env
-from envring._worker import calls, drawing, packing, rebuilding, twin
+from envring._worker import calls, drawing, libraries, packing, rebuilding, rehearsal, twin
+from envring._worker.child import Child
 
 
 class Verdict(enum.IntEnum):
@@ -33,7 +36,7 @@ class Report:
     packable: bool = False
     label: str = ""
     reason: str = ""
-    preload: str = ""
+    preload: Sequence[str] = ()
     recipe: Any = None
     observation: Sequence[_spaces.Leaf] = ()
     action: _spaces.Leaf | None = None
@@ -41,9 +44,10 @@ class Report:
 
 
 class Host:
-    def __init__(self, source: Source | BaseException | None) -> None:
+    def __init__(self, source: Source | BaseException | None, child: Child, imports: libraries.Watch) -> None:
         """`source` may be why there is none, or None if Build messages name the envs."""
-        self._source = source
+        self._source, self._child, self._imports = source, child, imports
+        self._settings: dict[type, set[int]] = collections.defaultdict(set)  # after each env was made
         self._envs: dict[int, gym.Env] = {}
         self._twin: twin.Twin | None = None
         self._building = 0
@@ -55,17 +59,21 @@ class Host:
         source = self._source = self._source or _source_of(recipe, num_envs)
         with rebuilding.keeping_monitor_files() if rebuilt else contextlib.nullcontext():
             for index in range(begin, end):
-                self._envs[index] = self._make(source, index)
+                watched = index == 0 and self._child.start.rehearses and not rebuilt
+                with rehearsal.watching() if watched else contextlib.nullcontext():
+                    self._envs[index] = self._make(source, index)
             first = self._envs[begin]
             report = Report(label=first.spec.id if first.spec else type(first.unwrapped).__name__)
             if backend != "Python":
                 self._try_native(source, report, insist=backend == "Native")
+        self._child.stand_for(min(self._envs))
         if report.verdict == Verdict.READY:
             self._describe_envs(first, report, with_spaces=begin == 0)
         return report
 
     def _make(self, source: Source, index: int) -> gym.Env:
         self._building = index
+        self._child.stand_for(index)
         env = source[index]()
         if not isinstance(env, gym.Env) and "stable_baselines3" in sys.modules:
             from stable_baselines3.common.vec_env.patch_gym import _patch_env
@@ -73,12 +81,23 @@ class Host:
             env = _patch_env(env)  # an env of the old Gym
         if not isinstance(env, gym.Env):
             raise TypeError(f"`env_fns[{index}]` must return a gymnasium.Env, got {type(env)}")
+        self._settings[type(env.unwrapped)].add(packing.process_settings(env))
+        return env
+
+    def _need_own_processes(self) -> bool:
+        return any(len(settings) > 1 for settings in self._settings.values())
+
+    def _make_for_twin(self, source: Source, index: int) -> gym.Env:
+        env = self._make(source, index)
+        if self._need_own_processes():
+            env.close()
+            raise twin.StaysInPython(f"making env {index} changes its class or its module")
         return env
 
     def _try_native(self, source: Source, report: Report, insist: bool) -> None:
         candidate = twin.Twin(self._envs[0])
         try:
-            report.recipe = candidate.make_recipe(source, functools.partial(self._make, source))
+            report.recipe = candidate.make_recipe(source, functools.partial(self._make_for_twin, source))
         except twin.StaysInPython as refusal:
             candidate.close_others()
             if insist:
@@ -91,13 +110,12 @@ class Host:
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
         envs = self._envs.values()
         distinct = len({id(env.unwrapped) for env in envs}) == len(envs)
-        report.packable = distinct and all(map(packing.is_packable, envs))
-        if packing.is_packable(first.unwrapped):
-            report.preload = type(first.unwrapped).__module__
+        report.packable = distinct and not self._need_own_processes() and all(map(packing.is_packable, envs))
         if with_spaces:
+            report.preload = self._imports.imported_since()
             report.observation = _spaces.leaves_of(first.observation_space)
             report.action = _spaces.Leaf(first.action_space)
-            report.pickled_paths = _pickling.dumps_by_name([leaf.path for leaf in report.observation])
+            report.pickled_paths = _pickling.to_trainer.dumps([leaf.path for leaf in report.observation])
 
     def bind(self, pickled_paths: bytes, spill: int) -> tuple[int, list[gym.Env], list[tuple[Any, ...]]]:
         self._spill = spill
@@ -113,6 +131,18 @@ class Host:
         if options is None and not always_options:
             return env.reset(seed=seed)
         return env.reset(seed=seed, options=options)
+
+    @staticmethod
+    def reward_as_number(reward: Any) -> float:
+        """For episode statistics. The trainer gets the reward itself, and decides whether it will do."""
+        try:
+            return float(reward.item() if getattr(reward, "shape", ()) else reward)
+        except Exception:
+            return math.nan
+
+    @staticmethod
+    def refuse_flag(name: str, value: Any) -> NoReturn:
+        raise ValueError(f"the env's `{name}` must be one bool, and it is {_errors.describe_value(value)}")
 
     def call(self, index: int, *request: Any) -> Any:
         if self._twin is not None:

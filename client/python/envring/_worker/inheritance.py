@@ -2,63 +2,83 @@
 
 import contextlib
 import functools
-import importlib
-import multiprocessing.spawn
+import multiprocessing
 import os
+import pickle
 import sys
+from multiprocessing import forkserver, spawn, util
 from typing import Any
 
 import gymnasium as gym
 
-from envring import _pickling
+from envring import _loop, _pickling
 from envring._source import Source
-from envring._worker import main_module
-from envring._worker.host import Host
+from envring._worker import kept_sources, libraries, main_module
+from envring._worker.child import Child, tracker
+from envring._worker.parcels import Packer, Parcel, Span
+from envring._worker.registry import Registry
 
 
-def _load_and_call(pickled: bytes) -> gym.Env:
-    return _pickling.loads(pickled)()
+def _open_and_call(parcel: Parcel, file: int) -> gym.Env:
+    return parcel.open(file)()
+
+
+def _preparation(child: Child, imports_main: bool) -> dict[str, Any]:
+    default = multiprocessing.get_start_method(allow_none=True)
+    data = spawn.get_preparation_data("")
+    multiprocessing.set_start_method(default, force=True)  # which that has fixed
+    del data["dir"]  # a child starts there anyway, even if the path is no longer one that it may follow
+    data["start_method"] = child.start.method
+    data["sys_path"] = [path for path in data["sys_path"] if path] + [os.getcwd()] * ("" in sys.path)
+    return {key: value for key, value in data.items() if imports_main or not key.startswith("init_main")}
 
 
 class Inheritance:
-    """Made in the trainer, and pickled."""
+    """Made in the trainer, and pickled into the file that holds its parcels."""
 
-    def __init__(self, source: Source, each_fresh: bool) -> None:
-        self.each_fresh = each_fresh
-        self.uniform = source.uniform
-        self.preparation, self.statements = main_module.plan()
-        self.preparation.update(sys_path=list(sys.path), sys_argv=sys.argv, dir=os.getcwd())
-        torch = sys.modules.get("torch")
-        self.torch_seed = torch.initial_seed() if torch is not None else None
+    def __init__(self, source: Source, child: Child, packer: Packer, may_restart: bool) -> None:
+        self.child, self.uniform = child, source.uniform
+        self.script = main_module.plan() if child.start.imports_main else main_module.Plan()
+        self.preparation = _preparation(child, self.script.imported)
+        self.flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        self.sources = kept_sources.collect() if may_restart else {}
+        self.env_fns = packer.pack_all(source)
+        self.modules = sorted(packer.modules.difference(_pickling.MAIN_NAMES))
+        self.registry = Registry(packer)
+        self.classes = {**_pickling.main_classes(), **packer.classes}
 
-        # One pickle for each function, so that packed envs share none of their closures' objects.
-        self.modules: set[str] = set()
-        distinct = {id(env_fn): env_fn for env_fn in source}
-        pickles = {key: _pickling.dumps(env_fn, self.modules) for key, env_fn in distinct.items()}
-        self.env_fns = [pickles[id(env_fn)] for env_fn in source]
+        main = vars(sys.modules["__main__"])
+        used = [main[name] for name in self.script.names if name in main]
+        self.libraries = libraries.needed_by([*self.modules, *self.registry.packages], used)
+        asked = forkserver._forkserver._preload_modules if child.start.method == "forkserver" else ()  # type: ignore[attr-defined]
+        self.preload = [name for name in asked if name != "__main__"]
 
-        self.registry: dict[str, tuple[str, bytes]] = {}
-        for env_id, spec in gym.registry.items():
-            # The package that registered an id would warn of it if it were imported later.
-            package = spec.entry_point.partition(":")[0].partition(".")[0] if isinstance(spec.entry_point, str) else ""
-            with contextlib.suppress(Exception):
-                self.registry[env_id] = (package if package in sys.modules else "", _pickling.dumps(spec))
+        self.tracker_fd = None if child.outlives_trainer else tracker()._fd
+        self.fds = [fd for fd in (*packer.fds, self.tracker_fd) if fd is not None]
+        self.file = -1
 
-    def prepare(self) -> Host:
-        """In the fresh interpreter. An error is kept for the workers to report."""
-        try:
-            multiprocessing.spawn.prepare(self.preparation)
-        except BaseException as error:
-            return Host(error)
-        script: dict[str, Any] = {"__name__": "__mp_main__"}
-        for statement in self.statements:
+    @staticmethod
+    def read(file: int, span: Span) -> "Inheritance":
+        inheritance: Inheritance = pickle.loads(_loop.map_private(file, *span))
+        inheritance.file = file
+        inheritance.pass_on(False)
+        return inheritance
+
+    def pass_on(self, to_programs: bool) -> None:
+        for fd in (self.file, *self.fds):
+            os.set_inheritable(fd, to_programs)
+
+    def prepare(self, env: int) -> Source:
+        """In each worker, for its first env. It runs the user's imports, and raises what they raise."""
+        tracker()._fd = self.tracker_fd
+        kept_sources.serve(self.sources)
+        libraries.load(self.preload)
+        spawn.prepare({**self.preparation, "name": self.child.stand_for(env)})
+        namespace: dict[str, Any] = {"__name__": "__mp_main__"}
+        for statement in self.script.statements:
             with contextlib.suppress(Exception):
-                exec(statement, script)
-        packages = {package for env_id, (package, _) in self.registry.items() if env_id not in gym.registry}
-        for module in sorted((self.modules | packages) - {"", *_pickling.MAIN_NAMES}):
-            with contextlib.suppress(Exception):
-                importlib.import_module(module)
-        for env_id, (_, pickled) in self.registry.items():
-            with contextlib.suppress(Exception):
-                gym.registry[env_id] = _pickling.loads(pickled)
-        return Host(Source([functools.partial(_load_and_call, data) for data in self.env_fns], self.uniform))
+                exec(statement, namespace)
+        _pickling.adopt(self.classes)
+        libraries.load(self.modules)
+        self.registry.install(lambda parcel: parcel.open(self.file))
+        return Source([functools.partial(_open_and_call, parcel, self.file) for parcel in self.env_fns], self.uniform)

@@ -100,6 +100,8 @@ def examine(env: gym.Env) -> Findings:
             raise StaysInPython(f"{native_id} is under the wrapper {name}", False)
     if core.render_mode == "human":
         raise StaysInPython('render_mode="human" draws during each step', False)
+    if mujoco_table.has_callbacks(core):
+        raise StaysInPython(f"{native_id}: a MuJoCo callback is set")
     for layer in layers(env):
         _check_unpatched(layer)
 

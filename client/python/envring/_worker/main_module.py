@@ -2,6 +2,7 @@
 
 import ast
 import builtins
+import dataclasses
 import os
 import sys
 import threading
@@ -14,18 +15,31 @@ from envring import _errors
 _IMPORTS = ast.Import | ast.ImportFrom
 
 
-def _is_guard(node: ast.stmt) -> bool:
-    return isinstance(node, ast.If) and all(word in ast.dump(node.test) for word in ("'__name__'", "'__main__'"))
+@dataclasses.dataclass
+class Plan:
+    """Each worker imports the script, as under multiprocessing, or else repeats some of its statements."""
+
+    imported: bool = False
+    statements: list[str] = dataclasses.field(default_factory=list)
+    names: set[str] = dataclasses.field(default_factory=set)  # the globals that either way binds
 
 
-def _running_line(main: types.ModuleType) -> int:
-    """The line of the main module's top level that has led here, or zero."""
-    frame, line = sys._current_frames().get(threading.main_thread().ident or 0), 0
+def _is_guard(node: ast.AST) -> bool:
+    """Whether it is an `if` that tells the trainer from a child."""
+    words = ("id='__name__'", "current_process'", "parent_process'")
+    return isinstance(node, ast.If) and any(word in ast.dump(node.test) for word in words)
+
+
+def _running_lines(main: types.ModuleType) -> list[int]:
+    """The lines of the script that have led here, from its top level inwards. Empty if that has ended."""
+    frame, lines = sys._current_frames().get(threading.main_thread().ident or 0), []
     while frame is not None:
-        if frame.f_globals is vars(main) and frame.f_code.co_name == "<module>":
-            line = frame.f_lineno
+        if frame.f_globals is vars(main):
+            lines.append(frame.f_lineno)
+            if frame.f_code.co_name == "<module>":
+                return lines[::-1]
         frame = frame.f_back
-    return line
+    return []
 
 
 def _at_top_level(node: ast.AST) -> Iterator[ast.AST]:
@@ -84,22 +98,28 @@ def _statements_to_repeat(body: list[ast.stmt], path: str) -> list[ast.stmt]:
     return repeated
 
 
-def plan() -> tuple[dict[str, Any], list[str]]:
-    """multiprocessing's way to import the main module, or else those of its statements that are safe to repeat.
+def _bound_by_import(node: ast.AST) -> set[str]:
+    if isinstance(node, _IMPORTS | ast.FunctionDef | ast.ClassDef | ast.Assign | ast.AnnAssign):
+        return _binds(node)
+    return set() if _is_guard(node) else set().union(*map(_bound_by_import, ast.iter_child_nodes(node)))
 
-    Importing a script that makes its pool outside a `__main__` guard would run it again.
-    """
+
+def plan() -> Plan:
+    """Importing a script that makes its pool outside a `__main__` guard would run it again."""
     main = sys.modules["__main__"]
     try:
         path = os.path.abspath(main.__file__ or "")
         with open(path, "rb") as file:
-            body = ast.parse(file.read()).body
+            tree = ast.parse(file.read())
     except (AttributeError, OSError, SyntaxError, ValueError):
-        return {}, []
-    line = _running_line(main)
-    if any(_is_guard(node) and node.lineno <= line <= (node.end_lineno or 0) for node in body):
-        name = getattr(main.__spec__, "name", None)
-        return {"init_main_from_name": name} if name else {"init_main_from_path": path}, []
-    if getattr(main.__spec__, "name", "").endswith("__main__"):
-        return {}, []
-    return {}, list(map(ast.unparse, _statements_to_repeat([node for node in body if node.lineno < line], path)))
+        return Plan()
+    if getattr(main.__spec__, "name", "").rpartition(".")[2] == "__main__":
+        return Plan()  # multiprocessing does not import a package's either
+    guards: list[Any] = [node for node in ast.walk(tree) if _is_guard(node)]
+    lines = _running_lines(main)
+    if not lines:  # in a child that has imported the script, or in a thread that has outlived it
+        return Plan(True, [], _bound_by_import(tree)) if guards or main.__name__ == "__mp_main__" else Plan()
+    if any(guard.lineno <= line <= guard.end_lineno for guard in guards for line in lines):
+        return Plan(True, [], _bound_by_import(tree))
+    repeated = _statements_to_repeat([node for node in tree.body if node.lineno < lines[0]], path)
+    return Plan(False, list(map(ast.unparse, repeated)), set().union(*map(_binds, repeated)))

@@ -1,5 +1,7 @@
 """Finds where the installed MuJoCo keeps a model's arrays, for server/envs/mujoco/table.h."""
 
+import functools
+import sys
 from fractions import Fraction
 from typing import Any
 
@@ -53,15 +55,28 @@ def _scalar(struct: Any, holder: Any, name: str) -> tuple[int, int]:
         setattr(holder, name, kept)
 
 
+@functools.cache
 def _library_path() -> str:
     with open("/proc/self/maps") as maps:
         return next(line.split(maxsplit=5)[5].strip() for line in maps if "/libmujoco.so" in line)
 
 
+@functools.cache
 def _dot_is_fused() -> bool:
     """Whether BLAS rounds x*x + y*y twice, as a fused multiply-add does, or three times."""
     pairs = np.random.default_rng(0).random((32, 2))
     return all(pair.dot(pair) == float(Fraction(pair[0] * pair[0]) + Fraction(pair[1]) ** 2) for pair in pairs)
+
+
+@functools.cache
+def _callback_getters() -> list[Any]:
+    mujoco = sys.modules["mujoco"]
+    return [getattr(mujoco, name) for name in dir(mujoco) if name.startswith("get_mjcb_")]
+
+
+def has_callbacks(env: Any) -> bool:
+    """Whether MuJoCo would call the user's code in this env's steps. It has one set of callbacks a process."""
+    return hasattr(env.unwrapped, "mujoco_renderer") and any(get() for get in _callback_getters())
 
 
 def compiled(model: Any) -> bytes:
@@ -76,8 +91,6 @@ def kwargs_for(model: Any, data: Any) -> dict[str, Any]:
     """All but the model itself. Raises LookupError if this MuJoCo is not laid out as any we know."""
     import mujoco
 
-    if any(getattr(mujoco, name)() for name in dir(mujoco) if name.startswith("get_mjcb_")):
-        raise LookupError("a MuJoCo callback is set")
     table: dict[str, Any] = {
         **_pointers(data, STATE + POSES + _OUTPUTS),
         **_pointers(model, _MODEL),

@@ -1,11 +1,14 @@
 """Which envs are known to give the same results when several share a process."""
 
+import sys
 import types
 from typing import Any
 
 import gymnasium as gym
 
+from envring._worker import mujoco_table
 from envring._worker.calls import layers
+from envring._worker.inspection import is_plain
 
 _SAFE_MODULES = (
     "gymnasium.envs.box2d.",
@@ -35,10 +38,26 @@ def _is_pure(value: Any) -> bool:
     return all(isinstance(item, types.ModuleType | int | float | str | None) for item in used)
 
 
+def _is_known(env: gym.Env) -> bool:
+    return all(type(layer).__module__.startswith(_SAFE_MODULES) for layer in layers(env))
+
+
+def process_settings(env: gym.Env) -> int:
+    """A hash of what a known env shares with all others in its process: its module's and its class's attributes.
+
+    A function that makes an env may have set them for that env alone.
+    """
+    if not _is_known(env.unwrapped):
+        return 0
+    kind = type(env.unwrapped)
+    values = (value for holder in (kind, sys.modules[kind.__module__]) for value in vars(holder).items())
+    settings = [(name, repr(value) if is_plain(value) else id(value)) for name, value in values if name[:2] != "__"]
+    return hash((*settings, mujoco_table.has_callbacks(env)))
+
+
 def is_packable(env: gym.Env) -> bool:
-    return env.render_mode != "human" and all(
-        type(layer).__module__.startswith(_SAFE_MODULES)
-        and type(layer).__name__ not in _DRAWING
-        and all(map(_is_pure, vars(layer).values()))
-        for layer in layers(env)
+    if env.render_mode == "human" or not _is_known(env) or mujoco_table.has_callbacks(env):
+        return False
+    return all(
+        type(layer).__name__ not in _DRAWING and all(map(_is_pure, vars(layer).values())) for layer in layers(env)
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -32,18 +32,20 @@ def _shortened(env: gym.Env) -> Iterator[None]:
         layer._cached_spec = None
 
 
-def _compare(when: str, theirs: dict[str, Any], ours: dict[str, Any]) -> None:
+def _compare(when: str, theirs: dict[str, Any], ours: dict[str, Any], row: int) -> None:
     for key in {**theirs, **ours}:
         if key not in theirs or key not in ours:
             raise StaysInPython(f"only one of the installed env and the native one gives {key} {when}")
-        expected, got = np.asarray(theirs[key]), np.asarray(ours[key][0])
+        expected, got = np.asarray(theirs[key]), np.asarray(ours[key][row])
         if (expected.dtype, expected.shape, expected.tobytes()) != (got.dtype, got.shape, got.tobytes()):
             raise StaysInPython(f"the installed env and the native one differ in {key} {when}")
 
 
-def _named(observation: Any, info: dict[str, Any], **outcome: Any) -> dict[str, Any]:
+def _named(observation: Any, info: dict[str, Any], row: int = 0, **outcome: Any) -> dict[str, Any]:
+    """For one env's info, or for the keys that a row of a batch has."""
     keys = (key for key in info if not (key.startswith("_") and key[1:] in info))
-    return {"the observation": observation, **outcome, **{f"info[{key!r}]": info[key] for key in keys}}
+    present = (key for key in keys if f"_{key}" not in info or info[f"_{key}"][row])
+    return {"the observation": observation, **outcome, **{f"info[{key!r}]": info[key] for key in present}}
 
 
 def _action(space: gym.Space, step: int, rng: np.random.Generator) -> np.ndarray:
@@ -55,54 +57,57 @@ def _action(space: gym.Space, step: int, rng: np.random.Generator) -> np.ndarray
     return (reach * rng.uniform(-1, 1, (1, *space.shape))).astype(np.float64 if step % 3 == 2 else np.float32)
 
 
-def _reset(handle: _client.Handle, env: gym.Env, seed: int | None) -> None:
-    handle.send(True, [0], [(seed, None)])
-    _compare("after a reset", _named(*env.reset(seed=seed)), _named(*handle.gymnasium_reset(None, False)))
+def _reset(handle: _client.Handle, envs: list[gym.Env], rows: Sequence[int], seed: int | None) -> None:
+    handle.send(True, rows, [(seed, None)] * len(rows))
+    batch, infos = handle.gymnasium_reset(None, False)
+    for row in rows:
+        _compare("after a reset", _named(*envs[row].reset(seed=seed)), _named(batch, infos, row), row)
 
 
-def _play(handle: _client.Handle, env: gym.Env, steps: int) -> None:
+def _play(handle: _client.Handle, envs: list[gym.Env], steps: int) -> None:
     rng = np.random.default_rng(0)
     # Acrobot's first observation depends on the processor, in only some of its resets.
     for seed in [2**40 + 7] + [None] * (steps // 2):
-        _reset(handle, env, seed)
+        _reset(handle, envs, range(len(envs)), seed)
     for step in range(steps):
-        action = _action(env.action_space, step, rng)
-        if not handle.send_rows(action, None):
+        actions = np.repeat(_action(envs[0].action_space, step, rng), len(envs), axis=0)
+        if not handle.send_rows(actions, None):
             raise StaysInPython("its action space is not the native env's")
-        obs, reward, terminated, truncated, info = env.step(action[0])
-        theirs = _named(
-            obs, info, reward=np.float64(float(reward)), terminated=bool(terminated), truncated=bool(truncated)
-        )
-        obs, rewards, terminations, truncations, info = handle.gymnasium_step(None, False)
-        _compare(
-            f"at step {step}", theirs, _named(obs, info, reward=rewards, terminated=terminations, truncated=truncations)
-        )
-        if terminated or truncated:
-            _reset(handle, env, None)
+        batch, rewards, terminations, truncations, infos = handle.gymnasium_step(None, False)
+        for row, env in enumerate(envs):
+            obs, reward, terminated, truncated, info = env.step(actions[row])
+            theirs = _named(
+                obs, info, reward=np.float64(float(reward)), terminated=bool(terminated), truncated=bool(truncated)
+            )
+            ours = _named(batch, infos, row, reward=rewards, terminated=terminations, truncated=truncations)
+            _compare(f"at step {step}", theirs, ours, row)
+        if ended := np.flatnonzero(terminations | truncations).tolist():
+            _reset(handle, envs, ended, None)
 
 
-def check(env: gym.Env, native_id: str, kwargs: dict[str, Any], steps: int) -> list[str]:
+def check(envs: list[gym.Env], native_id: str, kwargs: list[dict[str, Any]], steps: int) -> list[str]:
     """Returns the kwargs that the native env read. Raises StaysInPython.
 
-    The native env runs in a pool of its own, so even a crash of it is only a refusal.
+    The native envs run in a pool of their own, so even a crash of theirs is only a refusal.
     """
-    limit = kwargs["max_episode_steps"]
     options = Options("native", 1, autoreset=AUTORESET_MODES.index(gym.vector.AutoresetMode.DISABLED))
-    request = _client.Request(options, 1, False)
-    request.set_recipe(native_id, {**kwargs, "max_episode_steps": min(limit, _EPISODE_STEPS)}, _pickling.dumps)
+    request = _client.Request(options, len(envs), False)
+    short = [{**own, "max_episode_steps": min(own["max_episode_steps"], _EPISODE_STEPS)} for own in kwargs]
+    request.set_recipe(native_id, short, _pickling.to_trainer.dumps)
     try:
         with contextlib.ExitStack() as stack:
-            handle = _client.create(request, -1, SERVER, options, _pickling.dumps)
+            handle = _client.create(request, -1, SERVER, options, _pickling.to_trainer)
             stack.callback(handle.close, None)
             stack.enter_context(warnings.catch_warnings())
             warnings.simplefilter("ignore")
-            stack.enter_context(_shortened(env))
-            handle.set_hooks(Hooks(env.observation_space, Monitors()), False)
+            for env in envs:
+                stack.enter_context(_shortened(env))
+            handle.set_hooks(Hooks(envs[0].observation_space, Monitors()), False)
             facts = handle.describe()
-            leaf, space = facts["observation"], env.observation_space
+            leaf, space = facts["observation"], envs[0].observation_space
             if (tuple(leaf["shape"]), leaf["dtype"]) != (space.shape, space.dtype):
                 raise StaysInPython("its observation space is not the native env's")
-            _play(handle, env, steps)
+            _play(handle, envs, steps)
             return facts["plugin"]["used_kwargs"]
     except StaysInPython as refusal:
         raise StaysInPython(f"{native_id}: {refusal}") from None

@@ -1,40 +1,37 @@
-"""The start of a pool's Python processes: the template imports once, and then forks each worker."""
+"""The parent of a pool's Python workers. It imports the libraries that they can share, and forks each."""
 
 import contextlib
-import faulthandler
+import dataclasses
 import gc
-import importlib
 import os
-import pickle
 import signal
 import sys
-import threading
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Any
+from multiprocessing import spawn
 
 from envring import _loop, _pickling
 from envring._programs import WORKER
 from envring._source import Source
-from envring._worker import contexts, mujoco_log, threads
-from envring._worker.entropy import Entropy
-from envring._worker.host import Host
+from envring._start import Start
+from envring._worker import debugger, libraries, life, threads
+from envring._worker.child import Child
+from envring._worker.inheritance import Inheritance
+from envring._worker.parcels import Span
 
-# The descriptors that a program gets from its parent, as in shared/process.h and template.h.
-_SOCKET, _LAST_WORDS, _INHERITANCE = 3, 4, 5
+_SOCKET_FROM_SERVER = 3  # as in shared/process.h
 
 
-def command(role: str, *fds: int) -> list[str]:
-    """The command line of a fresh interpreter that runs `role` here."""
+def command(inheritance: Inheritance, role: str, *arguments: object) -> list[str]:
+    """The command line of a fresh interpreter that runs `role` here, and imports what the trainer would."""
     package = os.path.dirname(os.path.dirname(os.path.dirname(__file__)))
-    # With -c the current directory comes first, where any file could shadow a module of ours.
+    path = [*map(os.fsdecode, inheritance.preparation["sys_path"]), package]
     code = (
-        f"import sys; sys.path[:] = [*filter(None, sys.path), {package!r}]; "
-        f"from envring._worker import template; template.run_fresh_{role}{(*fds,)}"
+        f"import sys; sys.path[:] = {path!a}; "
+        f"from envring._worker import template; template.run_fresh_{role}{arguments}"
     )
-    flags = [f"-W{option}" for option in sys.warnoptions] + ["-O"] * sys.flags.optimize
-    return [sys.executable, *flags, "-c", code]
+    return [os.fsdecode(spawn.get_executable()), *inheritance.flags, "-c", code]
 
 
 def flush_output() -> None:
@@ -43,103 +40,111 @@ def flush_output() -> None:
             stream.flush()
 
 
-@contextlib.contextmanager
-def _until_exit() -> Iterator[None]:
-    """Never returns to the caller, which in a fork is the trainer's own code."""
-    status = 1
-    try:
-        yield
-        status = 0
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        flush_output()
-        os._exit(status)
-
-
-def run_forked(socket: int, source: Source, thread_limit: int) -> None:
-    with _until_exit():
-        os.setsid()
-        with open(os.devnull) as nothing:
-            os.dup2(nothing.fileno(), 0)
-        signal.set_wakeup_fd(-1)
-        for number in signal.valid_signals():
-            if callable(signal.getsignal(number)):
-                signal.signal(number, signal.SIG_DFL)
-        threads.limit_loaded(thread_limit)
-        _serve(socket, Host(source))
-
-
-def run_for_server() -> None:
-    with _until_exit():
-        threads.limit_loaded(1)
-        _serve(_SOCKET, Host(None), Entropy().renew)
-
-
-def run_fresh_template(socket: int, inheritance_fd: int) -> None:
-    with _until_exit():
-        os.set_inheritable(inheritance_fd, False)
-        inheritance = _read(inheritance_fd)
-        if not inheritance.each_fresh:
-            entropy = Entropy()
-            with entropy.watching():
-                host = inheritance.prepare()
-            # What an import has started would be dead or broken in a fork.
-            if threading.active_count() == 1 and not contexts.any_live():
-                _serve(socket, host, lambda: entropy.renew(inheritance.torch_seed))
-                return
-        os.set_inheritable(socket, False)
-        worker = command("worker")
-        _loop.run_template(socket, [WORKER], worker, inheritance_fd, _fork)
-
-
-def run_fresh_worker() -> None:
-    with _until_exit():
-        inheritance = _read(_INHERITANCE)
-        os.close(_INHERITANCE)
-        _work(_SOCKET, _LAST_WORDS, inheritance.prepare())
-
-
-def _read(fd: int) -> Any:
-    # With pread, since all workers share the file's position.
-    return pickle.loads(os.pread(fd, os.fstat(fd).st_size, 0))
-
-
-def _fork(preload: str) -> int:
-    if preload:
-        with contextlib.suppress(Exception):
-            importlib.import_module(preload)
+def fork() -> int:
     flush_output()
-    gc.freeze()  # or the collector's writes would unshare every page
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with BLAS threads running
         return os.fork()
 
 
-def _serve(socket: int, host: Host, after_fork: Callable[[], None] = lambda: None) -> None:
-    os.set_inheritable(socket, False)
-    forked = _loop.run_template(socket, [WORKER], [], -1, _fork)
-    if forked is not None:
-        after_fork()
-        _work(*forked, host)
-
-
-def _work(socket: int, last_words: int, host: Host) -> None:
-    for fd in (socket, last_words):
-        os.set_inheritable(fd, False)
-    signal.signal(signal.SIGINT, signal.default_int_handler)
-    mujoco_log.install()
-    faulthandler.enable(last_words)
-    faulthandler.register(_loop.TRACE_SIGNAL, last_words)
-    with contextlib.suppress(Exception):
-        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+@contextlib.contextmanager
+def _until_exit() -> Iterator[None]:
+    """Never returns to the caller, which in a fork is the trainer's own code."""
     try:
-        _loop.run_worker(socket, host, _pickling.dumps_by_name, _pickling.loads)
-    except KeyboardInterrupt:
-        pass  # the server's, when it closes a pool whose env is busy
-    except Exception as error:
-        os.write(last_words, f"{type(error).__name__}: {error}\n".encode())
-        raise
-    finally:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
-        host.close()
+        yield
+    except BaseException:
+        traceback.print_exc()
+        _exit(1)
+    _exit(0)
+
+
+def _exit(status: int) -> None:
+    flush_output()
+    os._exit(status)
+
+
+def _detach(child: Child) -> None:
+    """From the trainer's process group. Only a pool that ends with the trainer keeps its terminal."""
+    if child.outlives_trainer:
+        with contextlib.suppress(PermissionError):  # a server's template has a session already
+            os.setsid()
+        with open(os.devnull) as nothing:
+            os.dup2(nothing.fileno(), 0)
+    else:
+        os.setpgid(0, 0)
+        debugger.guard_stdin()
+    life.shield()
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    for name in list(os.environ) if child.start.drops_mpi else ():
+        if name.startswith(("OMPI_", "PMI_")):
+            del os.environ[name]
+
+
+def _run(socket: int, load: Callable[[list[str]], None], ends_deadlocks: bool = False) -> life.Birth | None:
+    """Returns nothing in the template, when the pool has ended. Returns a Birth in each worker."""
+    os.set_inheritable(socket, False)
+    sentinel, alive = os.pipe()
+    last = (0, 0)
+
+    def fork_worker(number: int, first_env: int, preload: list[str]) -> int:
+        nonlocal last
+        last = (number, first_env)
+        load(preload)
+        gc.freeze()  # or the collector's writes would unshare every page
+        return fork()
+
+    fds = _loop.run_template(socket, [WORKER], fork_worker, ends_deadlocks)
+    os.close(alive)
+    return fds and life.Birth(*last, *fds, sentinel)
+
+
+def run_forked(socket: int, source: Source, child: Child, thread_limit: int, python_threads: int) -> None:
+    """`python_threads` is how many of the trainer's threads are Python's."""
+    with _until_exit():
+        signal.set_wakeup_fd(-1)
+        _detach(child)
+        lost_threads = len(threads.names(os.getppid())) > python_threads
+        threads.limit_loaded(thread_limit)
+        _pickling.adopt(_pickling.main_classes())
+        if birth := _run(socket, libraries.load, lost_threads):
+            _exit(life.live(birth, child, lambda _: source))
+
+
+def run_for_server() -> None:
+    with _until_exit():
+        child = Child(Start("forkserver"), 1, outlives_trainer=True)
+        _detach(child)
+        threads.limit_loaded(1)
+        if birth := _run(_SOCKET_FROM_SERVER, libraries.load):
+            _exit(life.live(birth, child, lambda _: None))
+
+
+def run_fresh_template(socket: int, file: int, span: Span) -> None:
+    with _until_exit():
+        inheritance = Inheritance.read(file, span)
+        _detach(inheritance.child)
+        # What an import has started or opened would be dead or shared in a fork.
+        shares = inheritance.child.start.method != "spawn"
+
+        def load(modules: list[str]) -> None:
+            nonlocal shares
+            shares = shares and libraries.load_for_forks(modules)
+
+        load([*inheritance.preload, *inheritance.libraries])
+        birth = _run(socket, load)
+        if birth and shares:
+            _exit(life.live(birth, inheritance.child, inheritance.prepare))
+        elif birth:
+            inheritance.pass_on(True)
+            for fd in (birth.socket, birth.last_words, birth.sentinel):
+                os.set_inheritable(fd, True)
+            arguments = command(inheritance, "worker", file, span, dataclasses.astuple(birth))
+            os.execvp(arguments[0], arguments)
+
+
+def run_fresh_worker(file: int, span: Span, birth: tuple[int, int, int, int, int]) -> None:
+    inheritance = Inheritance.read(file, span)
+    status = life.live(life.Birth(*birth), inheritance.child, inheritance.prepare)
+    if inheritance.child.start.method == "spawn":
+        sys.exit(status)  # only these end as a program does
+    _exit(status)

@@ -1,5 +1,7 @@
-"""Keeps the workers' BLAS and OpenMP threads from oversubscribing the cores."""
+"""Keeps the workers' BLAS and OpenMP threads from oversubscribing the cores, and from hanging a fork."""
 
+import contextlib
+import glob
 import os
 import sys
 
@@ -19,8 +21,26 @@ def limit_loaded(limit: int) -> None:
     """For a process whose libraries have read those variables already."""
     variables = environment(limit)
     os.environ.update(variables)
+    libraries = threadpoolctl.ThreadpoolController()
     if variables:
-        threadpoolctl.threadpool_limits(limit)
+        libraries.limit(limits=limit)
+    # GNU OpenMP's threads do not survive a fork, and it would wait for them.
+    libraries.select(prefix="libgomp").limit(limits=1)
     if "torch" in sys.modules:
-        # Its OpenMP pool does not survive a fork, and would hang if it were used.
         sys.modules["torch"].set_num_threads(1)
+
+
+def end_openmp() -> None:
+    """Before a fork, so that an env which asks for more threads gets new ones. Ours start again when needed."""
+    for library in threadpoolctl.ThreadpoolController().select(prefix="libgomp").lib_controllers:
+        with contextlib.suppress(AttributeError):  # before GCC 9
+            library.dynlib.omp_pause_resource_all(1)
+
+
+def names(pid: int | str = "self") -> list[str]:
+    """Of a process's threads, but for jemalloc's, which handles a fork itself."""
+    found = []
+    for path in glob.glob(f"/proc/{pid}/task/*/comm"):
+        with contextlib.suppress(OSError), open(path) as thread:
+            found.append(thread.read().strip())
+    return [name for name in found if name != "jemalloc_bg_thd"]

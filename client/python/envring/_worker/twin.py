@@ -4,6 +4,7 @@ It decides whether the pool may run natively, and afterwards answers for constan
 draws frames. It keeps one env for each variant, which is each distinct set of settings.
 """
 
+import hashlib
 import pickle
 import sys
 from collections.abc import Callable
@@ -15,11 +16,13 @@ from gymnasium.envs.registration import load_env_creator
 
 from envring._monitors import MonitorSettings
 from envring._source import Source
+from envring._video.tiles import Place
 from envring._worker import calls, catalogue, drawing, inspection, mujoco_table, rollout
 from envring._worker.inspection import StaysInPython
 
 # Later variants differ only in their settings, which a few steps show.
 _FIRST_CHECK_STEPS, _LATER_CHECK_STEPS = 110, 12
+_CHECKED_AT_ONCE = 256
 
 
 def _is_made_by_its_class(env: gym.Env) -> bool:
@@ -35,13 +38,14 @@ class Twin:
         self._variant_of: list[int] = []
         self._monitors: list[MonitorSettings | None] = []
         self._seeds: list[int | None] = []
+        self._models: dict[str, bytes] = {}  # compiled, by their digests
         self._poser = drawing.Poser()
         self.spill = -1
 
     def make_recipe(self, source: Source, make: Callable[[int], gym.Env]) -> dict[str, Any]:
         """The recipe of server/worker/native_envs.h. Raises StaysInPython."""
         first = self._envs[0]
-        found = [inspection.examine(first)]
+        found = [self._examine(first)]
         self.has_touched_envs = True
         variants = [found[0]]
         self._variant_of = [0] * len(source)
@@ -58,24 +62,41 @@ class Twin:
                 variants.append(findings)
             else:
                 self._envs.pop().close()
-                findings.kwargs = {}  # it holds a copy of the model
+                findings.kwargs = {}
             found.append(findings)
 
-        for variant, (env, findings) in enumerate(zip(self._envs, variants, strict=True)):
-            self._check(env, findings, _LATER_CHECK_STEPS if variant else _FIRST_CHECK_STEPS)
+        self._check(self._envs[:1], variants[:1], _FIRST_CHECK_STEPS)
+        for begin in range(1, len(variants), _CHECKED_AT_ONCE):
+            some = slice(begin, begin + _CHECKED_AT_ONCE)
+            self._check(self._envs[some], variants[some], _LATER_CHECK_STEPS)
+        kwargs, self._models = self._with_models(variants), {}
         self._monitors = [findings.monitor for findings in found]
         self._seeds = [-1 if f.seed is None and f.stream is not None else f.seed for f in found]
         streams = [findings.stream for findings in found]
         return {
             "id": found[0].native_id,
-            "kwargs": [findings.kwargs for findings in variants],
+            "kwargs": kwargs,
             "variants": np.array(self._variant_of, np.uint32) if len(variants) > 1 else None,
             "streams": streams if any(stream is not None for stream in streams) else None,
         }
 
+    def _examine(self, env: gym.Env) -> inspection.Findings:
+        findings = inspection.examine(env)
+        if model := findings.kwargs.pop("mujoco.model", None):
+            findings.kwargs["mujoco.digest"] = digest = hashlib.sha256(model).hexdigest()
+            self._models.setdefault(digest, model)
+        return findings
+
+    def _with_models(self, variants: list[inspection.Findings]) -> list[dict[str, Any]]:
+        """Their kwargs. Each model goes only with the first that uses it."""
+        unsent = dict(self._models)
+        return [
+            {**one.kwargs, "mujoco.model": unsent.pop(one.kwargs.get("mujoco.digest", ""), None)} for one in variants
+        ]
+
     def _examine_other(self, env: gym.Env, index: int, first: inspection.Findings) -> inspection.Findings:
         try:
-            findings = inspection.examine(env)
+            findings = self._examine(env)
         except StaysInPython as refusal:
             raise StaysInPython(f"env {index}: {refusal}", refusal.surprising) from None
         model = self._envs[0]
@@ -84,19 +105,20 @@ class Twin:
             raise StaysInPython(f"env {index} has another class, other wrappers or other spaces than env 0")
         return findings
 
-    @staticmethod
-    def _check(env: Any, findings: inspection.Findings, steps: int) -> None:
-        core = env.unwrapped
-        if "mujoco.model" in findings.kwargs:
+    def _check(self, envs: list[Any], variants: list[inspection.Findings], steps: int) -> None:
+        native_id = variants[0].native_id
+        for env, findings in zip(envs, variants, strict=True) if self._models else ():
             # A divergence in the check is none of the user's business.
             sys.modules["mujoco"].set_mju_user_warning(lambda _: None)
             try:
-                findings.kwargs.update(mujoco_table.kwargs_for(core.model, core.data))
+                findings.kwargs.update(mujoco_table.kwargs_for(env.unwrapped.model, env.unwrapped.data))
             except (LookupError, OSError, AttributeError) as error:
-                raise StaysInPython(f"{findings.native_id}: {error}") from None
+                raise StaysInPython(f"{native_id}: {error}") from None
         # Below the Monitor, which would write the check's episodes to its file.
-        used = rollout.check(env.env if findings.monitor else env, findings.native_id, findings.kwargs, steps)
-        inspection.check_leftovers(core, used)
+        unmonitored = [env.env if variants[0].monitor else env for env in envs]
+        used = rollout.check(unmonitored, native_id, self._with_models(variants), steps)
+        for env in envs:
+            inspection.check_leftovers(env.unwrapped, used)
 
     def monitors(self) -> list[MonitorSettings | None]:
         return self._monitors
@@ -121,13 +143,9 @@ class Twin:
     def draw(self, states: list[dict[str, Any]], envs: list[int]) -> list[Any]:
         return [calls.render(twin) for twin in map(self._posed, envs, states)]
 
-    def draw_into(
-        self, states: list[dict[str, Any]], envs: list[int], offsets: list[int], follow: bool
-    ) -> list[tuple[int, int]]:
+    def draw_into(self, states: list[dict[str, Any]], envs: list[int], places: list[Place], follow: bool) -> list[Any]:
         twins = map(self._posed, envs, states)
-        return [
-            drawing.draw_into(twin, self.spill, offset, follow) for twin, offset in zip(twins, offsets, strict=True)
-        ]
+        return [drawing.draw_into(twin, self.spill, place, follow) for twin, place in zip(twins, places, strict=True)]
 
     def _posed(self, env: int, state: dict[str, Any]) -> gym.Env:
         twin = self._envs[self._variant_of[env]].unwrapped

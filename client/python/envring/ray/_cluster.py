@@ -7,6 +7,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import ray
@@ -19,6 +20,7 @@ from envring._options import AUTORESET_MODES, Options
 from envring._pool import Request
 from envring._results import Hooks, Sb3Hooks
 from envring._source import Source
+from envring._start import Start
 from envring.ray import _merge, _placement
 from envring.ray._share import Share
 
@@ -36,7 +38,7 @@ def _added_specs() -> list[bytes]:
     for spec in gym.registry.values():
         with contextlib.suppress(Exception):
             if not str(spec.entry_point).startswith("gymnasium."):
-                specs.append(_pickling.dumps(spec))
+                specs.append(cloudpickle.dumps(spec))
     return specs
 
 
@@ -45,7 +47,7 @@ class Cluster:
     taps = ()
 
     def __init__(
-        self, nodes: Sequence[str] | None, source: Source, options: Options, _: str | None, hooks: type[Hooks]
+        self, nodes: Sequence[str] | None, source: Source, options: Options, start: Start, hooks: type[Hooks]
     ) -> None:
         if options.name is not None:
             raise ValueError("a pool on a Ray cluster cannot have a `name`, which belongs to one machine's daemon")
@@ -56,14 +58,14 @@ class Cluster:
         self._unreset = True
         self._ready: list[tuple[Any, np.ndarray]] = []  # first-ready results that have arrived
         self._shares: list[Share] = []
-        shares, specs = self._shares, _added_specs()
+        shares, specs, classes = self._shares, _added_specs(), _pickling.main_classes()
 
         def relocate(lost: str) -> str:
             return _placement.relocate(lost, [share.node for share in shares])
 
         try:
             for node, envs in _placement.share_out(len(source), nodes):
-                opening = (_part_of(source, envs), options, hooks, specs)
+                opening = cloudpickle.dumps((_part_of(source, envs), options, start, hooks, specs, classes))
                 shares.append(Share(envs, node, opening, relocate if options.on_failure == "restart" else None))
             backends, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
         except BaseException:

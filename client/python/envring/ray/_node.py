@@ -1,15 +1,13 @@
 """The actor that holds one node's pool. Its envs are numbered from zero."""
 
 import contextlib
+import dataclasses
 from typing import Any
 
 import gymnasium as gym
 
-from envring import _pickling
-from envring._options import Options
+from envring import _errors, _pickling
 from envring._pool import Pool
-from envring._results import Hooks
-from envring._source import Source
 
 # Under first-ready stepping: how long a node waits for all of its envs, to save messages, and then
 # for any. The trainer's next actions for that node queue behind these waits.
@@ -19,20 +17,36 @@ _WAIT_FOR_ALL, _WAIT_FOR_ANY = 0.002, 0.005
 class Node:
     def __init__(self) -> None:
         self._warnings: list[str] = []
+        self._courier = _pickling.Courier(same_machine=False)
 
     def run(self, method: str, arguments: bytes) -> bytes:
-        """The only method that Ray calls. Our own pickles are quicker, and give arrays that are writable."""
-        result = getattr(self, method)(*_pickling.loads(arguments))
-        warnings, self._warnings[:] = self._warnings[:], []
-        return _pickling.dumps((result, warnings))
+        """The only method that Ray calls. Our own pickles are quicker, and give arrays that are writable.
 
-    def open(self, source: Source, options: Options, hooks: type[Hooks], specs: list[bytes]) -> tuple[Any, ...]:
+        An exception travels in the answer, so whatever Ray itself raises means that the pool is lost.
+        """
+        try:
+            result = getattr(self, method)(*_pickling.loads(arguments))
+            return self._answer(result, None)
+        except Exception as error:
+            return self._answer(None, _errors.pack(error, "its pool", self._courier))
+
+    def _answer(self, result: Any, error: tuple[str, bytes] | None) -> bytes:
+        answer = self._courier.dumps((result, error, self._warnings))
+        self._warnings.clear()
+        return answer
+
+    def open(self, opening: bytes) -> tuple[Any, ...]:
+        """The pickle holds whole copies of the script's classes, which later messages only name."""
+        source, options, start, hooks, specs, classes = _pickling.loads(opening)
+        self._courier.classes.update(classes)
         for pickled in specs:
             with contextlib.suppress(Exception):
                 spec = _pickling.loads(pickled)
                 gym.registry.setdefault(spec.id, spec)
         # Never a fork of this process, which has Ray's threads.
-        pool = self._pool = Pool(source, options, "forkserver", hooks)
+        pool = self._pool = Pool(
+            source, options, dataclasses.replace(start, method="forkserver", rehearses=False, imports_main=False), hooks
+        )
         pool._hooks.warn = self._warnings.append  # type: ignore[assignment]
         return pool.backend, pool.observation_space, pool.action_space
 

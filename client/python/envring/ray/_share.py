@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import ray
-from ray.exceptions import RayActorError, RayError, RayTaskError
+from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from envring import _errors, _pickling
@@ -19,10 +19,15 @@ from envring.ray._node import Node
 _MAX_LOSSES_IN_A_ROW = 10
 # A pool uses its node's cores in processes that Ray does not count, so it reserves none.
 _Actor: Any = ray.remote(num_cpus=0)(Node)
+_courier = _pickling.Courier(same_machine=False)
+
+
+class _Lost(Exception):
+    """Holds Ray's error. Ray has many for a lost actor or result, and an env that uses Ray may raise them too."""
 
 
 class Share:
-    def __init__(self, envs: range, node: str, opening: tuple[Any, ...], relocate: Callable[[str], str] | None) -> None:
+    def __init__(self, envs: range, node: str, opening: bytes, relocate: Callable[[str], str] | None) -> None:
         """`relocate` gives the node for a new pool from that of a lost one. Without it a loss is an error."""
         self.envs, self.node = envs, node
         self.stepping: set[int] = set()  # first-ready, and numbered as on the node
@@ -38,37 +43,37 @@ class Share:
     def _start(self, anywhere: bool) -> None:
         place = NodeAffinitySchedulingStrategy(self.node, soft=anywhere)
         self._actor = _Actor.options(scheduling_strategy=place).remote()
-        self.post("open", *self._opening)
+        self.post("open", self._opening)
 
     def post(self, method: str, *arguments: Any) -> None:
         if self._death is not None:
             raise _errors.WorkerDied(self._death)
-        self.calls.append((self._actor.run.remote(method, _pickling.dumps(arguments)), (method, *arguments)))
+        self.calls.append((self._actor.run.remote(method, _courier.dumps(arguments)), (method, *arguments)))
 
     def collect(self) -> Any:
         """Waits for the answer to the oldest message."""
         while True:
             try:
                 result = self._answer()
-            except RayTaskError as error:
-                where = f"On node {self.node[:8]}, whose env 0 is env {self.envs.start} of the whole."
-                error.cause.__notes__ = [*getattr(error.cause, "__notes__", ()), where]
-                raise error.cause from error
-            except RayActorError as error:
-                self._replace(error)
+            except _Lost as lost:
+                self._replace(lost.args[0])
             else:
                 self._losses = 0
                 return result
 
     def _answer(self) -> Any:
         try:
-            result, warnings = _pickling.loads(ray.get(self.calls[0][0]))
-        except RayTaskError:
-            self.calls.popleft()
-            raise
+            answer = ray.get(self.calls[0][0])
+        except RayError as error:
+            raise _Lost(error) from None
         self.calls.popleft()
+        result, failure, warnings = _pickling.loads(answer)
         for text in warnings:
             _errors.warn(f"node {self.node[:8]}, from env {self.envs.start}: {text}")
+        if failure is not None:
+            raise _errors.unpack(
+                failure[0], failure[1], f"On node {self.node[:8]}, whose env 0 is env {self.envs.start} of the whole."
+            )
         return result
 
     def note(self, leaves: list[Leaf], envs: Any, observations: Any, ended: Any) -> None:
@@ -86,13 +91,16 @@ class Share:
 
     def _replace(self, error: RayError) -> None:
         envs = f"envs {self.envs[0]}-{self.envs[-1]}" if len(self.envs) > 1 else f"env {self.envs[0]}"
-        reason = f"the pool of {envs} on node {self.node[:8]} was lost: {str(error).strip().splitlines()[0]}"
+        cause = (str(error).strip() or repr(error)).splitlines()[0]
+        reason = f"the pool of {envs} on node {self.node[:8]} was lost: {cause}"
         owed = [message for _, message in self.calls if message[0] != "exchange"]
         opening = any(message[0] == "open" for message in owed)
         self.calls.clear()
-        while self._relocate is not None and self._losses < _MAX_LOSSES_IN_A_ROW and not opening:
+        while self._relocate is not None and self._losses < _MAX_LOSSES_IN_A_ROW:
             self._losses += 1
-            with contextlib.suppress(RayActorError):
+            if opening:
+                return self._move(self._relocate(self.node))
+            with contextlib.suppress(_Lost):
                 self._rebuild(self._relocate(self.node), reason)
                 for message in owed:
                     self.post(*message)
@@ -103,10 +111,13 @@ class Share:
         self._death = f"{reason}\n{advice}"
         raise _errors.WorkerDied(self._death) from error
 
-    def _rebuild(self, node: str, reason: str) -> None:
+    def _move(self, node: str) -> None:
         self.kill()
         self.node = node
         self._start(anywhere=True)
+
+    def _rebuild(self, node: str, reason: str) -> None:
+        self._move(node)
         self._any_action = self._answer()[2].sample()  # the step of a lost episode ignores its action
         for message in self.replays.values():
             self.post(*message)
@@ -117,7 +128,7 @@ class Share:
             self._answer()
 
     def begin_close(self, grace: float | None) -> Any:
-        return self._actor.run.remote("on_pool", _pickling.dumps(("close", grace)))
+        return self._actor.run.remote("on_pool", _courier.dumps(("close", grace)))
 
     def kill(self) -> None:
         self.calls.clear()

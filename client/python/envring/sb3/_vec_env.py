@@ -18,6 +18,7 @@ from envring._pool import Pool, Request
 from envring._processes import WorkerProcess
 from envring._results import Sb3Hooks
 from envring._source import EnvFn, Source
+from envring._start import Start
 
 _SAME_STEP = AUTORESET_MODES.index(gym.vector.AutoresetMode.SAME_STEP)
 
@@ -40,7 +41,7 @@ class SubprocVecEnv(NativeState, _Replaced):
         name: str | None = None,
     ) -> None:
         options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, _SAME_STEP)
-        self._pool = type(self)._open_pool(Source.of(env_fns), options, start_method or "forkserver", Sb3Hooks)
+        self._pool = type(self)._open_pool(Source.of(env_fns), options, Start(start_method or "forkserver"), Sb3Hooks)
         self._handle = self._pool.handle
         self.backend = self._pool.backend
         self.waiting = False

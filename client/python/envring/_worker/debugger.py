@@ -1,0 +1,68 @@
+"""Gives pdb in an env a prompt at the trainer's terminal. See server/worker/python/terminal.h."""
+
+import contextlib
+import fcntl
+import functools
+import os
+import sys
+from typing import Any
+
+from envring import _errors, _loop
+from envring._imports import when_imported
+
+
+def guard_stdin() -> None:
+    """Makes descriptor 0 write-only if it is the terminal.
+
+    An env can still open /dev/stdin. A program that it runs, such as ffmpeg, gets an error from a read,
+    where it would be stopped for good as a background job.
+    """
+    with contextlib.suppress(OSError):
+        if os.isatty(0):
+            terminal = os.open("/proc/self/fd/0", os.O_WRONLY | os.O_NOCTTY)
+            os.dup2(terminal, 0)
+            os.close(terminal)
+
+
+def _can_bring_commands(stream: Any) -> bool:
+    try:
+        fd = stream.fileno()
+    except (AttributeError, OSError, ValueError):
+        return stream is not None
+    is_null = os.path.samestat(os.fstat(fd), os.stat(os.devnull))
+    return not is_null and fcntl.fcntl(fd, fcntl.F_GETFL) & os.O_ACCMODE != os.O_WRONLY
+
+
+def _move_to_terminal(debugger: Any) -> None:
+    try:
+        debugger.stdin, debugger.stdout = open("/dev/tty"), open("/dev/tty", "w", buffering=1)  # noqa: SIM115
+    except OSError:
+        raise _errors.Error(
+            "an env has reached a breakpoint, and its worker has no terminal for a prompt. Run the trainer in a "
+            "terminal, or debug the env in the trainer's own process, with DummyVecEnv or SyncVectorEnv."
+        ) from None
+    debugger.use_rawinput = False
+
+
+def _patch(pdb: Any) -> None:
+    interaction = pdb.Pdb.interaction
+
+    @functools.wraps(interaction)
+    def in_turn(debugger: Any, *args: Any, **kwargs: Any) -> Any:
+        if not _can_bring_commands(sys.stdin if debugger.use_rawinput else debugger.stdin):
+            _move_to_terminal(debugger)
+        _loop.borrow_terminal()
+        try:
+            return interaction(debugger, *args, **kwargs)
+        finally:
+            # While the person steps through the code, it stays with this env until its call ends.
+            if sys.gettrace() is None:
+                _loop.give_terminal_back()
+
+    pdb.Pdb.interaction = in_turn
+
+
+def install(trainer_group: int | None) -> None:
+    if trainer_group is not None:
+        _loop.share_terminal_with(trainer_group)
+    when_imported("pdb", _patch)

@@ -1,0 +1,42 @@
+"""Lets a worker that starts hours into a run import the user's code as it was when the pool was made."""
+
+import contextlib
+import io
+import site
+import sys
+import sysconfig
+from importlib.machinery import SourceFileLoader
+from typing import Any
+
+_open_code = io.open_code
+
+
+def _read(path: str) -> bytes | None:
+    with contextlib.suppress(OSError), _open_code(path) as file:
+        return file.read()
+    return None
+
+
+def collect() -> dict[str, bytes]:
+    """In the trainer: the imported files that are not installed."""
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    own = {path for path in paths if isinstance(path, str) and path.endswith(".py") and not path.startswith(installed)}
+    return {path: source for path in own if (source := _read(path)) is not None}
+
+
+def serve(sources: dict[str, bytes]) -> None:
+    """In a worker, before it imports any of them."""
+    edited = {path: source for path, source in sources.items() if _read(path) != source}
+    if not edited:
+        return
+    get_code = SourceFileLoader.get_code
+
+    def kept_code(loader: Any, name: str) -> Any:
+        if loader.path in edited:
+            return loader.source_to_code(edited[loader.path], loader.path)
+        return get_code(loader, name)
+
+    SourceFileLoader.get_code = kept_code  # type: ignore[method-assign, assignment]
+    # runpy reads a script with this.
+    io.open_code = lambda path: io.BytesIO(edited[path]) if path in edited else _open_code(path)

@@ -1,0 +1,76 @@
+#include "server/worker/python/terminal.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <csignal>
+
+namespace envring::worker::terminal {
+namespace {
+
+// A signal handler uses all of these.
+std::atomic<pid_t> worker = 0;
+std::atomic<pid_t> trainers = 0;
+std::atomic<std::atomic<uint32_t>*> debugging = nullptr;
+std::atomic<bool> borrowed = false;
+std::atomic<int> turn = -1;  // the terminal, open, with our lock on it
+
+void report(uint32_t value) {
+  if (std::atomic<uint32_t>* flag = debugging.load()) flag->store(value);
+}
+
+// Every terminal is /dev/tty to its session, so each session locks a byte of its own.
+int lock_turn(int16_t type) {
+  flock lock{.l_type = type, .l_whence = SEEK_SET, .l_start = getsid(0), .l_len = 1};
+  return fcntl(turn, F_OFD_SETLKW, &lock);
+}
+
+// The read starts again afterwards.
+void on_background_read(int /*signal*/) {
+  const int saved = errno;
+  if (getpid() == worker && !borrowed) {
+    borrow();
+  } else {
+    // The trainer is in the background too, or this is a fork of the env's. `fg` continues us.
+    std::raise(SIGSTOP);
+  }
+  errno = saved;
+}
+
+}  // namespace
+
+void share_with(pid_t trainer_group) {
+  worker = getpid();
+  trainers = trainer_group;
+  struct sigaction action{};
+  action.sa_handler = on_background_read;
+  action.sa_flags = SA_RESTART;
+  sigaction(SIGTTIN, &action, nullptr);
+  std::signal(SIGTTOU, SIG_IGN);  // so that writing to it always works
+}
+
+void report_to(std::atomic<uint32_t>* flag) { debugging = flag; }
+
+void borrow() {
+  if (borrowed.exchange(true)) return;
+  report(1);
+  if (getpid() != worker) return;
+  turn = open("/dev/tty", O_RDWR | O_CLOEXEC);
+  if (turn < 0) return;
+  lock_turn(F_WRLCK);
+  setpgid(0, trainers);
+}
+
+void give_back() {
+  if (!borrowed.load(std::memory_order_relaxed)) return;
+  if (turn >= 0) {
+    setpgid(0, 0);
+    lock_turn(F_UNLCK);
+    close(turn.exchange(-1));
+  }
+  report(0);
+  borrowed = false;
+}
+
+}  // namespace envring::worker::terminal

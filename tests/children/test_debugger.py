@@ -1,0 +1,83 @@
+"""breakpoint() in an env gives a prompt at the trainer's terminal."""
+
+import os
+import select
+import time
+
+import pytest
+from helpers import finish, start_script
+
+SCRIPT = """
+    import fcntl, os, subprocess, sys, termios, envring, toy_envs
+    class Puzzling(toy_envs.Faulty):
+        def misbehave(self, action):
+            clue = 1000 * int(action)
+            if action == 5:
+                program = subprocess.run(["cat"], stderr=subprocess.DEVNULL)
+                print("read", program.returncode, open("/dev/stdin").readline())
+            elif action:
+                breakpoint()
+    if __name__ == "__main__":
+        if os.isatty(0):
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+        envs = envring.AsyncVectorEnv([Puzzling] * 2, context=METHOD, step_timeout=0.5)
+        envs.reset()
+        print("rewards", envs.step([1, 2])[1].tolist(), flush=True)
+        envs.step([5, 0])
+        print("the trainer reads", input(), flush=True)
+"""
+
+
+class Terminal:
+    def __init__(self):
+        self.near, self.far = os.openpty()
+        self.screen = ""
+
+    def read(self, seconds):
+        if select.select([self.near], [], [], seconds)[0]:
+            self.screen += os.read(self.near, 65536).decode()
+
+    def expect(self, text, count=1):
+        deadline = time.monotonic() + 60
+        while self.screen.count(text) < count:
+            assert time.monotonic() < deadline, self.screen
+            self.read(0.1)
+
+    def type(self, line):
+        os.write(self.near, f"{line}\n".encode())
+
+    def close(self):
+        os.close(self.near)
+        os.close(self.far)
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_envs_take_turns_at_the_prompt_and_the_timeout_waits(own, tmp_path, method):
+    terminal = own(Terminal())
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.far)
+    trainer = start_script(tmp_path, SCRIPT.replace("METHOD", repr(method)), start_new_session=True, **streams)
+    try:
+        terminal.expect("(Pdb)")
+        time.sleep(1)
+        terminal.read(0)
+        assert terminal.screen.count("(Pdb)") == 1
+        for prompts in (1, 3):
+            terminal.expect("(Pdb)", prompts)
+            terminal.type("p clue + 7")
+            terminal.expect("(Pdb)", prompts + 1)
+            terminal.type("continue")
+        terminal.expect("rewards [1.0, 1.0]")
+        assert "1007" in terminal.screen and "2007" in terminal.screen
+        terminal.type("for the env")
+        terminal.expect("read 1 for the env")
+        terminal.type("this")
+        terminal.expect("the trainer reads this")
+        assert trainer.wait(20) == 0
+    finally:
+        trainer.kill()
+
+
+def test_with_no_terminal_the_error_says_what_to_do(tmp_path):
+    with open(os.devnull) as nothing:
+        trainer = start_script(tmp_path, SCRIPT.replace("METHOD", "None"), stdin=nothing, start_new_session=True)
+    assert "DummyVecEnv" in finish(trainer, status=1)[1]
