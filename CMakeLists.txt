@@ -13,6 +13,9 @@ add_subdirectory(proto)
 add_subdirectory(shared)
 add_subdirectory(server)
 add_subdirectory(client)
+# It includes NumPy's header in a way of its own.
+set_source_files_properties(shared/python/numpy_api.cc DIRECTORY server client
+                            PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 include(cmake/Install.cmake)
 if(ENVRING_TESTS)
   enable_testing()

@@ -16,7 +16,10 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-restrict -ffp-contract=off
                     -fno-semantic-interposition)
 if(ENVRING_SANITIZE)
-  add_compile_options(-fsanitize=${ENVRING_SANITIZE} -fno-sanitize-recover=all -g1 -O1)
+  # Unoptimised and a target at a time, since these builds take far longer than their tests.
+  set(CMAKE_UNITY_BUILD ON)
+  set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+  add_compile_options(-fsanitize=${ENVRING_SANITIZE} -fno-sanitize-recover=all -g1 -O0)
   add_link_options(-fsanitize=${ENVRING_SANITIZE})
 endif()
 

@@ -8,14 +8,46 @@ configure() {
     -DCMAKE_COMPILE_WARNING_AS_ERROR=ON --log-level=WARNING "$@" >/dev/null
 }
 
+# test_cpp NAME TARGET: builds that, and runs the C++ tests.
 test_cpp() {
   say "C++ tests: $1"
-  configure "$@"
-  cmake --build "build/$1" -- --quiet
+  cmake --build "build/$1" --target "$2" -- --quiet
   # ThreadSanitizer cannot place its shadow memory under the wider address randomisation of new kernels.
   local launcher=()
-  if [[ $1 == thread ]] && setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
-  "${launcher[@]}" ctest --test-dir "build/$1" --output-on-failure --timeout 120 --no-tests=error --progress
+  if [[ $1 != release ]] && setarch -R true 2>/dev/null; then launcher=(setarch -R); fi
+  "${launcher[@]}" ctest --test-dir "build/$1" -j "$JOBS" --output-on-failure --timeout 120 --no-tests=error --progress
+}
+
+# One build serves the C++ tests, the Python bindings and the fuzzers. It sets $asan to the runtime.
+configure_address() {
+  if has_apt; then install_debian_packages clang-16 libclang-rt-16-dev; fi
+  local compiler
+  compiler=$(command -v clang++-16 || command -v clang++) || die "the sanitizers and fuzzers need Clang 16 or later"
+  asan=$("$compiler" -print-file-name="libclang_rt.asan-$(uname -m).so")
+  [[ -f $asan ]] || asan=$("$compiler" -print-file-name=libclang_rt.asan.so)
+  configure address -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_C_COMPILER="${compiler/++/}" -DENVRING_PYTHON=ON \
+    -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF -DENVRING_SANITIZE=fuzzer-no-link,address,undefined \
+    -DCMAKE_EXE_LINKER_FLAGS="-shared-libasan -Wl,-rpath,$(dirname "$asan")"
+}
+
+# The tests that work the bindings hardest, on the package with build/address's binaries in it.
+test_sanitized_bindings() {
+  say "Python tests: address"
+  local site=$PWD/build/address/site
+  rm -rf "$site" && mkdir -p "$site/reports"
+  cp -r client/python/envring "$site"
+  ln -s "$PWD"/build/address/lib/envring/* "$site/envring"
+  # The editable install's finder would come before the path.
+  echo 'import sys; sys.meta_path[:] = [f for f in sys.meta_path if "envring" not in type(f).__module__]' \
+    >"$site/sitecustomize.py"
+  # A report from a worker need not fail a test, so any report fails the run.
+  local options=log_path=$site/reports/report status=0
+  PYTHONPATH=$site LD_PRELOAD="$asan libstdc++.so.6" UBSAN_OPTIONS=$options ENVRING_SANITIZED=$site \
+    ASAN_OPTIONS=$options:detect_leaks=0:handle_segv=0:hard_rss_limit_mb=6000:malloc_context_size=5 \
+    run_pytest -m 'not slow' tests/parity/test_python_envs.py tests/faults/test_{bad_input,crashes,recovery}.py \
+    tests/client/test_first_ready.py || status=$?
+  ! grep -r '' "$site/reports" || die "a sanitizer has reported the above"
+  return $status
 }
 
 # The oldest MuJoCo that the tests run the same build against.
@@ -24,34 +56,57 @@ install_old_mujoco() {
   pip install --upgrade --no-deps --target build/old-mujoco "mujoco==$OLD_MUJOCO" etils importlib_resources zipp
 }
 
-run_tests() {
-  mkdir -p build
-  once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
-  if (($# == 0)); then
-    test_cpp release
-    test_cpp thread -DENVRING_SANITIZE=thread
-    test_cpp address -DENVRING_SANITIZE=address,undefined
-  else
-    configure release
-    cmake --build build/release -- --quiet
-  fi
-  say "Python tests"
+run_pytest() {
   # Two at a time, with one thread of PyTorch each, since its threads spin against other work.
   OMP_NUM_THREADS=1 pytest -q -n 2 --dist worksteal "$@"
 }
 
+prepare_tests() {
+  configure release
+  cmake --build build/release -- --quiet
+  # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
+  python -m compileall -q client/python tests/*.py
+}
+
+test_quick() {
+  test_cpp release all
+  say "Python tests"
+  run_pytest -m 'not slow'
+}
+
+test_slow() {
+  say "Python tests: slow"
+  run_pytest -m slow
+  configure thread -DENVRING_SANITIZE=thread
+  test_cpp thread envring_tests
+  configure_address
+  test_cpp address all
+  test_sanitized_bindings
+  fuzz 5
+}
+
+run_tests() {
+  prepare_tests
+  (($# == 0)) || once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
+  case ${1:-} in
+    '') test_quick ;;
+    --slow) test_slow ;;
+    --all)
+      test_quick
+      test_slow
+      ;;
+    *) run_pytest "$@" ;;
+  esac
+}
+
 fuzz() {
-  if has_apt; then install_debian_packages clang-16 libclang-rt-16-dev; fi
-  local compiler
-  compiler=$(command -v clang++-16 || command -v clang++) || die "fuzzing needs Clang 16 or later"
-  configure fuzz -DCMAKE_CXX_COMPILER="$compiler" -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF \
-    -DENVRING_SANITIZE=fuzzer-no-link,address,undefined
+  configure_address
   for name in messages segment snapshot; do
     say "Fuzzing: $name"
-    cmake --build build/fuzz --target fuzz_$name -- --quiet
-    mkdir -p build/fuzz/corpus/$name
-    build/fuzz/tests/fuzz/fuzz_$name build/fuzz/corpus/$name -max_total_time="$1" -timeout=20 -rss_limit_mb=2048 \
-      -artifact_prefix=build/fuzz/ -verbosity=0 -print_final_stats=1
+    cmake --build build/address --target fuzz_$name -- --quiet
+    mkdir -p build/corpus/$name
+    build/address/tests/fuzz/fuzz_$name build/corpus/$name -max_total_time="$1" -timeout=20 -rss_limit_mb=2048 \
+      -artifact_prefix=build/corpus/ -verbosity=0 -print_final_stats=1
   done
 }
 

@@ -4,10 +4,12 @@ import resource
 import signal
 import tempfile
 
+import envring
 import pytest
-from helpers import MEMORY_CAP, Daemon, descendants, is_running, wait_until
+from helpers import MEMORY_CAP, SANITIZED, Daemon, descendants, is_running, wait_until
 from hypothesis import HealthCheck, settings
 
+assert envring._client.__file__.startswith(SANITIZED or "/"), "the sanitized bindings are not the ones in use"
 pytest.register_assert_rewrite("compare")
 
 settings.register_profile(

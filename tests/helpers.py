@@ -8,11 +8,14 @@ import time
 from pathlib import Path
 
 import psutil
+import pytest
 
 ROOT = Path(__file__).parent.parent
 PROBE_ENV = str(ROOT / "build/release/tests/libprobe_env.so")
 # Stops a runaway script. It counts private mappings, such as each thread's stack, so it is generous.
-MEMORY_CAP = 12 << 30
+# AddressSanitizer maps terabytes, and has a cap of its own.
+SANITIZED = os.environ.get("ENVRING_SANITIZED")
+MEMORY_CAP = 1 << 62 if SANITIZED else 12 << 30
 
 
 def wait_until(condition, timeout=10):
@@ -106,6 +109,11 @@ def resources(pid=None):
         "children": len(descendants(pid)),
         "mappings": shared,
     }
+
+
+def slow(*values):
+    """One set of a test's parameters that is left to `./dev test --all`."""
+    return pytest.param(*values, marks=pytest.mark.slow)
 
 
 def soak_count(full):

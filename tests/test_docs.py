@@ -6,12 +6,13 @@ import pytest
 from helpers import ROOT, envring_command, run, run_script
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LENGTHY = re.compile(r"stable_baselines3|rl_zoo3|envring (bench|doctor)")
 
 
 def snippets(language):
     """All but those that a comment hands to another test. tests/ray runs Ray's, and tests/install those in C++."""
     return [
-        pytest.param(code, id=f"{page.stem}-{i}")
+        pytest.param(code, id=f"{page.stem}-{i}", marks=[pytest.mark.slow] * bool(LENGTHY.search(code)))
         for page in PAGES
         for i, code in enumerate(re.findall(rf"(?<!-->\n)```{language}\n(.*?)```", page.read_text(), re.DOTALL))
         if page.stem != "ray"

@@ -15,7 +15,7 @@ import envring.sb3
 import numpy as np
 import pytest
 import torch
-from helpers import ROOT, finish, run_script, start, worker_pids
+from helpers import ROOT, finish, run_script, slow, start, worker_pids
 from sharing import Meeting, use_everything
 from toy_envs import Faulty
 
@@ -23,7 +23,7 @@ methods = pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 
 
 @methods
-@pytest.mark.parametrize("face", ["gymnasium", "sb3"])
+@pytest.mark.parametrize("face", ["gymnasium", slow("sb3")])
 def test_an_env_finds_what_it_finds_under_the_replaced_class(tmp_path, face, method):
     flags = ["-X", "utf8", "-X", "faulthandler", "-W", "ignore::ImportWarning", "-b"]
     program = start([*flags, ROOT / "tests/children/program.py", face, method], tmp_path, stdin=subprocess.PIPE)

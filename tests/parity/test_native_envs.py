@@ -9,6 +9,7 @@ import pytest
 from compare import assert_same, play_gymnasium, random_actions
 from envring._worker.catalogue import NATIVE_IDS
 from gymnasium.vector import AutoresetMode
+from helpers import slow
 
 WALKER = {"forward_reward_weight": 2, "ctrl_cost_weight": 0.03, "reset_noise_scale": 0.02}
 WHOLE = {**WALKER, "exclude_current_positions_from_observation": False}
@@ -67,9 +68,9 @@ def pair(own, env_id, mode=AutoresetMode.NEXT_STEP, workers=None, **kwargs):
 @pytest.mark.parametrize(
     ("mode", "workers", "dtype"),
     [
-        (AutoresetMode.NEXT_STEP, 1, np.float32),
+        slow(AutoresetMode.NEXT_STEP, 1, np.float32),
         (AutoresetMode.SAME_STEP, 3, np.float64),
-        (AutoresetMode.DISABLED, 2, np.float32),
+        slow(AutoresetMode.DISABLED, 2, np.float32),
     ],
 )
 def test_equals_gymnasium_over_several_episodes(own, env_id, mode, workers, dtype):

@@ -12,7 +12,7 @@ import pytest
 from compare import assert_same, random_actions
 from envring._worker.catalogue import NATIVE_IDS
 from gymnasium.vector import AutoresetMode
-from helpers import PROBE_ENV, ROOT, run_script
+from helpers import PROBE_ENV, ROOT, run_script, slow
 
 FIXTURES = ROOT / "tests/fixtures"
 
@@ -34,8 +34,15 @@ def resealed(snapshot, old, new):
     return snapshot[:12] + struct.pack("<IQ", zlib.crc32(body), len(body)) + body
 
 
-@pytest.mark.parametrize("env_id", NATIVE_IDS.values())
-@pytest.mark.parametrize("mode", AutoresetMode)
+@pytest.mark.parametrize(
+    ("env_id", "mode"),
+    [
+        # The quick tests have each env in one mode.
+        (env_id, mode) if row % 3 == column else slow(env_id, mode)
+        for row, env_id in enumerate(NATIVE_IDS.values())
+        for column, mode in enumerate(AutoresetMode)
+    ],
+)
 def test_a_thousand_steps_after_a_restore_are_the_same(own, env_id, mode):
     keywords = {"autoreset_mode": mode, "backend": "native", "max_episode_steps": 45}
     first, second = (own(envring.make_vec(env_id, 2, workers=workers, **keywords)) for workers in (1, 2))

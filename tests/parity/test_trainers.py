@@ -15,6 +15,7 @@ from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.callbacks import EvalCallback
 from toy_envs import BitFlip
 
+pytestmark = pytest.mark.slow
 FORK = {"start_method": "fork"}
 
 

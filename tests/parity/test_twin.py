@@ -11,7 +11,7 @@ import pytest
 from compare import assert_same, play_gymnasium, play_sb3
 from envring.sb3 import SubprocVecEnv, make_vec_env
 from gymnasium.envs.classic_control import CartPoleEnv
-from helpers import ROOT, finish, run_script, start
+from helpers import ROOT, finish, run_script, slow, start
 from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.monitor import Monitor, load_results
 
@@ -151,7 +151,7 @@ def test_a_native_pool_answers_constants_and_names_the_way_to_the_rest(own):
 
 
 @pytest.mark.parametrize("backend", ["native", "python"])
-@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "HalfCheetah-v5", "Humanoid-v4"])
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Pendulum-v1", "HalfCheetah-v5", slow("Humanoid-v4")])
 def test_frames_are_gymnasiums_with_no_display(own, monkeypatch, env_id, backend):
     for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
         monkeypatch.delenv(name, raising=False)

@@ -19,6 +19,8 @@ from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.monitor import Monitor
 from toy_envs import HANG, Faulty
 
+PROTOCOL = 2  # as in proto/layout.h
+
 FIXTURE = ROOT / "tests/fixtures/config-v1.toml"
 
 
@@ -169,9 +171,9 @@ def test_silent_slow_and_rude_clients_delay_nobody(serve, own, socket_path, tmp_
         return raw
 
     assert b"does not speak" in client(b"GET / HTTP/1.1\r\n\r\n").recv(4096)
-    assert b"over the limit" in client(struct.pack("4sIII", b"ENVR", 1, 2**31, 0)).recv(4096)
-    assert b"different versions" in client(struct.pack("4sIII", b"ENVR", 2, 0, 0)).recv(4096)
-    idlers = [client(data) for data in [b"", b"EN", struct.pack("4sIII", b"ENVR", 1, 100, 0)] * 4]
+    assert b"over the limit" in client(struct.pack("4sIII", b"ENVR", PROTOCOL, 2**31, 0)).recv(4096)
+    assert b"different versions" in client(struct.pack("4sIII", b"ENVR", PROTOCOL - 1, 0, 0)).recv(4096)
+    idlers = [client(data) for data in [b"", b"EN", struct.pack("4sIII", b"ENVR", PROTOCOL, 100, 0)] * 4]
     envs = own(envring.make_vec("CartPole-v1", 2, name="served"))
     envs.reset()
     with pytest.raises(envring.Error, match="limit of 1 pools"):

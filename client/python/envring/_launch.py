@@ -29,7 +29,7 @@ _lingering: list["TemplateProcess"] = []
 
 
 class TemplateProcess:
-    def __init__(self, pid: int, popen: subprocess.Popen | None, kept: Any) -> None:
+    def __init__(self, pid: int, popen: subprocess.Popen | None = None, kept: Any = None) -> None:
         """`kept` holds the shared objects that workers use, which end with the trainer's last reference."""
         self.pid, self._popen, self._parent, self._kept = pid, popen, os.getpid(), kept
 
@@ -65,7 +65,7 @@ def _fork(source: Source, child: Child, theirs: socket.socket, ours: socket.sock
         if (pid := template.fork()) == 0:
             ours.close()
             template.run_forked(theirs.detach(), source, child, limit, python_threads)
-    return TemplateProcess(pid, None, source), courier
+    return TemplateProcess(pid), courier
 
 
 def _spawn(source: Source, child: Child, theirs: socket.socket, limit: int, may_restart: bool) -> Started:
@@ -95,7 +95,7 @@ def _start_template(
         return _spawn(source, child, theirs, limit, may_restart)
     if contexts.any_live():
         # Env functions that cannot be pickled leave no choice but a fork.
-        with contextlib.suppress(pickle.PicklingError, TypeError, RuntimeError):
+        with contextlib.suppress(Exception):
             started = _spawn(source, child, theirs, limit, may_restart)
             _errors.warn(
                 "envring starts these workers afresh, since a fork could not use this process's CUDA or OpenGL "

@@ -117,7 +117,7 @@ class Courier:
         """`names` are those of the script's globals that the other side has too."""
         main = vars(sys.modules["__main__"])
         self._names = {name for name in names if name in main}
-        self._functions = {main[name] for name in self._names if isinstance(main[name], types.FunctionType)}
+        self._functions = {main[name] for name in self._names if type(main[name]) is types.FunctionType}
         self.classes = {key for key, name in main_classes().items() if name in self._names} if self._names else set()
         self.same_machine = same_machine
         self.handovers = 0  # of shared objects, whose pickles can be loaded only once

@@ -43,13 +43,14 @@ class Inheritance:
         self.flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
         self.sources = kept_sources.collect() if may_restart else {}
         self.env_fns = packer.pack_all(source)
-        self.modules = sorted(packer.modules.difference(_pickling.MAIN_NAMES))
+        self.modules = sorted(packer.modules.keys() - _pickling.MAIN_NAMES)
+        needed = [name for name in self.modules if packer.modules[name]]
         self.registry = Registry(packer)
         self.classes = {**_pickling.main_classes(), **packer.classes}
 
         main = vars(sys.modules["__main__"])
         used = [main[name] for name in self.script.names if name in main]
-        self.libraries = libraries.needed_by([*self.modules, *self.registry.packages], used)
+        self.libraries = libraries.needed_by([*needed, *self.registry.packages], used)
         asked = forkserver._forkserver._preload_modules if child.start.method == "forkserver" else ()  # type: ignore[attr-defined]
         self.preload = [name for name in asked if name != "__main__"]
 

@@ -4,6 +4,7 @@ Every env still gets objects of its own. An array is mapped from the file, and c
 if the env writes to it.
 """
 
+import collections
 import contextlib
 import dataclasses
 import functools
@@ -67,9 +68,9 @@ class _Noting(_pickling.SharingPickler):
 
     def reducer_override(self, obj: Any) -> Any:
         if isinstance(obj, types.ModuleType):
-            self._packer.modules.add(obj.__name__)
+            self._packer.modules[obj.__name__] = True
         elif isinstance(obj, type | types.FunctionType):
-            self._packer.modules.add(obj.__module__ or "builtins")
+            self._packer.modules[obj.__module__ or "builtins"] |= "<" not in obj.__qualname__
             if isinstance(obj, type) and obj.__module__ in _pickling.MAIN_NAMES:
                 self._packer.classes[_pickling.tracking_id(obj)] = obj.__qualname__
         elif type(obj).__module__.startswith("multiprocessing."):
@@ -83,7 +84,8 @@ class Packer:
     DupFd = _Inherited
 
     def __init__(self, file: BinaryIO) -> None:
-        self.modules: set[str] = set()  # that the pickles refer to
+        # That the pickles refer to, and whether they need each. A lambda is copied without its module.
+        self.modules: dict[str, bool] = collections.defaultdict(bool)
         self.classes: dict[str, str] = {}  # as _pickling.main_classes(), of those that were copied
         self.fds: set[int] = set()  # that workers must inherit
         self.kept: list[Any] = []  # locks and the like, which a later worker finds only while they live
