@@ -4,9 +4,10 @@
 //   WorkerBlock x workers      the positions of its command ring, its stop flag
 //   LaneBlock   x lanes        the positions of its completion ring, its counters
 //   ring entries               one uint64 each
-//   request arrays             a row a slot: action, action type, request record and its size
+//   request arrays             a row a slot: action, action type, request record, its size and link
 //   result arrays              a row a slot: each observation leaf, reward, reward type,
-//                              terminated, truncated, status, result record and its size, step time
+//                              terminated, truncated, status, result record, its size and link,
+//                              step time
 //
 // A lane is one thread of a worker. There is a slot for each env, and one more for the twin.
 //
@@ -137,12 +138,6 @@ inline constexpr uint64_t kRequestSlotBytes = 256;
 inline constexpr uint64_t kMaxRecordBytes = uint64_t{1} << 33;
 inline constexpr uint64_t kSpillPage = 4096;
 inline constexpr int kExtentBits = 28;
-
-// The slot's owner writes it.
-struct RecordHead {
-  uint64_t size;
-  uint64_t link;  // to its first extent
-};
 
 static_assert(std::atomic<uint64_t>::is_always_lock_free, "a lock cannot cross processes");
 static_assert(sizeof(RingPositions) == 128 && offsetof(RingPositions, head) == 64);

@@ -154,8 +154,9 @@ uint64_t Batch::lay_out(const control::ShapeT& shape, char* base) {
     return column;
   };
   const auto records = [&](uint64_t slot_bytes) {
-    auto* heads = carver.take<RecordHead>(slots);
-    return Records(heads, carver.take<char>(slots * slot_bytes), slot_bytes,
+    auto* sizes = carver.take<uint64_t>(slots);
+    auto* links = carver.take<uint64_t>(slots);
+    return Records(sizes, links, carver.take<char>(slots * slot_bytes), slot_bytes,
                    Spill(spill.get(), header == nullptr ? nullptr : &header->spill_end));
   };
   actions = place(column_of(shape.spaces->action.get(), 8));

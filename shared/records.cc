@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "proto/layout.h"
 #include "shared/errors.h"
 #include "shared/fd.h"
 
@@ -33,14 +34,14 @@ void Records::walk(uint32_t slot, uint64_t begin, uint64_t end, bool grow,
   Region extent;
   uint64_t passed = 0;
   for (int count = 0; passed < end; ++count) {
-    uint64_t link = count == 0 ? heads_[slot].link : 0;
+    uint64_t link = count == 0 ? links_[slot] : 0;
     const std::span<char> link_bytes(reinterpret_cast<char*>(&link), kLinkBytes);
     if (count > 0) read_at(spill_.file(), extent.offset, link_bytes);
     if (link == 0 && grow) {
       const uint64_t least = end - passed + kLinkBytes;
       const std::optional<Region> ample = spill_.try_take(std::max(least, passed / 4));
       link = link_to(ample ? *ample : spill_.take(least));
-      if (count == 0) heads_[slot].link = link;
+      if (count == 0) links_[slot] = link;
       if (count > 0) write_at(spill_.file(), extent.offset, {link_bytes.data(), kLinkBytes});
     }
     extent = extent_at(link);
@@ -56,7 +57,7 @@ void Records::walk(uint32_t slot, uint64_t begin, uint64_t end, bool grow,
 
 void Records::discard(uint32_t slot) const {
   const uint64_t total = size(slot);
-  heads_[slot].size = 0;
+  sizes_[slot] = 0;
   if (total <= slot_bytes_ + kKeptBytes) return;
   walk(slot, 0, total - slot_bytes_, false,
        [&](uint64_t offset, uint64_t bytes) { punch_hole(spill_.file(), offset, bytes); });
@@ -78,7 +79,7 @@ void Records::append(uint32_t slot, std::string_view bytes) const {
            bytes.remove_prefix(count);
          });
   }
-  heads_[slot].size = after;
+  sizes_[slot] = after;
 }
 
 std::string_view Records::read(uint32_t slot, std::string& buffer) const {

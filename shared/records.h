@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 
-#include "proto/layout.h"
 #include "shared/spill.h"
 
 namespace envring {
@@ -15,10 +14,10 @@ namespace envring {
 class Records {
  public:
   Records() = default;
-  Records(RecordHead* heads, char* slots, uint64_t slot_bytes, Spill spill)
-      : heads_(heads), slots_(slots), slot_bytes_(slot_bytes), spill_(spill) {}
+  Records(uint64_t* sizes, uint64_t* links, char* slots, uint64_t slot_bytes, Spill spill)
+      : sizes_(sizes), links_(links), slots_(slots), slot_bytes_(slot_bytes), spill_(spill) {}
 
-  bool empty(uint32_t slot) const { return heads_[slot].size == 0; }
+  bool empty(uint32_t slot) const { return sizes_[slot] == 0; }
 
   // Writes only where needed, so that empty records stay in both sides' caches.
   void clear(uint32_t slot) const {
@@ -37,7 +36,7 @@ class Records {
  private:
   // Read once, because a broken peer could change it between a check and its use.
   uint64_t size(uint32_t slot) const {
-    return std::atomic_ref(heads_[slot].size).load(std::memory_order_relaxed);
+    return std::atomic_ref(sizes_[slot]).load(std::memory_order_relaxed);
   }
   // Calls visit(offset, bytes) for each piece of the file that holds the record's spilled bytes
   // from `begin` to `end`. With `grow` it adds an extent where they run out.
@@ -45,7 +44,8 @@ class Records {
   void walk(uint32_t slot, uint64_t begin, uint64_t end, bool grow, const Visit& visit) const;
   void discard(uint32_t slot) const;
 
-  RecordHead* heads_ = nullptr;
+  uint64_t* sizes_ = nullptr;
+  uint64_t* links_ = nullptr;  // to the first extents
   char* slots_ = nullptr;
   uint64_t slot_bytes_ = 0;
   Spill spill_;

@@ -108,6 +108,7 @@ void Crew::work(uint32_t lane) {
         claims_.available() ? claims_.claim(lane, lanes, most) : std::nullopt;
     if (!claimed) {
       idle = !wait_for_command(lane, idle);
+      if (idle) envs_.on_idle();
       continue;
     }
 

@@ -26,6 +26,8 @@ class Envs {
 
   // The calling thread starts or stops waiting for a command.
   virtual void set_waiting(bool /*waiting*/) {}
+  // A wait has brought no command.
+  virtual void on_idle() {}
 };
 
 }  // namespace envring::worker

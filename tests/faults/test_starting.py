@@ -5,7 +5,7 @@ import os
 import envring
 import pytest
 import threadpoolctl
-from helpers import envring_command, finish, run_script, start, start_script
+from helpers import envring_command, finish, run_script, slow, start, start_script
 from toy_envs import Faulty
 
 DEFINITIONS = """
@@ -107,7 +107,7 @@ def test_an_envs_warning_reaches_the_terminal(tmp_path):
     assert "mind the gap" in errors
 
 
-@pytest.mark.parametrize("target", [["program.py"], ["-m", "program"]])
+@pytest.mark.parametrize("target", [["program.py"], slow(["-m", "program"])])
 def test_envring_run_swaps_the_classes_of_an_unedited_program(tmp_path, target):
     (tmp_path / "program.py").write_text("""
 import sys, gymnasium as gym

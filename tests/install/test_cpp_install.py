@@ -11,7 +11,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same
-from helpers import ROOT, run, wait_until
+from helpers import ROOT, run, slow, wait_until
 from video import assert_alike, decode
 
 NO_PYTHON = {"PATH": "/nonexistent"}
@@ -108,9 +108,9 @@ def altered(tmp_path, old, new):
 @pytest.mark.parametrize(
     ("old", "new", "failures"),
     [
-        ('state("motion", std::span(motion_));', 'state("motion", std::span(motion_).first(2));', ["snapshot"]),
-        ("  std::array<double, 4> motion_", "  static inline std::array<double, 4> motion_", ["neighbours"]),
-        ("io.uniform(-1, 1), 0, 0}", "io.uniform(-1, 1), motion_[2], 0}", ["reset"]),
+        slow('state("motion", std::span(motion_));', 'state("motion", std::span(motion_).first(2));', ["snapshot"]),
+        slow("  std::array<double, 4> motion_", "  static inline std::array<double, 4> motion_", ["neighbours"]),
+        slow("io.uniform(-1, 1), 0, 0}", "io.uniform(-1, 1), motion_[2], 0}", ["reset"]),
         ("unbounded<float>(4)", "box<float>({0, 0, 0, 0}, {1, 1, 1, 1})", ["space"]),
         ("motion_ = {io.uniform(-1, 1)", "motion_ = {1e-9 * uintptr_t(this)", ["seed", "reset", "neigh", "snapshot"]),
     ],

@@ -58,6 +58,7 @@ def test_a_thousand_steps_after_a_restore_are_the_same(own, env_id, mode):
     assert_same(second.reset(), first.reset())
 
 
+@pytest.mark.slow
 def test_monitors_episode_goes_on_in_another_process(own, tmp_path):
     envs = own(envring.sb3.make_vec_env("Pendulum-v1", 2, seed=0))
     envs.reset()

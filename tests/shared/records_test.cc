@@ -27,12 +27,13 @@ TEST(Value, SurvivesARoundTripAndRefusesEveryTruncation) {
 
 class TwoRecords : public testing::Test {
  protected:
-  std::array<RecordHead, 2> heads_{};
+  std::array<uint64_t, 2> sizes_{};
+  std::array<uint64_t, 2> links_{};
   std::array<char, 16> slots_{};
   Fd file_ = make_memfd("test");
   std::atomic<uint64_t> end_ = 0;
   Spill spill_{file_.get(), &end_};
-  Records records_{heads_.data(), slots_.data(), 8, spill_};
+  Records records_{sizes_.data(), links_.data(), slots_.data(), 8, spill_};
   std::string buffer_;
 };
 
@@ -43,7 +44,7 @@ TEST_F(TwoRecords, SpillPastTheirSlotWithoutTouchingTheNext) {
   records_.append(0, "abc");
   EXPECT_EQ(records_.read(0, buffer_), "1234567890abc");
   EXPECT_EQ(records_.read(1, buffer_), "next");
-  heads_[1].size = uint64_t{1} << 32;
+  sizes_[1] = uint64_t{1} << 32;
   EXPECT_THROW(records_.read(1, buffer_), ProtocolError);
 }
 
@@ -65,8 +66,8 @@ TEST_F(TwoRecords, GrowByTurnsInAFileLittleLongerThanTheyAre) {
 
 TEST_F(TwoRecords, RefuseAChainThatLoops) {
   records_.append(0, std::string(100, 'x'));
-  write_at(file_.get(), 0, {reinterpret_cast<const char*>(&heads_[0].link), sizeof(uint64_t)});
-  heads_[0].size = uint64_t{1} << 20;
+  write_at(file_.get(), 0, {reinterpret_cast<const char*>(links_.data()), sizeof(uint64_t)});
+  sizes_[0] = uint64_t{1} << 20;
   EXPECT_THROW(records_.append(0, "more"), ProtocolError);
 }
 

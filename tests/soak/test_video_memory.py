@@ -33,6 +33,7 @@ def assert_flat(envs, is_done):
     assert memory < 30 << 20 and descriptors == 0
 
 
+@pytest.mark.slow
 def test_lunar_lander_with_a_trigger_that_is_always_true(own):
     envs = make_vec_env("LunarLander-v3", seed=0, vec_env_kwargs={"start_method": "fork"})
     assert_flat(own(VecVideoRecorder(envs, "clips", lambda step: True)), lambda _, episodes: episodes >= soak_count(50))
