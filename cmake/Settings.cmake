@@ -14,7 +14,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # A fused multiply-add rounds once where NumPy rounds twice. GCC 12 sees overlaps in std::string
 # that are not there.
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-restrict -ffp-contract=off
-                    -fno-semantic-interposition)
+                    -fno-semantic-interposition $<$<CXX_COMPILER_ID:Clang>:-Wno-unknown-warning-option>)
 if(ENVRING_SANITIZE)
   # Unoptimised and a target at a time, since these builds take far longer than their tests.
   set(CMAKE_UNITY_BUILD ON)

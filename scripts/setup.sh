@@ -54,8 +54,10 @@ install_python_packages() {
   pip install --upgrade 'pip>=25.1' || return
   # SB3 would take the newest PyTorch. ENVRING_TORCH can name another, or add an index for it.
   # shellcheck disable=SC2086
-  python -c 'import torch' || pip install ${ENVRING_TORCH:-torch==2.13.0} || return
-  pip install --group dev
+  python -c 'import torch' || pip install --no-compile ${ENVRING_TORCH:-torch==2.13.0} || return
+  pip install --no-compile --group dev || return
+  # pip would use one core for this. Some packages ship files that are not meant to compile.
+  python -m compileall -qq -j "$JOBS" .venv/lib || true
 }
 
 setup() {

@@ -42,7 +42,8 @@ Unpacker::Unpacker(client::Session& session, ObjectCodec& codec, nb::object hook
 void Unpacker::raise_failure(Envs slots) {
   if (const std::optional<uint32_t> slot = session_.first_failed(slots)) {
     const EnvError error(session_.record(*slot));
-    hooks_.attr("raise_error")(*slot, error.bad_input, text_of(error.text),
+    const std::string who = *slot < batch_.num_envs ? describe_envs(*slot, *slot + 1) : "the twin";
+    hooks_.attr("raise_error")(text_of(who), error.bad_input, text_of(error.text),
                                bytes_of(error.exception));
   }
 }

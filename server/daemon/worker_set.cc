@@ -15,9 +15,9 @@ namespace envring::server {
 namespace {
 
 constexpr std::string_view kDeadlockAdvice =
-    "It is a fork of a trainer in which a library, such as JAX, had started threads. A fork does "
-    "not "
-    "have them, so it would wait for ever. Use the start method \"forkserver\" or \"spawn\".\n";
+    "It is a fork of a trainer that has threads, such as JAX's or a thread pool's. A fork does not "
+    "have them, so an env that waits for one would wait for ever. Use the start method "
+    "\"forkserver\" or \"spawn\".\n";
 
 }  // namespace
 

@@ -77,6 +77,26 @@ def test_envs_take_turns_at_the_prompt_and_the_timeout_waits(own, tmp_path, meth
         trainer.kill()
 
 
+def test_a_constructor_stops_once_and_ctrl_c_at_a_prompt_ends_the_run(own, tmp_path):
+    terminal = own(Terminal())
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.far)
+    source = SCRIPT.replace("METHOD", "None").replace(
+        "[Puzzling] * 2", "[lambda: breakpoint() or Puzzling(), Puzzling]"
+    )
+    trainer = start_script(tmp_path, source, start_new_session=True, **streams)
+    try:
+        terminal.expect("(Pdb)")
+        terminal.type("continue")
+        terminal.expect("(Pdb)", 2)
+        assert "misbehave()" in terminal.screen
+        os.write(terminal.near, b"\x03")
+        assert trainer.wait(30) != 0
+        terminal.read(0)
+        assert "KeyboardInterrupt" in terminal.screen and "in time" not in terminal.screen
+    finally:
+        trainer.kill()
+
+
 def test_with_no_terminal_the_error_says_what_to_do(tmp_path):
     with open(os.devnull) as nothing:
         trainer = start_script(tmp_path, SCRIPT.replace("METHOD", "None"), stdin=nothing, start_new_session=True)

@@ -6,7 +6,7 @@ import envring
 import gymnasium as gym
 import pytest
 from compare import play_gymnasium
-from helpers import run_script
+from helpers import run_script, slow
 
 THREADED = """
 import concurrent.futures, os
@@ -71,22 +71,31 @@ def test_a_fork_may_use_openmp_after_the_trainer_has(tmp_path):
     )
 
 
-def test_a_fork_that_waits_for_the_trainers_native_threads_is_an_error(tmp_path):
-    out, _ = run_script(
-        tmp_path,
-        """
-        import ctypes, envring, toy_envs
-        libc, thread, gate = ctypes.CDLL(None), ctypes.c_ulong(), ctypes.create_string_buffer(64)
-        libc.pthread_create(ctypes.byref(thread), None, libc.pause, None)
-        libc.sem_init(gate, 0, 0)
-        def wait_for_the_library(env):
-            while libc.sem_wait(gate): pass
-        envs = envring.AsyncVectorEnv([toy_envs.Faulty], context="fork")
-        try: envs.call("evaluate", wait_for_the_library)
-        except envring.WorkerDied as error: print(error)
-        """,
-    )
-    assert "deadlocked" in out and "in wait_for_the_library" in out and '"forkserver"' in out
+WAITS = {
+    "native": """
+libc, thread, gate = ctypes.CDLL(None), ctypes.c_ulong(), ctypes.create_string_buffer(64)
+libc.pthread_create(ctypes.byref(thread), None, libc.pause, None)
+libc.sem_init(gate, 0, 0)
+def wait_for_it(env):
+    while libc.sem_wait(gate): pass
+""",
+    "python": """
+helper = concurrent.futures.ThreadPoolExecutor(1)
+helper.submit(int).result()
+def wait_for_it(env): helper.submit(int).result()
+""",
+}
+
+
+@pytest.mark.parametrize("kind", ["native", slow("python")])
+def test_a_fork_that_waits_for_a_thread_of_the_trainers_is_an_error(tmp_path, kind):
+    script = f"""import concurrent.futures, ctypes, envring, toy_envs {WAITS[kind]}
+envs = envring.AsyncVectorEnv([toy_envs.Faulty], context="fork")
+try: envs.call("evaluate", wait_for_it)
+except envring.WorkerDied as error: print(error)
+"""
+    out, _ = run_script(tmp_path, script)
+    assert "deadlocked" in out and "in wait_for_it" in out and '"forkserver"' in out
 
 
 def test_a_replacement_imports_the_code_that_the_run_began_with(tmp_path):

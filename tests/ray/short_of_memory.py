@@ -4,12 +4,11 @@ import envring.ray
 import numpy as np
 import pytest
 import ray
-from helpers import ROOT
 from ray._common.utils import get_system_memory
 from ray._private.utils import get_used_memory
 from toy_envs import Faulty
 
-BALLAST = 2 << 30
+BALLAST = 3 << 30
 
 
 @pytest.fixture(autouse=True)
@@ -21,10 +20,7 @@ def test_the_monitors_kill_is_a_loss():
     # Ray and the pool stay below it, and the ballast goes past it.
     threshold = (get_used_memory() + BALLAST) / get_system_memory()
     settings = {"memory_usage_threshold": threshold, "memory_monitor_refresh_ms": 100}
-    runtime = {"env_vars": {"PYTHONPATH": str(ROOT / "tests")}}
-    ray.init(
-        num_cpus=1, object_store_memory=80 << 20, include_dashboard=False, _system_config=settings, runtime_env=runtime
-    )
+    ray.init("local", num_cpus=1, object_store_memory=80 << 20, include_dashboard=False, _system_config=settings)
     try:
         envs = envring.ray.make_vec(Faulty, 2, length=10**9, delay=0.01, on_failure="restart")
         envs.reset()

@@ -8,7 +8,6 @@ import signal
 import socket
 import subprocess
 import sys
-import threading
 import time
 from typing import Any
 
@@ -59,12 +58,11 @@ Started = tuple[TemplateProcess, _pickling.Courier]
 
 def _fork(source: Source, child: Child, theirs: socket.socket, ours: socket.socket, limit: int) -> Started:
     courier = _pickling.Courier(list(vars(sys.modules["__main__"])))
-    python_threads = threading.active_count()
     threads.end_openmp()
     with _surroundings.holding_signals():
         if (pid := template.fork()) == 0:
             ours.close()
-            template.run_forked(theirs.detach(), source, child, limit, python_threads)
+            template.run_forked(theirs.detach(), source, child, limit)
     return TemplateProcess(pid), courier
 
 

@@ -109,10 +109,10 @@ class Hooks:
             ) from error
 
     @staticmethod
-    def raise_error(env: int, bad_input: bool, text: str, packed: bytes) -> NoReturn:
+    def raise_error(who: str, bad_input: bool, text: str, packed: bytes) -> NoReturn:
         if packed:
             raise _errors.unpack(text, packed)
-        raise (ValueError if bad_input else _errors.Error)(f"env {env}: {text}")
+        raise (ValueError if bad_input else _errors.Error)(f"{who}: {text}")
 
     @staticmethod
     def raise_reset_needed(env: int, method: str = "step") -> NoReturn:

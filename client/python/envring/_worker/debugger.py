@@ -4,7 +4,9 @@ import contextlib
 import fcntl
 import functools
 import os
+import signal
 import sys
+from collections.abc import Iterator
 from typing import Any
 
 from envring import _errors, _loop
@@ -44,6 +46,16 @@ def _move_to_terminal(debugger: Any) -> None:
     debugger.use_rawinput = False
 
 
+@contextlib.contextmanager
+def _leaving_on_close() -> Iterator[None]:
+    """pdb would catch the KeyboardInterrupt with which a pool that closes ends an env's call."""
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(ValueError):  # in a thread of the env's
+            before = signal.signal(_loop.INTERRUPT_SIGNAL, lambda *_: sys.exit("the pool is closing"))
+            stack.callback(signal.signal, _loop.INTERRUPT_SIGNAL, before)
+        yield
+
+
 def _patch(pdb: Any) -> None:
     interaction = pdb.Pdb.interaction
 
@@ -51,9 +63,11 @@ def _patch(pdb: Any) -> None:
     def in_turn(debugger: Any, *args: Any, **kwargs: Any) -> Any:
         if not _can_bring_commands(sys.stdin if debugger.use_rawinput else debugger.stdin):
             _move_to_terminal(debugger)
-        _loop.borrow_terminal()
+        debugger.nosigint = True  # Ctrl-C is the trainer's
         try:
-            return interaction(debugger, *args, **kwargs)
+            with _leaving_on_close():
+                _loop.borrow_terminal()
+                return interaction(debugger, *args, **kwargs)
         finally:
             # While the person steps through the code, it stays with this env until its call ends.
             if sys.gettrace() is None:

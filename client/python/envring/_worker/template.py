@@ -98,12 +98,11 @@ def _run(socket: int, load: Callable[[list[str]], None], ends_deadlocks: bool = 
     return fds and life.Birth(*last, *fds, sentinel)
 
 
-def run_forked(socket: int, source: Source, child: Child, thread_limit: int, python_threads: int) -> None:
-    """`python_threads` is how many of the trainer's threads are Python's."""
+def run_forked(socket: int, source: Source, child: Child, thread_limit: int) -> None:
     with _until_exit():
         signal.set_wakeup_fd(-1)
         _detach(child)
-        lost_threads = len(threads.names(os.getppid())) > python_threads
+        lost_threads = len(threads.names(os.getppid())) > 1
         threads.limit_loaded(thread_limit)
         _pickling.adopt(_pickling.main_classes())
         if birth := _run(socket, libraries.load, lost_threads):

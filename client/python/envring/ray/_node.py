@@ -36,7 +36,7 @@ class Node:
         return answer
 
     def open(self, opening: bytes) -> tuple[Any, ...]:
-        """The pickle holds whole copies of the script's classes, which later messages only name."""
+        """`opening` is pickled once, so that a successor gets the envs as they were at the start."""
         source, options, start, hooks, specs, classes = _pickling.loads(opening)
         self._courier.classes.update(classes)
         for pickled in specs:
