@@ -106,7 +106,7 @@ fuzz() {
     cmake --build build/address --target fuzz_$name -- --quiet
     mkdir -p build/corpus/$name
     build/address/tests/fuzz/fuzz_$name build/corpus/$name -max_total_time="$1" -timeout=20 -rss_limit_mb=2048 \
-      -artifact_prefix=build/corpus/ -verbosity=0 -print_final_stats=1
+      -artifact_prefix=build/corpus/ -verbosity=0 -print_funcs=0 -print_final_stats=1
   done
 }
 

@@ -3,7 +3,8 @@
 foreach(name messages segment snapshot)
   if(ENVRING_SANITIZE MATCHES "fuzzer")
     add_executable(fuzz_${name} ${name}.cc)
-    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer)
+    # libFuzzer would put the C++ library before a shared runtime, which must come first.
+    target_link_options(fuzz_${name} PRIVATE -fsanitize=fuzzer -static-libsan)
   else()
     add_library(fuzz_${name} OBJECT ${name}.cc)
   endif()
