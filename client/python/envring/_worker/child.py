@@ -33,6 +33,14 @@ class Child:
         self._process.name = f"{self.start.name}-{env}" if self.start.name else f"{kind}-{number}"
         return self._process.name
 
+    def begin(self) -> None:
+        """In the worker, before the user's imports."""
+        # Newer Pythons run the atexit handlers that a fork has registered itself.
+        self._runs_atexit = hasattr(popen_fork, "atexit") and self.start.method != "spawn"
+        if self._runs_atexit:
+            atexit._clear()
+            atexit.register(util._exit_function)  # type: ignore[attr-defined]
+
     def run(self, work: Callable[[], None], sentinel: int) -> int:
         """Returns the exit status. `sentinel` becomes readable when the parent is gone."""
         # It reports itself as a daemon, which libraries look at. But an env may start processes,
@@ -42,13 +50,8 @@ class Child:
         self._process._target = work
         # A thread of the trainer's may have held the lock of the old one, which _bootstrap closes.
         self._old_stdin, sys.stdin = sys.stdin, open(os.devnull)  # noqa: SIM115
-        # Newer Pythons run a fork's own atexit handlers.
-        runs_atexit = hasattr(popen_fork, "atexit") and self.start.method != "spawn"
-        if runs_atexit:
-            atexit._clear()
-            atexit.register(util._exit_function)  # type: ignore[attr-defined]
         status = self._process._bootstrap(sentinel)
-        if runs_atexit:
+        if self._runs_atexit:
             atexit._run_exitfuncs()
         return status
 

@@ -42,6 +42,7 @@ def shield() -> None:
 def _settle(birth: Birth, child: Child) -> None:
     for fd in (birth.socket, birth.last_words, birth.sentinel):
         os.set_inheritable(fd, False)
+    child.begin()
     shield()
     signal.signal(_loop.INTERRUPT_SIGNAL, signal.default_int_handler)
     faulthandler.enable(birth.last_words)
