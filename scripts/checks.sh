@@ -64,6 +64,7 @@ run_pytest() {
 prepare_tests() {
   configure release
   cmake --build build/release -- --quiet
+  once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
   # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
   python -m compileall -q client/python tests/*.py
 }
@@ -87,7 +88,6 @@ test_slow() {
 
 run_tests() {
   prepare_tests
-  (($# == 0)) || once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
   case ${1:-} in
     '') test_quick ;;
     --slow) test_slow ;;
