@@ -76,11 +76,16 @@ test_quick() {
 }
 
 test_slow() {
-  say "Python tests: slow"
-  run_pytest -m slow
   configure thread -DENVRING_SANITIZE=thread
-  test_cpp thread envring_tests
   configure_address
+  # These builds take the time that the tests leave idle. An error shows again when test_cpp builds.
+  { nice -n 19 cmake --build build/thread --target envring_tests && nice -n 19 cmake --build build/address; } &>/dev/null &
+  local building=$! status=0
+  say "Python tests: slow"
+  run_pytest -m slow || status=$?
+  wait $building || true
+  ((status == 0)) || return $status
+  test_cpp thread envring_tests
   test_cpp address all
   test_sanitized_bindings
   fuzz 5
@@ -118,13 +123,15 @@ lint() {
     ruff format -q
     ruff check -q --fix
   fi
-  say "clang-format, ruff and mypy"
+  say "clang-format and ruff"
   clang-format --dry-run --Werror "${sources[@]}"
   ruff format --check -q
   ruff check -q
-  mypy
-  say "clang-tidy"
+  say "mypy and clang-tidy"
+  mypy &
+  local typing=$!
   configure lint -DENVRING_PYTHON=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
   cmake --build build/lint --target envring_schema -- --quiet
   printf '%s\n' "${sources[@]}" | grep '\.cc$' | xargs -P "$JOBS" -n 1 clang-tidy -p build/lint --quiet 2> >(grep -v ' generated\.$' >&2)
+  wait $typing
 }

@@ -57,7 +57,7 @@ install_python_packages() {
   python -c 'import torch' || pip install --no-compile ${ENVRING_TORCH:-torch==2.13.0} || return
   pip install --no-compile --group dev || return
   # pip would use one core for this. Some packages ship files that are not meant to compile.
-  python -m compileall -qq -j "$JOBS" .venv/lib || true
+  python -m compileall -qq -j "$JOBS" -x /tests/ .venv/lib || true
 }
 
 setup() {
