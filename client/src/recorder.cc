@@ -65,7 +65,7 @@ void Recorder::send(Message message, bool holds_slot) {
 
 void Recorder::settle(size_t most) {
   std::string problem;
-  for (RunningClock silence(2 * kTick); !due_.empty();) {
+  for (Nanos silence = 0; !due_.empty();) {
     std::optional<Message> answer;
     try {
       answer = channel_->poll();
@@ -74,14 +74,15 @@ void Recorder::settle(size_t most) {
     }
     if (answer) {
       due_.pop_front();
-      silence = RunningClock(2 * kTick);
+      silence = 0;
       if (answer->body.AsFailure() != nullptr && problem.empty())
         problem = answer->body.AsFailure()->text;
     } else if (due_.size() <= most) {
       break;
     } else if (!wait_for_fd(channel_->fd(), POLLIN, kTick)) {
       server_->on_tick();
-      if (silence.read() > kSilenceLimit) lose();
+      silence += kTick;  // and not the time that has passed, since the job may have been suspended
+      if (silence > kSilenceLimit) lose();
     }
   }
   if (!problem.empty()) throw Error(problem);

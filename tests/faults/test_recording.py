@@ -5,6 +5,7 @@ import os
 import resource
 import signal
 import sys
+import threading
 
 import envring
 import gymnasium as gym
@@ -112,8 +113,12 @@ def test_a_write_that_fails_in_mid_clip_leaves_its_first_fragments(own):
     ],
 )
 def test_a_wrong_frame_ends_the_clip_with_one_message(own, spoil, cause):
+    envs = own(VecVideoRecorder(SubprocVecEnv([lambda: Painted(spoil=spoil)], "fork"), "clips", lambda _: True, 6))
+    recorder().suspend()  # so that it has written nothing yet when the wrong frame comes
+    threading.Timer(0.3, recorder().resume).start()
+    envs.reset()
     with pytest.warns(RuntimeWarning, match=cause) as caught:
-        step(recording(own, 6, spoil=spoil), 20)
+        step(envs, 20)
     assert len(caught) == 1
     assert len(decode("clips/rl-video-step-0-to-step-6.mp4")[0]) == 3
 

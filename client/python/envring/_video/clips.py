@@ -79,9 +79,9 @@ class Clips:
             self._recorder.commit(index)
         except Exception as error:
             # If it is the pool that has failed, the next step raises that.
-            self._fail(error)
             with contextlib.suppress(_errors.Error):
-                self._recorder.finish()
+                self._recorder.finish()  # first, or the file may still be empty, and be removed
+            self._fail(error)
 
     def _draw(self, envs: Sequence[int], places: Sequence[Place], render: Any, follow: bool) -> list[Any]:
         return self._write(places, render()) if self._pool is None else self._pool.draw(envs, places, follow)
