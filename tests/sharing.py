@@ -1,5 +1,6 @@
 """What children do with the objects that they are given. It imports little, so that they start quickly."""
 
+import gymnasium as gym
 from toy_envs import Faulty
 
 
@@ -33,3 +34,20 @@ class Reader(Faulty):
         self.table, self.rows, self.index = table, rows, index
         table[0] += index + 1
         rows.append(index)
+
+
+def with_constant(value):
+    from gymnasium.envs.box2d import lunar_lander
+
+    lunar_lander.MAIN_ENGINE_POWER = value
+    return gym.make("LunarLander-v3")
+
+
+def with_control(push):
+    import mujoco
+
+    mujoco.set_mjcb_control(None)
+    env = gym.make("InvertedPendulum-v5")
+    if push:
+        mujoco.set_mjcb_control(lambda _, data: data.qfrc_applied.fill(push))
+    return env

@@ -69,6 +69,7 @@ nb::dict Handle::describe() {
   facts["num_envs"] = pool.shape->num_envs;
   facts["native"] = session_.is_native();
   facts["has_twin"] = session_.batch().has_twin();
+  facts["built_twice"] = pool.built_twice;
   facts["reason"] = text_of(pool.reason);
   facts["plugin"] = pool.value.empty() ? nb::none() : codec_.decode(as_text(pool.value));
   facts["action"] = describe_leaf(*spaces.action);

@@ -34,6 +34,8 @@ class Builder {
     return native_ ? control::Backend::Native : control::Backend::Python;
   }
 
+  bool started_over() const { return !may_go_native_; }
+
   std::string label;
   std::string reason;  // why the envs do not run natively
   std::vector<uint8_t> facts;

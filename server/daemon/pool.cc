@@ -179,6 +179,7 @@ void Pool::admit() {
   attached.value = builder_.facts;
   attached.max_worker_memory = request_.max_worker_memory;
   attached.fresh = trainer_->fresh;
+  attached.built_twice = trainer_->fresh && builder_.started_over();
   trainer_->admitted = true;
   trainer_->link->send(
       Message(std::move(attached), std::array{segment_.get(), batch_->spill.get()}));

@@ -69,6 +69,7 @@ class Probe(gym.Env):
         return {
             "name": [type(me).__name__, me.name, self.name_at_birth, me._identity, me.daemon, me.pid == os.getpid()],
             "parent": [parent.name, parent.pid == int(os.environ["TRAINER"]), parent.is_alive()],
+            "ppid": os.getppid() == parent.pid,
             "children": mp.active_children(),
             "method": mp.get_start_method(),
             "authkey": bytes(me.authkey) == key,

@@ -15,6 +15,8 @@ SCRIPT = """
             if action == 5:
                 program = subprocess.run(["cat"], stderr=subprocess.DEVNULL)
                 print("read", program.returncode, open("/dev/stdin").readline())
+            elif action == 6:
+                subprocess.run(["sh", "-c", "echo Password: && read word </dev/tty && echo got $word"], check=True)
             elif action:
                 breakpoint()
     if __name__ == "__main__":
@@ -24,6 +26,7 @@ SCRIPT = """
         envs.reset()
         print("rewards", envs.step([1, 2])[1].tolist(), flush=True)
         envs.step([5, 0])
+        envs.step([0, 6])
         print("the trainer reads", input(), flush=True)
 """
 
@@ -70,6 +73,9 @@ def test_envs_take_turns_at_the_prompt_and_the_timeout_waits(own, tmp_path, meth
         assert "1007" in terminal.screen and "2007" in terminal.screen
         terminal.type("for the env")
         terminal.expect("read 1 for the env")
+        terminal.expect("Password:")
+        terminal.type("sesame")
+        terminal.expect("got sesame")
         terminal.type("this")
         terminal.expect("the trainer reads this")
         assert trainer.wait(20) == 0
@@ -101,3 +107,30 @@ def test_with_no_terminal_the_error_says_what_to_do(tmp_path):
     with open(os.devnull) as nothing:
         trainer = start_script(tmp_path, SCRIPT.replace("METHOD", "None"), stdin=nothing, start_new_session=True)
     assert "DummyVecEnv" in finish(trainer, status=1)[1]
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_a_debugger_on_a_reopened_terminal_answers_as_under_the_replaced_class(own, tmp_path, method):
+    terminal = own(Terminal())
+    source = f"""
+        import fcntl, pdb, sys, termios, gymnasium as gym, toy_envs
+        def stop(env):
+            debugger = pdb.Pdb(stdin=open("/dev/tty"), nosigint=True, readrc=False)
+            debugger.use_rawinput, env.bonus = False, 0
+            debugger.set_trace()
+            return env.bonus
+        if __name__ == "__main__":
+            import envring
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+            pools = [module.AsyncVectorEnv([toy_envs.Faulty], context={method!r}) for module in (gym.vector, envring)]
+            print("answers", *(envs.call("evaluate", stop) for envs in pools), flush=True)
+    """
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.far)
+    trainer = start_script(tmp_path, source, start_new_session=True, **streams)
+    try:
+        for prompts, line in enumerate(["env.bonus = 7", "continue"] * 2, 1):
+            terminal.expect("(Pdb)", prompts)
+            terminal.type(line)
+        terminal.expect("answers (7,) (7,)")
+    finally:
+        trainer.kill()

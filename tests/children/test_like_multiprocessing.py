@@ -12,6 +12,7 @@ from multiprocessing import shared_memory
 
 import envring
 import envring.sb3
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -31,6 +32,16 @@ def test_an_env_finds_what_it_finds_under_the_replaced_class(tmp_path, face, met
     theirs, ours = map(json.loads, finish(program)[0].splitlines())
     assert ours == theirs
     assert len(ours["farewells"]) >= 4
+
+
+@methods
+def test_a_clusters_job_goes_as_under_the_replaced_class(tmp_path, method):
+    jobs = [
+        start([ROOT / "tests/children/job.py", module, method], tmp_path) for module in ("gymnasium.vector", "envring")
+    ]
+    theirs, ours = (json.loads(finish(job)[0]) for job in jobs)
+    assert ours == theirs
+    assert len(ours["heard"]) == 4 and ours["facts"][1]["stage"] and ours["distinct draws"] == [2, 2]
 
 
 @contextlib.contextmanager
@@ -164,7 +175,7 @@ def test_an_env_may_start_processes_and_end_them(own):
 
 @methods
 def test_what_gymnasiums_trial_env_does_to_the_trainer_happens_too(tmp_path, method):
-    out, _ = run_script(
+    out, err = run_script(
         tmp_path,
         f"""
         import numpy as np, gymnasium as gym, envring, toy_envs
@@ -182,9 +193,38 @@ def test_what_gymnasiums_trial_env_does_to_the_trainer_happens_too(tmp_path, met
     )
     theirs, ours = out.splitlines()
     assert ours == theirs
+    assert "once more than Gymnasium" in err
 
 
 def test_an_env_that_leaves_no_trace_is_not_built_in_the_trainer(own):
     built = []
     own(envring.AsyncVectorEnv([lambda: built.append(1) or Faulty()]))
     assert built == []
+
+
+def test_an_env_function_runs_once_or_the_user_is_told(own):
+    def make(index):
+        with open("made", "a") as log:
+            print(index, file=log)
+        return gym.make("CartPole-v1") if index == 0 else type("Own", (gym.Wrapper,), {})(gym.make("CartPole-v1"))
+
+    env_fns = [lambda index=index: make(index) for index in range(4)]
+    own(envring.AsyncVectorEnv(env_fns, backend="python", workers=4))
+    assert sorted(np.loadtxt("made")) == [0, 1, 2, 3]
+    with pytest.warns(RuntimeWarning, match='a second time.*backend="python" and workers=4'):
+        own(envring.AsyncVectorEnv(env_fns))
+
+
+def test_packed_forks_that_share_data_say_so(tmp_path):
+    _, err = run_script(
+        tmp_path,
+        """
+        import sys, numpy as np, envring, sharing
+        table, rows = np.zeros(1), []
+        for workers in (2, 1):
+            print("workers", workers, file=sys.stderr)
+            envring.AsyncVectorEnv([lambda: sharing.Reader(table, rows, 0)] * 2, context="fork", workers=workers)
+        """,
+    )
+    apart, packed = err.split("workers 1")
+    assert "share a worker" not in apart and "envs 0 and 1 share a worker, and their 'table' is one ndarray" in packed

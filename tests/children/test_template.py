@@ -7,6 +7,7 @@ import gymnasium as gym
 import pytest
 from compare import play_gymnasium
 from helpers import run_script, slow
+from sharing import with_constant, with_control
 
 THREADED = """
 import concurrent.futures, os
@@ -138,27 +139,13 @@ def test_a_trainer_that_is_a_child_and_a_guard_inside_a_function(tmp_path):
     assert out.strip() == "('Own', (1, 1)) ('Own', (2,))"
 
 
-def _with_constant(value):
-    from gymnasium.envs.box2d import lunar_lander
-
-    lunar_lander.MAIN_ENGINE_POWER = value
-    return gym.make("LunarLander-v3")
-
-
-def _with_control(push):
-    import mujoco
-
-    mujoco.set_mjcb_control(None)
-    env = gym.make("InvertedPendulum-v5")
-    if push:
-        mujoco.set_mjcb_control(lambda _, data: data.qfrc_applied.fill(push))
-    return env
-
-
-@pytest.mark.parametrize(("make", "values"), [(_with_constant, [13.0, 5.0, 30.0, 13.0]), (_with_control, [0, 3, 0, 0])])
-def test_what_an_env_function_sets_for_its_process_is_not_shared(own, make, values):
+@pytest.mark.filterwarnings("ignore:envring has run some env functions")
+@pytest.mark.parametrize("method", ["fork", slow("forkserver"), slow("spawn")])
+@pytest.mark.parametrize(("make", "values"), [(with_constant, [13.0, 5.0, 30.0, 13.0]), (with_control, [0, 3, 0, 0])])
+def test_what_an_env_function_sets_for_its_process_is_not_shared(own, make, values, method):
     def in_a_worker(value, trainer=os.getpid()):  # noqa: B008
         return make(value if os.getpid() != trainer else values[0])
 
     env_fns = [lambda value=value: in_a_worker(value) for value in values]
-    play_gymnasium(own(envring.AsyncVectorEnv(env_fns)), own(gym.vector.AsyncVectorEnv(env_fns)), 30)
+    ours = own(envring.AsyncVectorEnv(env_fns, context=method))
+    play_gymnasium(ours, own(gym.vector.AsyncVectorEnv(env_fns, context=method)), 30)

@@ -18,7 +18,7 @@ from envring._options import Options
 from envring._programs import SERVER
 from envring._source import Source
 from envring._start import Start
-from envring._worker import contexts, rehearsal, template, threads
+from envring._worker import contexts, forking, rehearsal, template, threads
 from envring._worker.child import Child
 from envring._worker.inheritance import Inheritance
 from envring._worker.parcels import Packer
@@ -60,7 +60,7 @@ def _fork(source: Source, child: Child, theirs: socket.socket, ours: socket.sock
     courier = _pickling.Courier(list(vars(sys.modules["__main__"])))
     threads.end_openmp()
     with _surroundings.holding_signals():
-        if (pid := template.fork()) == 0:
+        if (pid := forking.fork()) == 0:
             ours.close()
             template.run_forked(theirs.detach(), source, child, limit)
     return TemplateProcess(pid), courier
@@ -110,10 +110,17 @@ def _create(request: _client.Request, source: Source, options: Options, child: C
         with theirs:
             process, courier = _start_template(source, options, child, ours, theirs)
         try:
-            return _client.create(request, ours.detach(), SERVER, options, courier), courier, process
+            handle = _client.create(request, ours.detach(), SERVER, options, courier)
         except BaseException:
             process.reap(patience=0.5 if options.name is None else 9)
             raise
+    if source.recipe is None and handle.describe()["built_twice"]:
+        _errors.warn(
+            "envring has run some env functions a second time, in new workers, because the envs could not run "
+            'natively or share a process as env 0 could. To run each once, pass backend="python" and '
+            f"workers={len(source)}."
+        )
+    return handle, courier, process
 
 
 @_surroundings.starting()
@@ -142,5 +149,9 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
         with contextlib.suppress(rehearsal.Needed):
             return _create(request, source, options, child)
         rehearsal.perform(source[0])
+        _errors.warn(
+            "envring has run env 0's function once more than Gymnasium would. The function uses a global random "
+            "generator or sets a signal's handler, so it had to run in the trainer too, before the workers start."
+        )
     child.start = dataclasses.replace(start, rehearses=False)
     return _create(request, source, options, child)

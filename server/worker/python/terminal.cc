@@ -1,6 +1,7 @@
 #include "server/worker/python/terminal.h"
 
 #include <fcntl.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -26,11 +27,37 @@ int lock_turn(int16_t type) {
   return fcntl(turn, F_OFD_SETLKW, &lock);
 }
 
+// False if there is no terminal to wait for, or this worker has it already.
+bool take_turn() {
+  if (borrowed.exchange(true)) return false;
+  report(1);
+  if (getpid() != worker) return false;
+  turn = open("/dev/tty", O_RDWR | O_CLOEXEC);
+  if (turn >= 0) lock_turn(F_WRLCK);
+  return turn >= 0;
+}
+
+bool has_children() {
+  siginfo_t info{};
+  return waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) == 0;
+}
+
+// The signal has stopped the programs that the env runs, and one of them may be the reader. They
+// cannot be moved to the trainer's group, so our group takes its place in the foreground.
+void lend_to_group() {
+  if (tcgetpgrp(turn) == trainers) tcsetpgrp(turn, worker);
+  kill(-worker, SIGCONT);
+}
+
 // The read starts again afterwards.
 void on_background_read(int /*signal*/) {
   const int saved = errno;
   if (getpid() == worker && !borrowed) {
-    borrow();
+    if (!has_children()) {
+      borrow();
+    } else if (take_turn()) {
+      lend_to_group();
+    }
   } else {
     // The trainer is in the background too, or this is a fork of the env's. `fg` continues us.
     std::raise(SIGSTOP);
@@ -47,24 +74,18 @@ void share_with(pid_t trainer_group) {
   action.sa_handler = on_background_read;
   action.sa_flags = SA_RESTART;
   sigaction(SIGTTIN, &action, nullptr);
-  std::signal(SIGTTOU, SIG_IGN);  // so that writing to it always works
 }
 
 void report_to(std::atomic<uint32_t>* flag) { debugging = flag; }
 
 void borrow() {
-  if (borrowed.exchange(true)) return;
-  report(1);
-  if (getpid() != worker) return;
-  turn = open("/dev/tty", O_RDWR | O_CLOEXEC);
-  if (turn < 0) return;
-  lock_turn(F_WRLCK);
-  setpgid(0, trainers);
+  if (take_turn()) setpgid(0, trainers);
 }
 
 void give_back() {
   if (!borrowed.load(std::memory_order_relaxed)) return;
   if (turn >= 0) {
+    if (tcgetpgrp(turn) == worker) tcsetpgrp(turn, trainers);
     setpgid(0, 0);
     lock_turn(F_UNLCK);
     close(turn.exchange(-1));

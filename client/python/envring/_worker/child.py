@@ -17,6 +17,12 @@ from typing import Any
 from envring._start import Start
 
 
+def _stand_under(trainer: int) -> None:
+    """Has os.getppid() name the trainer, which envs signal or watch, in place of the template."""
+    worker, getppid = os.getpid(), os.getppid
+    os.getppid = lambda: trainer if os.getpid() == worker else getppid()
+
+
 class Child:
     def __init__(self, start: Start, num_envs: int, outlives_trainer: bool) -> None:
         self.start, self.outlives_trainer = start, outlives_trainer
@@ -35,6 +41,8 @@ class Child:
 
     def begin(self) -> None:
         """In the worker, before the user's imports."""
+        if self.start.method != "forkserver" and not self.outlives_trainer:
+            _stand_under(self._process._parent_pid)
         # Newer Pythons run the atexit handlers that a fork has registered itself.
         self._runs_atexit = hasattr(popen_fork, "atexit") and self.start.method != "spawn"
         if self._runs_atexit:

@@ -69,6 +69,8 @@ class Host:
         self._child.stand_for(min(self._envs))
         if report.verdict == Verdict.READY:
             self._describe_envs(first, report, with_spaces=begin == 0)
+            if not rebuilt and not report.packable:
+                packing.warn_of_shared_data(self._envs)
         return report
 
     def _make(self, source: Source, index: int) -> gym.Env:

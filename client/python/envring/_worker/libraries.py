@@ -9,11 +9,11 @@ import importlib
 import os
 import sys
 import types
-import warnings
 from collections.abc import Iterable
 from typing import Any
 
-from envring._worker import threads
+from envring._pickling import MAIN_NAMES
+from envring._worker import forking, threads
 
 _SHAREABLE = frozenset({
     "numpy", "scipy", "pandas", "sklearn", "matplotlib", "PIL", "cv2", "imageio", "yaml", "tqdm", "rich",
@@ -41,7 +41,7 @@ def _homes(values: Iterable[Any]) -> set[str]:
 
 def needed_by(modules: Iterable[str], values: Iterable[Any]) -> list[str]:
     """In the trainer: the shareable modules that those modules and values come to import, as far as they show it."""
-    skipped = {*sys.stdlib_module_names, "__main__", "__mp_main__"}
+    skipped = {*sys.stdlib_module_names, *MAIN_NAMES}
     seen: set[str] = set()
     new = {*modules, *_homes(values)}
     while new := {name for name in new - seen if name in sys.modules and _package(name) not in skipped}:
@@ -74,10 +74,8 @@ def load_for_forks(modules: Iterable[str]) -> bool:
     files = _open_files()
     load(missing)
     # OpenBLAS ends its threads before a fork, and starts them again when it needs them.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        if (pid := os.fork()) == 0:
-            os._exit(0)
+    if (pid := forking.fork()) == 0:
+        os._exit(0)
     os.waitpid(pid, 0)
     return _open_files() <= files and len(threads.names()) == 1
 

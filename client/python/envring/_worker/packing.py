@@ -1,11 +1,16 @@
 """Which envs are known to give the same results when several share a process."""
 
+import collections
+import random
 import sys
 import types
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
+from envring import _errors
 from envring._worker import mujoco_table
 from envring._worker.calls import layers
 from envring._worker.inspection import is_plain
@@ -23,6 +28,7 @@ _SAFE_MODULES = (
 )
 # These draw during a step, into the one window or GL context that a process has.
 _DRAWING = ("AddRenderObservation", "HumanRendering", "RecordVideo", "RenderCollection")
+_CHANGEABLE = (list, dict, set, bytearray, collections.deque, random.Random, np.random.Generator, np.random.RandomState)
 
 
 def _is_pure(value: Any) -> bool:
@@ -38,8 +44,8 @@ def _is_pure(value: Any) -> bool:
     return all(isinstance(item, types.ModuleType | int | float | str | None) for item in used)
 
 
-def _is_known(env: gym.Env) -> bool:
-    return all(type(layer).__module__.startswith(_SAFE_MODULES) for layer in layers(env))
+def _is_known_layer(layer: gym.Env) -> bool:
+    return type(layer).__module__.startswith(_SAFE_MODULES)
 
 
 def process_settings(env: gym.Env) -> int:
@@ -47,7 +53,7 @@ def process_settings(env: gym.Env) -> int:
 
     A function that makes an env may have set them for that env alone.
     """
-    if not _is_known(env.unwrapped):
+    if not _is_known_layer(env.unwrapped):
         return 0
     kind = type(env.unwrapped)
     values = (value for holder in (kind, sys.modules[kind.__module__]) for value in vars(holder).items())
@@ -56,8 +62,23 @@ def process_settings(env: gym.Env) -> int:
 
 
 def is_packable(env: gym.Env) -> bool:
-    if env.render_mode == "human" or not _is_known(env) or mujoco_table.has_callbacks(env):
+    if env.render_mode == "human" or not all(map(_is_known_layer, layers(env))) or mujoco_table.has_callbacks(env):
         return False
     return all(
         type(layer).__name__ not in _DRAWING and all(map(_is_pure, vars(layer).values())) for layer in layers(env)
     )
+
+
+def warn_of_shared_data(envs: Mapping[int, gym.Env]) -> None:
+    """For envs that the user has packed. Each would have had a copy of its own in a process of its own."""
+    holders: dict[int, int] = {}
+    for index, env in envs.items():
+        attributes = (item for layer in layers(env) if not _is_known_layer(layer) for item in vars(layer).items())
+        for name, value in attributes:
+            changeable = isinstance(value, _CHANGEABLE) or (isinstance(value, np.ndarray) and value.flags.writeable)
+            if changeable and holders.setdefault(id(value), index) != index:
+                return _errors.warn(
+                    f"envs {holders[id(value)]} and {index} share a worker, and their {name!r} is one "
+                    f"{type(value).__name__}, so each sees what the other changes. Copy it in the env's function, "
+                    "make it read-only, or leave `workers` out."
+                )

@@ -3,7 +3,6 @@
 import contextlib
 import copy
 import dataclasses
-import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 from envring import _pickling
+from envring._worker import libraries
 from envring._worker.parcels import Packer, Parcel
 
 
@@ -57,10 +57,7 @@ class Registry:
         return entry
 
     def install(self, unpack: Callable[[Parcel], Any]) -> None:
-        for env_id, entry in self._entries.items():
-            with contextlib.suppress(Exception):
-                if entry.package and env_id not in gym.registry:
-                    importlib.import_module(entry.package)
+        libraries.load(one.package for key, one in self._entries.items() if one.package and key not in gym.registry)
         for env_id, entry in self._entries.items():
             with contextlib.suppress(Exception):
                 spec, own = unpack(entry.spec), getattr(gym.registry.get(env_id), "entry_point", None)

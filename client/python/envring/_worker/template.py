@@ -7,7 +7,6 @@ import os
 import signal
 import sys
 import traceback
-import warnings
 from collections.abc import Callable, Iterator
 from multiprocessing import spawn
 
@@ -15,7 +14,7 @@ from envring import _loop, _pickling
 from envring._programs import WORKER
 from envring._source import Source
 from envring._start import Start
-from envring._worker import debugger, libraries, life, threads
+from envring._worker import debugger, forking, libraries, life, threads
 from envring._worker.child import Child
 from envring._worker.inheritance import Inheritance
 from envring._worker.parcels import Span
@@ -34,32 +33,20 @@ def command(inheritance: Inheritance, role: str, *arguments: object) -> list[str
     return [os.fsdecode(spawn.get_executable()), *inheritance.flags, "-c", code]
 
 
-def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
-            stream.flush()
-
-
-def fork() -> int:
-    flush_output()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with BLAS threads running
-        return os.fork()
-
-
 @contextlib.contextmanager
 def _until_exit() -> Iterator[None]:
     """Never returns to the caller, which in a fork is the trainer's own code."""
     try:
         yield
+        _exit(0)
     except BaseException:
         traceback.print_exc()
+    finally:
         _exit(1)
-    _exit(0)
 
 
 def _exit(status: int) -> None:
-    flush_output()
+    forking.flush_output()
     os._exit(status)
 
 
@@ -74,7 +61,7 @@ def _detach(child: Child) -> None:
         os.setpgid(0, 0)
         debugger.guard_stdin()
     life.shield()
-    signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+    signal.signal(signal.SIGTTOU, signal.SIG_IGN)  # so that writing to the terminal always works
     for name in list(os.environ) if child.start.drops_mpi else ():
         if name.startswith(("OMPI_", "PMI_")):
             del os.environ[name]
@@ -91,7 +78,7 @@ def _run(socket: int, load: Callable[[list[str]], None], ends_deadlocks: bool = 
         last = (number, first_env)
         load(preload)
         gc.freeze()  # or the collector's writes would unshare every page
-        return fork()
+        return forking.fork()
 
     fds = _loop.run_template(socket, [WORKER], fork_worker, ends_deadlocks)
     os.close(alive)

@@ -62,7 +62,6 @@ class Twin:
                 variants.append(findings)
             else:
                 self._envs.pop().close()
-                findings.kwargs = {}
             found.append(findings)
 
         self._check(self._envs[:1], variants[:1], _FIRST_CHECK_STEPS)

@@ -1,0 +1,19 @@
+"""A fork that repeats none of its parent's output."""
+
+import contextlib
+import os
+import sys
+import warnings
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def fork() -> int:
+    flush_output()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with BLAS threads running
+        return os.fork()
