@@ -5,7 +5,7 @@ import select
 import time
 
 import pytest
-from helpers import finish, start_script
+from helpers import finish, start_script, wait_until
 
 SCRIPT = """
     import fcntl, os, subprocess, sys, termios, envring, toy_envs
@@ -99,6 +99,20 @@ def test_a_constructor_stops_once_and_ctrl_c_at_a_prompt_ends_the_run(own, tmp_p
         assert trainer.wait(30) != 0
         terminal.read(0)
         assert "KeyboardInterrupt" in terminal.screen and "in time" not in terminal.screen
+    finally:
+        trainer.kill()
+
+
+def test_ctrl_c_at_a_programs_prompt_reaches_the_trainer(own, tmp_path):
+    terminal = own(Terminal())
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.far)
+    source = SCRIPT.replace("METHOD", "None").replace("[1, 2]", "[6, 0]")
+    trainer = start_script(tmp_path, source, start_new_session=True, **streams)
+    try:
+        terminal.expect("Password:")
+        wait_until(lambda: os.tcgetpgrp(terminal.near) != trainer.pid)
+        os.write(terminal.near, b"\x03")
+        terminal.expect("KeyboardInterrupt")
     finally:
         trainer.kill()
 

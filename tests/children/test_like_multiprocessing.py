@@ -215,16 +215,13 @@ def test_an_env_function_runs_once_or_the_user_is_told(own):
         own(envring.AsyncVectorEnv(env_fns))
 
 
-def test_packed_forks_that_share_data_say_so(tmp_path):
-    _, err = run_script(
-        tmp_path,
-        """
-        import sys, numpy as np, envring, sharing
-        table, rows = np.zeros(1), []
-        for workers in (2, 1):
-            print("workers", workers, file=sys.stderr)
-            envring.AsyncVectorEnv([lambda: sharing.Reader(table, rows, 0)] * 2, context="fork", workers=workers)
-        """,
-    )
-    apart, packed = err.split("workers 1")
-    assert "share a worker" not in apart and "envs 0 and 1 share a worker, and their 'table' is one ndarray" in packed
+def test_packed_forks_that_share_data_say_so(own, recwarn):
+    table = np.zeros(4)
+    env_fns = [lambda: Faulty(length={"part": table[:2]})] * 2
+    own(envring.AsyncVectorEnv(env_fns, context="fork", workers=2))
+    assert not [warning for warning in recwarn if warning.category is RuntimeWarning]
+    with pytest.warns(
+        RuntimeWarning, match="envs 0 and 1 share a worker, and their 'length' holds one ndarray"
+    ) as said:
+        own(envring.AsyncVectorEnv(env_fns, context="fork", workers=1))
+    assert said[0].filename == __file__

@@ -1,6 +1,8 @@
 """envring's errors, and how an env's own exception crosses from its worker to the trainer."""
 
 import contextlib
+import itertools
+import sys
 import traceback
 import warnings
 
@@ -111,7 +113,9 @@ def describe_value(value: object) -> str:
 
 def warn(text: str) -> None:
     """A RuntimeWarning that no filter can turn into an error, which would lose a step's results."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = itertools.takewhile(lambda name: name.partition(".")[0] in ("envring", "contextlib"), modules)
     try:
-        warnings.warn(text, RuntimeWarning, stacklevel=4)
+        warnings.warn(text, RuntimeWarning, stacklevel=1 + len(list(ours)))
     except RuntimeWarning as warning:
         warnings.showwarning(warning, RuntimeWarning, __file__, 0)

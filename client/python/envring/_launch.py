@@ -114,11 +114,12 @@ def _create(request: _client.Request, source: Source, options: Options, child: C
         except BaseException:
             process.reap(patience=0.5 if options.name is None else 9)
             raise
-    if source.recipe is None and handle.describe()["built_twice"]:
+    if source.recipe is None and (facts := handle.describe())["built_twice"]:
+        workers = "" if options.workers else f" and workers={len(source)}"
         _errors.warn(
-            "envring has run some env functions a second time, in new workers, because the envs could not run "
-            'natively or share a process as env 0 could. To run each once, pass backend="python" and '
-            f"workers={len(source)}."
+            "envring has run some env functions a second time, in new workers: "
+            f"{facts['reason'].lstrip('!') or 'a later env cannot share a process as env 0 can'}. "
+            f'To run each once, pass backend="python"{workers}.'
         )
     return handle, courier, process
 
@@ -151,7 +152,8 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
         rehearsal.perform(source[0])
         _errors.warn(
             "envring has run env 0's function once more than Gymnasium would. The function uses a global random "
-            "generator or sets a signal's handler, so it had to run in the trainer too, before the workers start."
+            "generator or sets a signal's handler, so it had to run in the trainer too, as it does there. The results "
+            "are Gymnasium's. To avoid the extra run, do that in reset() and not while the env is built."
         )
     child.start = dataclasses.replace(start, rehearses=False)
     return _create(request, source, options, child)

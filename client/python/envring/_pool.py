@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from envring import _client, _launch, _pickling, _stand_in
+from envring import _client, _errors, _launch, _pickling, _stand_in
 from envring._actions import Actions
 from envring._monitors import Monitors, MonitorSettings
 from envring._native_seeds import NativeSeeds
@@ -63,6 +63,12 @@ class Pool:
         self._finalizer = weakref.finalize(self, _release, self.handle, template, self.monitors, self._grace)
         try:
             self._describe(hooks)
+            if (
+                options.workers
+                and not self.native
+                and (text := next(filter(None, self.call_all(("shared_data",))), ""))
+            ):
+                _errors.warn(text)
         except BaseException:
             self.close()
             raise

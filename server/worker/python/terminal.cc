@@ -17,6 +17,8 @@ std::atomic<std::atomic<uint32_t>*> debugging = nullptr;
 std::atomic<bool> borrowed = false;
 std::atomic<int> turn = -1;  // the terminal, open, with our lock on it
 
+struct sigaction before_lending{};  // what SIGINT does while our group is not in the foreground
+
 void report(uint32_t value) {
   if (std::atomic<uint32_t>* flag = debugging.load()) flag->store(value);
 }
@@ -42,10 +44,25 @@ bool has_children() {
   return waitid(P_ALL, 0, &info, WEXITED | WSTOPPED | WNOHANG | WNOWAIT) == 0;
 }
 
+void leave_foreground() {
+  if (tcgetpgrp(turn) != worker) return;
+  tcsetpgrp(turn, trainers);
+  sigaction(SIGINT, &before_lending, nullptr);
+}
+
 // The signal has stopped the programs that the env runs, and one of them may be the reader. They
 // cannot be moved to the trainer's group, so our group takes its place in the foreground.
 void lend_to_group() {
-  if (tcgetpgrp(turn) == trainers) tcsetpgrp(turn, worker);
+  if (tcgetpgrp(turn) == trainers) {
+    struct sigaction pass_on{};
+    pass_on.sa_flags = SA_RESTART;
+    pass_on.sa_handler = [](int) {
+      leave_foreground();
+      kill(-trainers, SIGINT);  // Ctrl-C is the trainer's too
+    };
+    sigaction(SIGINT, &pass_on, &before_lending);
+    tcsetpgrp(turn, worker);
+  }
   kill(-worker, SIGCONT);
 }
 
@@ -85,7 +102,7 @@ void borrow() {
 void give_back() {
   if (!borrowed.load(std::memory_order_relaxed)) return;
   if (turn >= 0) {
-    if (tcgetpgrp(turn) == worker) tcsetpgrp(turn, trainers);
+    leave_foreground();
     setpgid(0, 0);
     lock_turn(F_UNLCK);
     close(turn.exchange(-1));

@@ -69,8 +69,6 @@ class Host:
         self._child.stand_for(min(self._envs))
         if report.verdict == Verdict.READY:
             self._describe_envs(first, report, with_spaces=begin == 0)
-            if not rebuilt and not report.packable:
-                packing.warn_of_shared_data(self._envs)
         return report
 
     def _make(self, source: Source, index: int) -> gym.Env:
@@ -149,6 +147,8 @@ class Host:
     def call(self, index: int, *request: Any) -> Any:
         if self._twin is not None:
             return getattr(self._twin, request[0])(*request[1:])
+        if request[0] == "shared_data":
+            return packing.shared_data(self._envs) if index == min(self._envs) else None
         if request[0] == "draw":
             return drawing.draw_into(self._envs[index], self._spill, *request[1:])
         return calls.answer(self._envs[index], request)

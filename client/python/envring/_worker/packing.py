@@ -1,16 +1,16 @@
 """Which envs are known to give the same results when several share a process."""
 
 import collections
+import itertools
 import random
 import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
-from envring import _errors
 from envring._worker import mujoco_table
 from envring._worker.calls import layers
 from envring._worker.inspection import is_plain
@@ -69,16 +69,28 @@ def is_packable(env: gym.Env) -> bool:
     )
 
 
-def warn_of_shared_data(envs: Mapping[int, gym.Env]) -> None:
-    """For envs that the user has packed. Each would have had a copy of its own in a process of its own."""
+def _changeable_in(value: Any, depth: int) -> Iterator[Any]:
+    """A view counts as the array that owns its data."""
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        yield value.base if isinstance(value.base, np.ndarray) else value
+    elif isinstance(value, _CHANGEABLE):
+        yield value
+    if depth > 0 and isinstance(value, dict | list | tuple):
+        for item in itertools.islice(value.values() if isinstance(value, dict) else value, 100):
+            yield from _changeable_in(item, depth - 1)
+
+
+def shared_data(envs: Mapping[int, gym.Env]) -> str | None:
+    """A warning, if a short look finds data of which each env would have had a copy in a process of its own."""
     holders: dict[int, int] = {}
     for index, env in envs.items():
         attributes = (item for layer in layers(env) if not _is_known_layer(layer) for item in vars(layer).items())
-        for name, value in attributes:
-            changeable = isinstance(value, _CHANGEABLE) or (isinstance(value, np.ndarray) and value.flags.writeable)
-            if changeable and holders.setdefault(id(value), index) != index:
-                return _errors.warn(
-                    f"envs {holders[id(value)]} and {index} share a worker, and their {name!r} is one "
-                    f"{type(value).__name__}, so each sees what the other changes. Copy it in the env's function, "
-                    "make it read-only, or leave `workers` out."
-                )
+        for name, attribute in attributes:
+            for value in _changeable_in(attribute, 2) if "metadata" not in name else ():
+                if holders.setdefault(id(value), index) != index:
+                    return (
+                        f"envs {holders[id(value)]} and {index} share a worker, and their {name!r} holds one "
+                        f"{type(value).__name__}, so each sees what the other changes. Copy it in the env's "
+                        "function, make it read-only, or leave `workers` out."
+                    )
+    return None
