@@ -11,6 +11,7 @@ include(cmake/Layers.cmake)
 
 add_subdirectory(proto)
 add_subdirectory(shared)
+add_subdirectory(envs)
 add_subdirectory(server)
 add_subdirectory(client)
 # It includes NumPy's header in a way of its own.

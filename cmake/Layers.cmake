@@ -1,4 +1,4 @@
-# proto <- shared <- server, client. A target sees a top-level folder only through its layer, so
+# proto <- shared <- envs <- server, client. A target sees a top-level folder only through its layer, so
 # `#include "server/..."` does not compile in the client, nor the other way round.
 function(envring_layer name)
   set(root ${PROJECT_BINARY_DIR}/layers/${name})
@@ -8,6 +8,6 @@ function(envring_layer name)
   target_include_directories(layer_${name} INTERFACE ${root})
 endfunction()
 
-foreach(name proto shared server client)
+foreach(name proto shared envs server client)
   envring_layer(${name})
 endforeach()

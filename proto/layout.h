@@ -9,7 +9,8 @@
 //                              terminated, truncated, status, result record, its size and link,
 //                              step time
 //
-// A lane is one thread of a worker. There is a slot for each env, and one more for the twin.
+// A lane is one thread of a worker. There is a slot for each env, and then one for each worker
+// whose role is not to step envs.
 //
 // Who may touch a slot's rows follows from the rings. The trainer owns them until it pushes a
 // command that names the slot. The worker then owns them until it pushes the completion. A slot has
@@ -28,7 +29,7 @@
 namespace envring {
 
 // Covers this layout, record.h and control.fbs. Processes of different versions refuse each other.
-inline constexpr uint32_t kProtocolVersion = 2;
+inline constexpr uint32_t kProtocolVersion = 3;
 inline constexpr uint64_t kSegmentMagic = 0x31'67'6e'69'72'76'6e'65;  // "envring1"
 
 inline constexpr size_t kCacheLine = 64;
@@ -67,8 +68,8 @@ struct Header {
   uint64_t magic;
   uint32_t version;
   uint64_t size;
-  // The server adds one after each message that the trainer did not ask for.
-  std::atomic<uint32_t> notices;
+  // The server adds one after each Event.
+  std::atomic<uint32_t> events;
   // How much of the spill file is handed out. Anyone may take more.
   std::atomic<uint64_t> spill_end;
 
@@ -94,10 +95,13 @@ struct LaneBlock {
 };
 
 enum class Op : uint8_t {
-  kStep = 1,   // the action is in its row, or in the request record if its type is zero
-  kReset = 2,  // the request is the tuple (seed, options), or empty
-  kCall = 3,   // the request is a tuple that starts with the name of the call
+  kStep = 1,       // the action is in its row, or in the request record if its type is zero
+  kReset = 2,      // the request is the tuple (seed, options), or empty
+  kCall = 3,       // the request is a tuple that starts with a control::Call
+  kTimedCall = 4,  // the same, for a call that may be part of a step, and so must end in time
 };
+
+constexpr bool is_call(Op op) { return op >= Op::kCall; }
 
 enum class Autoreset : uint8_t { kNextStep = 0, kSameStep = 1, kDisabled = 2 };
 

@@ -14,6 +14,11 @@
 //     return       float64[3]: the episode's sum, what rounding lost from it, and the last reward
 //     flags        uint8[3]: the last terminated and truncated, and whether a reset is due
 //     observation  bytes: its row
+//     lost         only if the env's worker was replaced, and no step has told the trainer yet. The
+//                  keys above are then of the next episode's start, and this is a dict:
+//       reason       text
+//       observation  bytes: the row with which the lost episode ends
+//       info         a dict of the items that the next episode's reset gave
 #pragma once
 
 #include <array>

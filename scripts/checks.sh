@@ -35,7 +35,7 @@ test_sanitized_bindings() {
   say "Python tests: address"
   local site=$PWD/build/address/site
   rm -rf "$site" && mkdir -p "$site/reports"
-  cp -r client/python/envring "$site"
+  cp -r {shared,envs,server,client}/python/envring "$site"
   ln -s "$PWD"/build/address/lib/envring/* "$site/envring"
   # The editable install's finder would come before the path.
   echo 'import sys; sys.meta_path[:] = [f for f in sys.meta_path if "envring" not in type(f).__module__]' \
@@ -66,7 +66,7 @@ prepare_tests() {
   cmake --build build/release -- --quiet
   once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
   # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
-  python -m compileall -q client/python tests/*.py
+  python -m compileall -q {shared,envs,server,client}/python tests/*.py
 }
 
 test_quick() {
@@ -117,7 +117,7 @@ fuzz() {
 
 lint() {
   local sources
-  mapfile -t sources < <(find proto shared server client tests examples bench -regex '.*\.\(c\|cc\|h\|hpp\)' | sort)
+  mapfile -t sources < <(find proto shared envs server client tests examples bench -regex '.*\.\(c\|cc\|h\|hpp\)' | sort)
   if [[ ${1:-} == --fix ]]; then
     clang-format -i "${sources[@]}"
     ruff format -q

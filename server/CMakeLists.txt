@@ -13,14 +13,12 @@ add_library(envring_driver STATIC
   worker/claims.cc worker/crew.cc worker/deadlocks.cc worker/driver.cc worker/template.cc worker/worker.cc)
 target_link_libraries(envring_driver PUBLIC envring_shared layer_server)
 add_library(envring_native STATIC
-  worker/fields.cc worker/host.cc worker/native_calls.cc worker/native_envs.cc worker/plugin.cc
-  worker/random.cc)
+  worker/fields.cc worker/host.cc worker/in_process.cc worker/native_calls.cc worker/native_envs.cc
+  worker/plugin.cc worker/random.cc)
 target_link_libraries(envring_native PUBLIC envring_driver PRIVATE numpy_random)
 add_executable(envring-worker worker/bare_loop.cc worker/last_words.cc worker/main.cc)
 target_link_libraries(envring-worker PRIVATE envring_native)
 envring_ship(envring-worker)
-
-add_subdirectory(envs)
 
 # The system's FFmpeg may be under the GPL, so only this program links it.
 if(FFMPEG_FOUND)
@@ -31,7 +29,7 @@ endif()
 
 if(ENVRING_PYTHON)
   nanobind_add_module(_loop NOMINSIZE NB_SUPPRESS_WARNINGS
-    worker/python/module.cc worker/python/python_envs.cc worker/python/terminal.cc)
-  target_link_libraries(_loop PRIVATE envring_driver envring_python)
+    worker/python/module.cc worker/python/native_trial.cc worker/python/python_envs.cc worker/python/terminal.cc)
+  target_link_libraries(_loop PRIVATE envring_native envring_python)
   envring_ship(_loop)
 endif()

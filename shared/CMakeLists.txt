@@ -10,6 +10,10 @@ target_compile_definitions(envring_log PRIVATE FMT_HEADER_ONLY)
 if(ENVRING_PYTHON)
   # Each extension module compiles these for itself, since each imports NumPy's API on its own.
   add_library(envring_python INTERFACE)
-  target_sources(envring_python INTERFACE python/numpy_api.cc python/objects.cc)
+  target_sources(envring_python INTERFACE python/leaves.cc python/numpy_api.cc python/objects.cc)
   target_link_libraries(envring_python INTERFACE envring_shared numpy_headers)
+
+  nanobind_add_module(_core NB_SUPPRESS_WARNINGS python/core.cc)
+  target_link_libraries(_core PRIVATE envring_shared)
+  envring_ship(_core)
 endif()

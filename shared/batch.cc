@@ -77,11 +77,15 @@ void check(const control::ShapeT& shape) {
   bool valid = shape.spaces != nullptr && shape.num_envs > 0 && shape.num_envs <= kMaxEnvs;
   uint32_t next = 0;
   for (const auto& worker : shape.workers) {
-    valid = valid && worker->begin == next && worker->end > next && worker->lanes > 0 &&
-            worker->lanes <= kMaxLanes;
+    const bool fits_role =
+        worker->role == control::Role::Twin
+            ? next == shape.num_envs && worker->end == next + 1
+            : worker->role <= control::Role::MAX && worker->end <= shape.num_envs;
+    valid = valid && fits_role && worker->begin == next && worker->end > next &&
+            worker->lanes > 0 && worker->lanes <= kMaxLanes;
     next = worker->end;
   }
-  if (!valid || (next != shape.num_envs && next != shape.num_envs + 1)) {
+  if (!valid || next < shape.num_envs) {
     throw ProtocolError("the shape of the pool is not a valid one");
   }
 }
@@ -126,13 +130,15 @@ uint64_t Batch::lay_out(const control::ShapeT& shape, char* base) {
   check(shape);
   num_envs = shape.num_envs;
   cores = std::max(1U, shape.cores);
-  const uint64_t slots = uint64_t{num_envs} + 1;
+  const uint64_t slots = shape.workers.back()->end;
   Carver carver(base);
   header = carver.take<Header>(1);
 
   workers.assign(shape.workers.size(), {});
   for (WorkerView& worker : workers) worker.block = carver.take<WorkerBlock>(1);
   for (size_t i = 0; i < workers.size(); ++i) {
+    workers[i].role = shape.workers[i]->role;
+    if (workers[i].role == control::Role::Twin) twin = i;
     workers[i].begin = shape.workers[i]->begin;
     workers[i].end = shape.workers[i]->end;
     workers[i].lanes.resize(shape.workers[i]->lanes);
@@ -199,6 +205,15 @@ Batch::Batch(const control::ShapeT& shape, int segment, Fd spill_file)
   }
 }
 
+void Batch::copy_rows(uint32_t env, std::string& rows) const {
+  rows.clear();
+  for (const Column& leaf : observations) rows.append(leaf.row(env), leaf.stride);
+}
+
+void Batch::set_rows(uint32_t env, std::string_view rows) const {
+  for (const Column& leaf : observations) rows.remove_prefix(rows.copy(leaf.row(env), leaf.stride));
+}
+
 void Batch::append_final_rows(uint32_t env) const {
   uint64_t bytes = 0;
   for (const Column& leaf : observations) bytes += leaf.stride;
@@ -213,7 +228,7 @@ void Batch::append_final_rows(uint32_t env) const {
 size_t Batch::lane_count() const {
   size_t count = 0;
   for (const WorkerView& worker : workers)
-    count += worker.begin < num_envs ? worker.lanes.size() : 0;
+    count += worker.role != control::Role::Twin ? worker.lanes.size() : 0;
   return count;
 }
 

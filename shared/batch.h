@@ -16,6 +16,7 @@
 namespace envring {
 
 namespace control {
+enum class Role : uint8_t;
 struct LeafT;
 struct ShapeT;
 struct SpacesT;
@@ -38,6 +39,7 @@ struct LaneView {
 };
 
 struct WorkerView {
+  control::Role role{};
   uint32_t begin = 0;
   uint32_t end = 0;
   WorkerBlock* block = nullptr;
@@ -66,8 +68,11 @@ class Batch {
   // Throws ProtocolError if the shape is not a valid one, or is not the segment's.
   Batch(const control::ShapeT& shape, int segment, Fd spill);
 
-  bool has_twin() const { return workers.back().end > num_envs; }
+  // Of the workers that step envs.
   size_t lane_count() const;
+  // The env's observation rows, one after another.
+  void copy_rows(uint32_t env, std::string& rows) const;
+  void set_rows(uint32_t env, std::string_view rows) const;
   // Adds the env's observation rows to its result record, as Part::kFinalRows.
   void append_final_rows(uint32_t env) const;
 
@@ -75,6 +80,7 @@ class Batch {
   uint32_t cores = 1;
   Header* header = nullptr;
   std::vector<WorkerView> workers;
+  std::optional<size_t> twin;  // its place among the workers
 
   Column actions;  // eight bytes an element, so that an action keeps whichever type it was given in
   uint8_t* action_types = nullptr;

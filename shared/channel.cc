@@ -51,9 +51,15 @@ Message Message::parse(std::span<const uint8_t> bytes) {
       envelope->body_type() > control::Body::MAX) {
     throw ProtocolError("a message has no known body");
   }
+  if (const control::Event* event = envelope->body_as_Event();
+      event != nullptr && (event->news() == nullptr || event->news_type() == control::News::NONE ||
+                           event->news_type() > control::News::MAX)) {
+    throw ProtocolError("an event has no known news");
+  }
   control::EnvelopeT unpacked;
   envelope->UnPackTo(&unpacked);
   Message message;
+  message.request = unpacked.request;
   message.body = std::move(unpacked.body);
   return message;
 }
@@ -65,9 +71,17 @@ control::FailureT failure(control::Fault fault, std::string text) {
   return message;
 }
 
+control::DeathT death(control::Cause cause, std::string text) {
+  control::DeathT message;
+  message.cause = cause;
+  message.text = std::move(text);
+  return message;
+}
+
 void Channel::post(Message message) {
   flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(control::CreateEnvelope(builder, message.body.type, message.body.Pack(builder)));
+  builder.Finish(control::CreateEnvelope(builder, message.request, message.body.type,
+                                         message.body.Pack(builder)));
   const Frame frame{kFrameMagic, kProtocolVersion, builder.GetSize(),
                     static_cast<uint32_t>(message.fds.size())};
   check(frame, kMaxMessageBytes);

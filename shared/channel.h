@@ -31,11 +31,21 @@ struct Message {
   // Verifies the bytes first. Throws ProtocolError.
   static Message parse(std::span<const uint8_t> bytes);
 
+  // The Event with that news, which is one of the control::...T types.
+  template <class News>
+  static Message event(News news) {
+    control::EventT event;
+    event.news.Set(std::move(news));
+    return Message(std::move(event));
+  }
+
+  uint64_t request = 0;  // see control.fbs
   control::BodyUnion body;
   std::vector<Fd> fds;
 };
 
 control::FailureT failure(control::Fault fault, std::string text);
+control::DeathT death(control::Cause cause, std::string text);
 
 // Throws PeerGone when the peer has closed, and ProtocolError when it breaks the rules.
 class Channel {

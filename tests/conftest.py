@@ -10,7 +10,7 @@ from helpers import MEMORY_CAP, SANITIZED, Daemon, descendants, is_running, wait
 from hypothesis import HealthCheck, settings
 
 assert envring._client.__file__.startswith(SANITIZED or "/"), "the sanitized bindings are not the ones in use"
-pytest.register_assert_rewrite("compare")
+pytest.register_assert_rewrite("compare", "conformance")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -1,6 +1,7 @@
 """Waiting for conditions, and running scripts under limits."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -9,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from envring._cli.servers import find_pools
 
 ROOT = Path(__file__).parent.parent
 PROBE_ENV = str(ROOT / "build/release/tests/libprobe_env.so")
@@ -43,6 +45,50 @@ def descendants(pid=None):
 
 def worker_pids(envs):
     return [worker["pid"] for worker in envs.stats()["workers"]]
+
+
+def kill_worker(envs, index=0):
+    worker = psutil.Process(worker_pids(envs)[index])
+    worker.kill()
+    wait_until_gone([worker])
+
+
+def processes_of(envs):
+    """Those of a private pool, by their parts. A twin is there only while one lives."""
+    pids = worker_pids(envs)
+    template = psutil.Process(pids[0]).parent()
+    pools = (pool for pool in find_pools() if [worker["pid"] for worker in pool["workers"]] == pids)
+    twins = [child for child in template.children() if child.pid not in pids and is_running(child)]
+    server = psutil.Process(next(pools)["server_pid"])
+    return {"worker": psutil.Process(pids[0]), "template": template, "server": server} | dict(
+        zip(["twin"], twins, strict=False)
+    )
+
+
+def is_interrupted(function, after):
+    """Runs it with a Ctrl-C that many seconds later, if it lasts so long. It borrows pytest-timeout's timer."""
+
+    def disarm():
+        signal.setitimer(signal.ITIMER_REAL, timeout)
+        signal.signal(signal.SIGALRM, handler)
+
+    def interrupt(*_):
+        disarm()
+        if armed:
+            raise KeyboardInterrupt
+
+    armed, (timeout, _) = True, signal.setitimer(signal.ITIMER_REAL, 0)
+    handler = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, after)
+        function()
+        armed = False
+        return False
+    except KeyboardInterrupt:
+        return True
+    finally:
+        armed = False
+        disarm()
 
 
 def start(arguments, cwd, env=None, **options):

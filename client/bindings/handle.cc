@@ -4,24 +4,26 @@
 #include <utility>
 
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
+#include "client/bindings/rules.h"
 #include "client/src/native_state.h"
-#include "client/src/recovery.h"
+#include "shared/python/leaves.h"
+#include "shared/result.h"
 
 namespace envring::python {
 namespace {
 
-nb::dict describe_leaf(const control::LeafT& leaf) {
-  const nb::dict facts;
-  facts["discrete"] = leaf.kind == control::SpaceKind::Discrete;
-  facts["dtype"] = nb::handle(leaf.kind == control::SpaceKind::Other
-                                  ? Py_None
-                                  : reinterpret_cast<PyObject*>(dtype_of(leaf.type)));
-  facts["shape"] = leaf.shape;
-  facts["low"] = leaf.low;
-  facts["high"] = leaf.high;
-  return facts;
+using client::Session;
+
+Nanos deadline_in(std::optional<double> seconds) {
+  return seconds ? now() + from_seconds(*seconds) : kNever;
+}
+
+// It may have to wait for a new worker.
+void check_usable(Session& session) {
+  if (session.is_well()) return;
+  const nb::gil_scoped_release gil;
+  session.check_usable();
 }
 
 }  // namespace
@@ -32,29 +34,37 @@ void check_signals() {
 }
 
 Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec, ObjectCodec calls)
-    : codec_(std::move(codec)),
-      calls_(std::move(calls)),
-      session_(std::move(grant), std::move(settings)) {
-  session_.settings().warn = [this](const std::string& text) {
+    : codec_(std::move(codec)), calls_(std::move(calls)) {
+  settings.warn = [this](const std::string& text) {
     const nb::gil_scoped_acquire gil;
     if (hooks_) hooks_.attr("warn")(text_of(text));
   };
-  session_.settings().on_tap = [this](Message& message) {
+  settings.on_tap = [this](const control::TapT& tap, Fd file, Fd reply) {
     const nb::gil_scoped_acquire gil;
-    if (!hooks_) return;
-    const control::TapT& tap = *message.body.AsTap();
-    hooks_.attr("on_tap")(message.fds[0].release(), message.fds[1].release(), tap.env, tap.seconds);
+    if (hooks_) hooks_.attr("on_tap")(file.release(), reply.release(), tap.env, tap.seconds);
   };
-  session_.connection().on_tick = [this] {
-    if (closing_) throw Error("the pool was closed by another thread");
-    check_signals();
-  };
+  open_ = std::make_shared<Open>(std::move(grant), std::move(settings));
+  open_->session.connection().on_tick = [this] { on_tick(); };
 }
 
-Handle::Lock Handle::lock() {
+void Handle::on_tick() {
+  if (closing_) throw Error("the pool was closed by another thread");
+  const uint64_t before = turns_;
+  check_signals();
+  if (turns_ != before) {
+    throw Error("a signal handler used the pool during this call, which has lost its result");
+  }
+}
+
+std::shared_ptr<Handle::Open> Handle::opened() const {
+  if (!open_) throw Error("the pool is closed");
+  return open_;
+}
+
+std::unique_lock<std::recursive_mutex> Handle::lock() {
   // In a fork, the thread that held it may not exist.
-  if (session_.forked()) session_.check_usable();
-  Lock held(mutex_, std::try_to_lock);
+  if (open_ && open_->session.forked()) open_->session.check_usable();
+  std::unique_lock held(mutex_, std::try_to_lock);
   if (!held) {
     const nb::gil_scoped_release gil;
     held.lock();
@@ -62,241 +72,272 @@ Handle::Lock Handle::lock() {
   return held;
 }
 
+Handle::Turn Handle::take_turn() {
+  Turn turn{lock(), opened()};
+  ++turns_;
+  return turn;
+}
+
 nb::dict Handle::describe() {
-  const control::AttachedT& pool = session_.pool();
+  const Turn turn = take_turn();
+  const control::AttachedT& pool = turn->pool();
   const control::SpacesT& spaces = *pool.shape->spaces;
   const nb::dict facts;
   facts["num_envs"] = pool.shape->num_envs;
-  facts["native"] = session_.is_native();
-  facts["has_twin"] = session_.batch().has_twin();
+  facts["backend"] = static_cast<int>(pool.backend);
+  facts["has_twin"] = turn->batch().twin.has_value();
   facts["built_twice"] = pool.built_twice;
   facts["reason"] = text_of(pool.reason);
+  facts["surprising"] = pool.surprising;
   facts["plugin"] = pool.value.empty() ? nb::none() : codec_.decode(as_text(pool.value));
   facts["action"] = describe_leaf(*spaces.action);
-  facts["observation"] =
-      session_.is_native() ? nb::object(describe_leaf(*spaces.observation.at(0))) : nb::none();
+  nb::list leaves;
+  for (const auto& leaf : spaces.observation) leaves.append(describe_leaf(*leaf));
+  facts["observation"] = leaves;
   return facts;
 }
 
 void Handle::set_hooks(nb::object hooks, bool report_episodes) {
+  const Turn turn = take_turn();
   hooks_ = std::move(hooks);
-  unpacker_.emplace(session_, codec_, hooks_);
-  session_.settings().report_episodes = report_episodes;
+  turn.open->unpacker.emplace(*turn, codec_, hooks_);
+  turn->settings().report_episodes = report_episodes;
 }
 
-void Handle::drain() {
-  const Lock held = lock();
-  if (session_.is_at_rest()) return;
-  const nb::gil_scoped_release gil;
-  session_.drain();
-}
+void Handle::check() { check_usable(*take_turn()); }
 
-std::span<const uint32_t> Handle::prepare_step(const std::optional<Slots>& envs) {
-  if (envs) {
-    session_.check_usable();
-    session_.check_idle(*envs);
-  } else {
-    drain();
+void Handle::drain() { drop_pending(take_turn()); }
+
+void Handle::drop_pending(const Turn& turn) {
+  if (!turn->is_well() || turn->exchange().pending() > 0) {
+    const nb::gil_scoped_release gil;
+    turn->finish_all();
   }
-  const std::span<const uint32_t> targets = envs ? *envs : session_.all_envs();
-  for (size_t i = 0; session_.any_needs_reset() && i < targets.size(); ++i) {
-    if (session_.needs_reset(targets[i])) hooks_.attr("raise_reset_needed")(targets[i]);
+  awaited_.reset();
+}
+
+bool Handle::needs_reset(uint32_t env) const {
+  const Session& session = opened()->session;
+  return env < session.batch().num_envs && session.needs_reset(env);
+}
+
+std::span<const uint32_t> Handle::prepare_step(const Turn& turn, const std::optional<Envs>& envs) {
+  if (envs) {
+    check_usable(*turn);
+    turn->check_idle(*envs);
+  } else {
+    drop_pending(turn);
+  }
+  const std::span<const uint32_t> targets = envs ? *envs : turn->all_envs();
+  for (size_t i = 0; turn->any_needs_reset() && i < targets.size(); ++i) {
+    if (turn->needs_reset(targets[i])) hooks_.attr("raise_reset_needed")(targets[i]);
   }
   return targets;
 }
 
-void Handle::send_step(const std::optional<Slots>& envs) {
-  if (envs) return session_.send(Op::kStep, *envs);
-  session_.send(Op::kStep, 0, session_.batch().num_envs);
+void Handle::send(const Turn& turn, Op op, std::span<const uint32_t> envs) {
+  turn->send(op, envs);
+  if (op != Op::kStep || turn->is_all(envs)) awaited_ = op;
 }
 
-bool Handle::send_rows(nb::handle actions, const std::optional<Slots>& envs) {
-  const Column& column = session_.batch().actions;
-  PyArrayObject* array = as_array(actions.ptr());
-  if (array == nullptr || column.type == ENVRING_NO_TYPE || !has_shape(array, column.shape, 1) ||
-      !PyArray_ISCARRAY_RO(array) ||
-      std::cmp_not_equal(PyArray_DIM(array, 0), envs ? envs->size() : session_.batch().num_envs)) {
-    return false;
-  }
-  const uint8_t type = type_of(PyArray_DESCR(array));
-  const bool wants_integers = column.type < ENVRING_FLOAT16;
-  const bool native_takes = wants_integers ? type == ENVRING_INT64 : type > ENVRING_FLOAT16;
-  const bool python_takes = type != ENVRING_NO_TYPE && (!wants_integers || type < ENVRING_FLOAT16);
-  if (!(session_.is_native() ? native_takes : python_takes)) return false;
-
-  const Lock held = lock();
-  if (prepare_step(envs).empty()) return true;
-  session_.write_actions(type, PyArray_DATA(array), envs ? *envs : std::span<const uint32_t>());
-  send_step(envs);
+bool Handle::send_rows(nb::handle actions, const std::optional<Envs>& envs) {
+  const Turn turn = take_turn();
+  PyArrayObject* rows =
+      as_rows(turn->action_rules(), actions, envs ? envs->size() : turn->batch().num_envs);
+  if (rows == nullptr) return false;
+  const std::span<const uint32_t> targets = prepare_step(turn, envs);
+  turn->write_actions(type_of(PyArray_DESCR(rows)), PyArray_DATA(rows), targets);
+  send(turn, Op::kStep, targets);
   return true;
 }
 
-void Handle::send_each(const nb::list& actions, const std::optional<Slots>& envs) {
-  const Lock held = lock();
-  const std::span<const uint32_t> targets = prepare_step(envs);
-  Batch& batch = session_.batch();
+void Handle::send_each(const nb::list& actions, const std::optional<Envs>& envs) {
+  const Turn turn = take_turn();
+  const std::span<const uint32_t> targets = prepare_step(turn, envs);
+  Batch& batch = turn->batch();
   for (size_t i = 0; i < targets.size(); ++i) {
     const nb::object action = actions[i];
-    if (session_.is_native()) {
+    if (turn->is_native()) {
       PyArrayObject* array = as_array(action.ptr());
       if (array == nullptr || !has_shape(array, batch.actions.shape) ||
           !PyArray_ISCARRAY_RO(array)) {
         throw std::invalid_argument("an action is not a contiguous array of its space's shape");
       }
-      session_.write_actions(type_of(PyArray_DESCR(array)), PyArray_DATA(array),
-                             targets.subspan(i, 1));
+      turn->write_actions(type_of(PyArray_DESCR(array)), PyArray_DATA(array),
+                          targets.subspan(i, 1));
     } else {
       batch.requests.assign(targets[i], codec_.encode(action));
       batch.action_types[targets[i]] = ENVRING_NO_TYPE;
     }
   }
-  send_step(envs);
+  send(turn, Op::kStep, targets);
 }
 
-void Handle::write_requests(const Slots& slots, const nb::list& requests) {
-  const bool is_twin = session_.batch().has_twin() && slots == Slots{session_.batch().num_envs};
-  if (!is_twin) session_.check_idle(slots);
+std::string Handle::encode_call(nb::handle request) const {
+  const auto items = nb::cast<nb::tuple>(request);
+  std::string encoded;
+  Writer(encoded).open(Kind::kTuple, items.size());
+  Writer(encoded).integer(nb::cast<int64_t>(items[0]));
+  for (size_t i = 1; i < items.size(); ++i) calls_.write(encoded, items[i]);
+  return encoded;
+}
+
+void Handle::write_requests(const Turn& turn, Op op, std::span<const uint32_t> envs,
+                            const nb::list& requests) {
+  turn->check_idle(envs);
   nb::object last;
   std::string encoded;
-  for (size_t i = 0; i < slots.size(); ++i) {
+  for (size_t i = 0; i < envs.size(); ++i) {
     if (const nb::object request = requests[i]; !request.is(last)) {
       const uint64_t pickles = calls_.pickles();
-      encoded = request.is_none() ? "" : calls_.encode(request);
+      encoded = is_call(op) ? encode_call(request) : calls_.encode(request);
       // A pickle may hand over a descriptor, which only one worker can take.
       last = calls_.pickles() == pickles ? request : nb::object();
     }
-    session_.batch().requests.assign(slots[i], encoded);
+    turn->batch().requests.assign(envs[i], encoded);
   }
 }
 
-void Handle::send(bool is_reset, Slots slots, const nb::list& requests) {
-  const Lock held = lock();
-  drain();
-  write_requests(slots, requests);
-  sent_ = std::move(slots);
+void Handle::send_resets(Envs envs, const nb::list& requests) {
+  const Turn turn = take_turn();
+  drop_pending(turn);
+  write_requests(turn, Op::kReset, envs, requests);
+  reset_ = std::move(envs);
+  send(turn, Op::kReset, reset_);
+}
+
+void Handle::send_calls(const nb::list& requests, bool timed) {
+  const Turn turn = take_turn();
+  const Op op = timed ? Op::kTimedCall : Op::kCall;
+  drop_pending(turn);
+  write_requests(turn, op, turn->all_envs(), requests);
+  send(turn, op, turn->all_envs());
+}
+
+bool Handle::await_all(const Turn& turn, bool calls, std::optional<double> timeout) {
+  if (!awaited_ || is_call(*awaited_) != calls) {
+    check_usable(*turn);
+    throw Error("there are no results to wait for: another call has dropped them");
+  }
   const nb::gil_scoped_release gil;
-  session_.send(is_reset ? Op::kReset : Op::kCall, sent_);
+  return turn->finish_all(deadline_in(timeout));
 }
 
-nb::list Handle::call(const Slots& slots, const nb::list& requests) {
-  const Lock held = lock();
-  {
-    const nb::gil_scoped_release gil;
-    session_.drain_calls();
-  }
-  write_requests(slots, requests);
-  {
-    const nb::gil_scoped_release gil;
-    session_.run(Op::kCall, slots);
-  }
-  return unpacker_.value().replies(slots);
-}
-
-bool Handle::wait_for_all(std::optional<double> timeout) {
-  const uint32_t count = pending();
-  const nb::gil_scoped_release gil;
-  if (!session_.wait(count, timeout ? now() + from_seconds(*timeout) : kNever)) return false;
-  if (count == session_.batch().num_envs &&
-      session_.exchange().turn(count) == client::Turn::kIdle) {
-    session_.take_all();
-  } else {
-    session_.take();
-  }
-  return true;
-}
-
-nb::object Handle::gymnasium_step(std::optional<double> timeout, bool views) {
-  const Lock held = lock();
-  return wait_for_all(timeout) ? unpacker_.value().gymnasium_step(session_.all_envs(), views)
-                               : nb::none();
-}
-
-nb::object Handle::gymnasium_reset(std::optional<double> timeout, bool views) {
-  const Lock held = lock();
-  return wait_for_all(timeout) ? unpacker_.value().gymnasium_reset(sent_, views) : nb::none();
+nb::object Handle::receive_all(std::optional<double> timeout, bool views) {
+  const Turn turn = take_turn();
+  if (!await_all(turn, false, timeout)) return nb::none();
+  const bool stepped = std::exchange(awaited_, std::nullopt) == Op::kStep;
+  return turn.open->unpacker.value().results(turn->all_envs(), stepped ? turn->all_envs() : reset_,
+                                             views);
 }
 
 nb::object Handle::replies(std::optional<double> timeout) {
-  const Lock held = lock();
-  return wait_for_all(timeout) ? nb::object(unpacker_.value().replies(sent_)) : nb::none();
-}
-
-nb::object Handle::sb3_step() {
-  const Lock held = lock();
-  wait_for_all(std::nullopt);
-  return unpacker_.value().sb3_step();
-}
-
-nb::object Handle::sb3_reset() {
-  const Lock held = lock();
-  wait_for_all(std::nullopt);
-  return unpacker_.value().sb3_reset();
+  const Turn turn = take_turn();
+  if (!await_all(turn, true, timeout)) return nb::none();
+  awaited_.reset();
+  return read_replies(turn, turn->all_envs());
 }
 
 nb::object Handle::receive(uint32_t min_envs, std::optional<double> timeout) {
-  const Lock held = lock();
-  std::span<const uint32_t> envs;
-  {
+  const Turn turn = take_turn();
+  const std::span<const uint32_t> envs = [&] {
     const nb::gil_scoped_release gil;
-    session_.drain_calls();
-    envs = session_.receive(min_envs, timeout ? now() + from_seconds(*timeout) : kNever);
+    return turn->receive(min_envs, deadline_in(timeout));
+  }();
+  return envs.empty() ? nb::none() : turn.open->unpacker.value().results(envs, envs, false);
+}
+
+nb::list Handle::read_replies(const Turn& turn, std::span<const uint32_t> slots) {
+  turn->check_results(slots);
+  nb::list replies;
+  for (const uint32_t slot : slots) {
+    for_each_part(turn->record(slot), [&](Part part, std::string_view value, std::string_view) {
+      if (part == Part::kReply) replies.append(codec_.decode(value));
+      if (part == Part::kWarning) turn->settings().warn(std::string(Reader(value).next().data));
+    });
   }
-  if (envs.empty()) return nb::none();
-  const nb::object ids = new_array(ENVRING_INT64, std::ssize(envs));
-  std::ranges::copy(envs, data_of<int64_t>(ids));
-  return nb::make_tuple(unpacker_.value().gymnasium_step(envs, false), ids);
+  if (replies.size() != slots.size()) throw ProtocolError("a worker did not answer a call");
+  return replies;
+}
+
+nb::list Handle::call(const Envs& envs, const nb::list& requests, bool timed) {
+  const Turn turn = take_turn();
+  const Op op = timed ? Op::kTimedCall : Op::kCall;
+  exclusively([](Session& session) { session.drain_calls(); });
+  awaited_.reset();
+  write_requests(turn, op, envs, requests);
+  exclusively([&](Session& session) { session.run(op, envs); });
+  return read_replies(turn, envs);
+}
+
+nb::object Handle::ask_twin(const nb::tuple& request) {
+  const Turn turn = take_turn();
+  const std::string encoded = encode_call(request);
+  const uint32_t slot = exclusively([&](Session& session) { return session.ask_twin(encoded); });
+  return read_replies(turn, {&slot, 1})[0];
 }
 
 void Handle::inherit(const nb::list& rows, const std::vector<bool>& ended,
                      const std::string& reason) {
-  for (const uint32_t env : session_.all_envs()) {
-    const std::string last(view_of(nb::cast<nb::bytes>(rows[env])));
-    exclusively([&] { session_.recovery().inherit(env, last, ended.at(env), reason); });
+  const Turn turn = take_turn();
+  for (const uint32_t env : turn->all_envs()) {
+    turn->lost_episodes().inherit(env, view_of(nb::cast<nb::bytes>(rows[env])), ended.at(env),
+                                  reason);
   }
 }
 
-void Handle::remember(uint32_t env, const std::string& key, nb::handle request, bool shares) {
-  const Lock held = lock();
-  if (!session_.can_replace_workers()) return;
-  if (!shares) return session_.recovery().remember(env, key, calls_.encode(request));
-  session_.recovery().remember(env, key, [this, kept = nb::borrow(request)] {
+void Handle::remember(uint32_t env, const std::string& key, const nb::tuple& request, bool shares) {
+  const Turn turn = take_turn();
+  if (!turn->may_replace_workers()) return;
+  if (!shares) return turn->remember(env, key, [kept = encode_call(request)] { return kept; });
+  turn->remember(env, key, [this, request] {
     const nb::gil_scoped_acquire gil;
-    return calls_.encode(kept);
+    return encode_call(request);
   });
 }
 
 nb::object Handle::stats() {
-  return codec_.decode(exclusively([&] { return session_.stats().encode(); }));
+  const Turn turn{lock(), opened()};  // it does not disturb a call that a signal has interrupted
+  const Value stats = [&] {
+    const nb::gil_scoped_release gil;
+    return turn->stats();
+  }();
+  return codec_.decode(stats.encode());
 }
 
-nb::bytes Handle::snapshot() {
-  return bytes_of(exclusively([&] { return client::take_snapshot(session_); }));
-}
+nb::bytes Handle::snapshot() { return bytes_of(exclusively(client::take_snapshot)); }
 
 nb::object Handle::restore(const nb::bytes& snapshot) {
-  const Lock held = lock();
-  exclusively([&, bytes = view_of(snapshot)] { client::restore_snapshot(session_, bytes); });
-  return unpacker_.value().sb3_reset()[0];
+  const Turn turn = take_turn();
+  exclusively(
+      [bytes = view_of(snapshot)](Session& session) { client::restore_snapshot(session, bytes); });
+  return turn.open->unpacker.value().results(turn->all_envs(), turn->all_envs(), false);
 }
 
-nb::object Handle::get_parameters(const Slots& envs) {
-  return codec_.decode(
-      exclusively([&] { return Value::list(client::get_parameters(session_, envs)).encode(); }));
+nb::object Handle::get_parameters(const Envs& envs) {
+  return codec_.decode(exclusively([&](Session& session) {
+    return Value::list(client::get_parameters(session, envs)).encode();
+  }));
 }
 
-void Handle::set_parameters(const Slots& envs, const nb::list& values, bool only_check) {
+void Handle::check_parameters(const Envs& envs, const nb::list& values) {
   const Value each = Value::decode(codec_.encode(values));
-  const auto action = only_check ? client::check_parameters : client::set_parameters;
-  exclusively([&] { action(session_, envs, each.items()); });
+  exclusively([&](Session& session) { client::check_parameters(session, envs, each.items()); });
+}
+
+void Handle::set_parameters(const Envs& envs, const nb::list& values) {
+  const Value each = Value::decode(codec_.encode(values));
+  exclusively([&](Session& session) { client::set_parameters(session, envs, each.items()); });
 }
 
 void Handle::close(std::optional<double> grace_seconds) {
-  if (session_.forked()) return;
+  if (!open_ || open_->session.forked()) return;
   closing_ = true;
-  const Lock held = lock();
+  const auto held = lock();
   closing_ = false;
+  const std::shared_ptr<Open> open = std::move(open_);
   const nb::gil_scoped_release gil;
-  session_.close(grace_seconds);
+  if (open) open->session.close(grace_seconds);
 }
 
 }  // namespace envring::python

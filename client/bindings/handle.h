@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <string>
@@ -17,84 +18,104 @@ namespace envring::python {
 // raise.
 void check_signals();
 
-// The GIL is released during every wait. Threads take turns.
+// The GIL is released during every wait. A call's request is a tuple that starts with an
+// envring._core.Call. With `timed` it is sent as Op::kTimedCall.
 class Handle {
  public:
-  using Slots = std::vector<uint32_t>;
+  using Envs = std::vector<uint32_t>;
 
   // `calls` encodes the arguments of calls and resets, and `codec` all else.
   Handle(client::Grant grant, client::Settings settings, ObjectCodec codec, ObjectCodec calls);
 
   // What the server said of the pool.
   nb::dict describe();
-  // Must come before the first result.
+  // Must come before the first step or reset.
   void set_hooks(nb::object hooks, bool report_episodes);
 
   // Sends a step to `envs`, or to all after dropping what is pending. Sends nothing and returns
   // false unless `actions` is an array that fits the rows as it is.
-  bool send_rows(nb::handle actions, const std::optional<Slots>& envs);
-  // The same for a list of any actions, one for each env.
-  void send_each(const nb::list& actions, const std::optional<Slots>& envs);
-  // Sends a reset or a call to each slot, after dropping what is pending.
-  void send(bool is_reset, Slots slots, const nb::list& requests);
+  bool send_rows(nb::handle actions, const std::optional<Envs>& envs);
+  // The same for a list with each env's action. It is an array if the envs are native.
+  void send_each(const nb::list& actions, const std::optional<Envs>& envs);
+  // These drop what is pending first.
+  void send_resets(Envs envs, const nb::list& requests);
+  void send_calls(const nb::list& requests, bool timed);
 
-  // These wait for all that is pending, and return None if `timeout` seconds pass first.
-  nb::object gymnasium_step(std::optional<double> timeout, bool views);
-  nb::object gymnasium_reset(std::optional<double> timeout, bool views);
+  // These wait for what was last sent to all, and return None if `timeout` seconds pass first.
+  nb::object receive_all(std::optional<double> timeout, bool views);
   nb::object replies(std::optional<double> timeout);
-  nb::object sb3_step();
-  nb::object sb3_reset();
-  // First-ready: (the results of gymnasium_step(), the envs). After `timeout` seconds it gives
-  // what is ready, or None.
+  // First-ready. After `timeout` seconds it gives what is ready, or None.
   nb::object receive(uint32_t min_envs, std::optional<double> timeout);
-  // Calls idle slots, and leaves other envs' steps pending.
-  nb::list call(const Slots& slots, const nb::list& requests);
+  // These leave other envs' steps pending.
+  nb::list call(const Envs& envs, const nb::list& requests, bool timed);
+  nb::object ask_twin(const nb::tuple& request);
 
   nb::bytes snapshot();
-  // Returns the observations.
   nb::object restore(const nb::bytes& snapshot);
   // A dict for each env.
-  nb::object get_parameters(const Slots& envs);
-  void set_parameters(const Slots& envs, const nb::list& values, bool only_check);
+  nb::object get_parameters(const Envs& envs);
+  void check_parameters(const Envs& envs, const nb::list& values);
+  void set_parameters(const Envs& envs, const nb::list& values);
 
-  // See Recovery::inherit(). `rows` has bytes for each env.
+  // See LostEpisodes::inherit(). `rows` has bytes for each env.
   void inherit(const nb::list& rows, const std::vector<bool>& ended, const std::string& reason);
-
-  void drain();
-  uint32_t pending() const { return session_.exchange().busy() + session_.exchange().ready(); }
-  bool needs_reset(uint32_t env) const {
-    return env < session_.batch().num_envs && session_.needs_reset(env);
-  }
-  const std::shared_ptr<Batch>& batch() const { return session_.shared_batch(); }
-  int spill_fd() const { return session_.batch().spill.get(); }
   // See Recovery::remember(). A request that `shares` descriptors is encoded anew for each replay.
-  void remember(uint32_t env, const std::string& key, nb::handle request, bool shares);
+  void remember(uint32_t env, const std::string& key, const nb::tuple& request, bool shares);
+
+  // Throws if the pool can no longer be used.
+  void check();
+  void drain();
+  bool is_open() const { return open_ && open_->session.state() == client::PoolState::kOpen; }
+  uint32_t pending() const { return open_ ? open_->session.exchange().pending() : 0; }
+  bool needs_reset(uint32_t env) const;
+  std::shared_ptr<Batch> batch() const { return opened()->session.shared_batch(); }
   nb::object stats();
+  // It unmaps the segment, unless a view of it or a recorder is left.
   void close(std::optional<double> grace_seconds);
 
  private:
-  using Lock = std::unique_lock<std::recursive_mutex>;
+  struct Open {
+    Open(client::Grant grant, client::Settings settings)
+        : session(std::move(grant), std::move(settings)) {}
+    client::Session session;
+    std::optional<Unpacker> unpacker;
+  };
+  // One method's turn. It shares the session, in case a signal handler closes us meanwhile.
+  struct Turn {
+    client::Session* operator->() const { return &open->session; }
+    client::Session& operator*() const { return open->session; }
+    std::unique_lock<std::recursive_mutex> lock;
+    std::shared_ptr<Open> open;
+  };
 
-  Lock lock();
-  // Runs `body` with the lock and without the GIL.
+  std::shared_ptr<Open> opened() const;
+  std::unique_lock<std::recursive_mutex> lock();
+  Turn take_turn();
+  // Runs body(session) in a turn, without the GIL.
   template <class Body>
   auto exclusively(const Body& body) {
-    const Lock held = lock();
+    const Turn turn = take_turn();
     const nb::gil_scoped_release gil;
-    return body();
+    return body(*turn);
   }
+  void on_tick();
+  void drop_pending(const Turn& turn);
   // The envs that a step goes to, checked.
-  std::span<const uint32_t> prepare_step(const std::optional<Slots>& envs);
-  void send_step(const std::optional<Slots>& envs);
-  void write_requests(const Slots& slots, const nb::list& requests);
-  bool wait_for_all(std::optional<double> timeout);
+  std::span<const uint32_t> prepare_step(const Turn& turn, const std::optional<Envs>& envs);
+  void send(const Turn& turn, Op op, std::span<const uint32_t> envs);
+  std::string encode_call(nb::handle request) const;
+  void write_requests(const Turn& turn, Op op, std::span<const uint32_t> envs,
+                      const nb::list& requests);
+  bool await_all(const Turn& turn, bool calls, std::optional<double> timeout);
+  nb::list read_replies(const Turn& turn, std::span<const uint32_t> slots);
 
   ObjectCodec codec_;
   ObjectCodec calls_;
   nb::object hooks_;
-  client::Session session_;
-  std::optional<Unpacker> unpacker_;
-  Slots sent_;  // by the last send()
+  std::shared_ptr<Open> open_;  // null once it is closed. Only changed with the GIL
+  std::optional<Op> awaited_;   // what receive_all() or replies() may wait for
+  Envs reset_;                  // by the last send_resets()
+  uint64_t turns_ = 0;
   std::recursive_mutex mutex_;
   std::atomic<bool> closing_ = false;  // ends another thread's wait
 };

@@ -35,41 +35,48 @@ nb::object InfoColumns::zeros(uint8_t type, std::span<const uint64_t> shape,
   return array;
 }
 
-InfoColumns::Column* InfoColumns::column_for(const nb::object& key, const Item& value) {
-  for (size_t tried = 0; tried < columns_.size(); ++tried) {
-    if (next_ >= columns_.size()) next_ = 0;
-    Column& column = columns_[next_++];
-    if (column.key.is(key)) return same_layout(column.like, value) ? &column : nullptr;
-  }
+// Points `column` at that key's arrays, and says whether they can take the value.
+bool InfoColumns::find_column(Column& column, const Item& head, const Item& value) {
+  if (column.data != nullptr && column.key == head.data) return same_layout(column.like, value);
+  Reader none({});
+  const nb::object key = codec_.read_key(head, none);
   const nb::object mask_key = checked(PyUnicode_Concat(nb::str("_").ptr(), key.ptr()));
   if (!infos.contains(key)) {
-    if (infos.contains(mask_key)) return nullptr;
+    if (infos.contains(mask_key)) return false;
     infos[key] = zeros(value.type, value.shape(), value.data.size());
     infos[mask_key] = zeros(ENVRING_BOOL, {}, 1);
   }
   char* data = memory_of(PyDict_GetItem(infos.ptr(), key.ptr()), value.type, rows_, value.shape());
   char* mask = memory_of(PyDict_GetItem(infos.ptr(), mask_key.ptr()), ENVRING_BOOL, rows_, {});
-  if (data == nullptr || mask == nullptr) return nullptr;
-  return &columns_.emplace_back(Column{key, value, data, reinterpret_cast<uint8_t*>(mask)});
+  if (data == nullptr || mask == nullptr) return false;
+  column = {head.data, value, data, reinterpret_cast<uint8_t*>(mask)};
+  return true;
 }
 
-void InfoColumns::add_item(size_t row, Reader& reader) {
-  const Item head = reader.next();
-  const nb::object key = codec_.read_key(head, reader);
-  const Item value = reader.next();
-  // Gymnasium's versions differ on NumPy's bools, and it treats "final_obs" apart.
-  const bool numeric =
-      value.kind == Kind::kArray || (value.kind == Kind::kScalar && value.type != ENVRING_BOOL);
-  const bool ordinary =
-      head.kind == Kind::kText && head.data != "final_obs" && !head.data.starts_with('_');
-  if (const Column* column = numeric && ordinary ? column_for(key, value) : nullptr) {
-    std::memcpy(column->data + (row * value.data.size()), value.data.data(), value.data.size());
-    column->mask[row] = 1;
-    return;
+void InfoColumns::add_items(size_t row, std::string_view items) {
+  size_t place = 0;
+  for (Reader reader(items); !reader.done();) {
+    const std::string_view rest = reader.rest();
+    const Item head = reader.next();
+    // Gymnasium treats "final_obs" apart, and its versions differ on NumPy's bools.
+    if (head.kind == Kind::kText && head.data != "final_obs" && !head.data.starts_with('_')) {
+      const Item value = reader.next();
+      const bool numeric =
+          value.kind == Kind::kArray || (value.kind == Kind::kScalar && value.type != ENVRING_BOOL);
+      if (numeric && place == columns_.size()) columns_.emplace_back();
+      if (numeric && find_column(columns_[place], head, value)) {
+        const Column& column = columns_[place++];
+        std::memcpy(column.data + (row * value.data.size()), value.data.data(), value.data.size());
+        column.mask[row] = 1;
+        continue;
+      }
+    }
+    reader = Reader(rest);
+    const nb::dict single;
+    codec_.read_items(reader.skip(2), single);
+    add_info(row, single);
+    place = 0;
   }
-  const nb::dict single;
-  single[key] = codec_.read(value, reader);
-  add_info(row, single);
 }
 
 void InfoColumns::add_info(size_t row, nb::handle info) {
@@ -94,16 +101,16 @@ bool InfoColumns::owns_endings() {
 }
 
 void InfoColumns::add_ending(size_t row, nb::handle observation, nb::handle info) {
-  if ((info && !PyDict_CheckExact(info.ptr())) || !owns_endings()) {
+  if (!PyDict_CheckExact(info.ptr()) || !owns_endings()) {
     const nb::dict ending;
     ending["final_obs"] = observation;
-    ending["final_info"] = info ? nb::borrow(info) : nb::dict();
+    ending["final_info"] = info;
     return add_info(row, ending);
   }
   const auto& [observations, has_observation, final_infos, has_info] = *endings_;
   Py_SETREF(data_of<PyObject*>(observations)[row], observation.inc_ref().ptr());
   data_of<bool>(has_observation)[row] = data_of<bool>(has_info)[row] = true;
-  if (info) add_info_(final_infos, info, row, rows_);
+  if (PyDict_GET_SIZE(info.ptr()) > 0) add_info_(final_infos, info, row, rows_);
 }
 
 }  // namespace envring::python

@@ -1,4 +1,4 @@
-// Builds Gymnasium's batched infos: an array and a "_key" mask for each key.
+// Builds infos by key, as Gymnasium batches them: an array and a "_key" mask for each key.
 #pragma once
 
 #include <array>
@@ -17,32 +17,32 @@ class InfoColumns {
   InfoColumns(ObjectCodec& codec, nb::handle add_info, size_t rows)
       : codec_(codec), add_info_(add_info), rows_(rows) {}
 
-  // Reads a key and a value.
-  void add_item(size_t row, Reader& reader);
+  // Encoded keys and values, which must outlive this object.
+  void add_items(size_t row, std::string_view items);
   void add_info(size_t row, nb::handle info);
-  // The "final_obs" and "final_info" of same-step autoreset. `info` may be null.
+  // The "final_obs" and "final_info" of same-step autoreset.
   void add_ending(size_t row, nb::handle observation, nb::handle info);
 
   nb::dict infos;
 
  private:
   struct Column {
-    nb::object key;
+    std::string_view key;
     Item like;  // the type and shape of its values
-    char* data;
-    uint8_t* mask;
+    char* data = nullptr;
+    uint8_t* mask = nullptr;
   };
-  Column* column_for(const nb::object& key, const Item& value);
+  bool find_column(Column& column, const Item& key, const Item& value);
   nb::object zeros(uint8_t type, std::span<const uint64_t> shape, size_t row_bytes) const;
   bool owns_endings();
 
   ObjectCodec& codec_;
   nb::handle add_info_;
   size_t rows_;
+  // By the place of its key in the last info. Envs give their keys in the same order, as a rule.
   std::vector<Column> columns_;
-  std::optional<std::array<nb::object, 4>>
-      endings_;      // the entries of `infos` that add_ending() made
-  size_t next_ = 0;  // envs give their keys in the same order, so this one is usually next
+  // The entries of `infos` that add_ending() made.
+  std::optional<std::array<nb::object, 4>> endings_;
 };
 
 }  // namespace envring::python

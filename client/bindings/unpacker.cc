@@ -1,23 +1,16 @@
 #include "client/bindings/unpacker.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <memory>
 #include <utility>
 
+#include "client/bindings/results.h"
 #include "shared/result.h"
 
 namespace envring::python {
 namespace {
-
-nb::object& or_new_dict(nb::object& info) {
-  if (!info) info = nb::dict();
-  return info;
-}
-
-void set_item(const nb::object& target, nb::handle key, nb::handle value) {
-  checked(PyObject_SetItem(target.ptr(), key.ptr(), value.ptr()));
-}
 
 nb::object share(const std::shared_ptr<Batch>& batch) {
   using Share = std::shared_ptr<Batch>;
@@ -33,20 +26,10 @@ Unpacker::Unpacker(client::Session& session, ObjectCodec& codec, nb::object hook
       batch_(session.batch()),
       codec_(codec),
       hooks_(std::move(hooks)),
-      add_info_(hooks_.attr("add_info")),
+      results_type_(hooks_.attr("results_type")),
       on_episode_(hooks_.attr("on_episode")),
       mapping_(share(session.shared_batch())),
-      bare_(nb::cast<bool>(hooks_.attr("bare")) && batch_.observations.size() == 1),
-      odd_leaves_(session.is_native() ? 0 : batch_.num_envs * batch_.observations.size()) {}
-
-void Unpacker::raise_failure(Envs slots) {
-  if (const std::optional<uint32_t> slot = session_.first_failed(slots)) {
-    const EnvError error(session_.record(*slot));
-    const std::string who = *slot < batch_.num_envs ? describe_envs(*slot, *slot + 1) : "the twin";
-    hooks_.attr("raise_error")(text_of(who), error.bad_input, text_of(error.text),
-                               bytes_of(error.exception));
-  }
-}
+      bare_(nb::cast<bool>(hooks_.attr("bare")) && batch_.observations.size() == 1) {}
 
 void Unpacker::forget_leaves(uint32_t env) {
   const size_t leaves = batch_.observations.size();
@@ -56,65 +39,77 @@ void Unpacker::forget_leaves(uint32_t env) {
   }
 }
 
-Unpacker::Parsed Unpacker::parse(uint32_t env, InfoColumns* columns, size_t row) {
-  Parsed parsed;
-  nb::object final_object;
-  nb::object* info = &parsed.info;
-  for (Reader reader(session_.record(env)); !reader.done();) {
-    switch (reader.part()) {
+void Unpacker::keep_leaf(uint32_t env, Reader reader) {
+  const double leaf = reader.next().number();
+  const size_t leaves = batch_.observations.size();
+  if (!(leaf >= 0 && leaf < static_cast<double>(leaves))) {
+    throw ProtocolError("a record names a leaf that does not exist");
+  }
+  nb::object value = codec_.read(reader);
+  odd_leaves_.resize(batch_.num_envs * leaves);
+  nb::object& slot = odd_leaves_[(env * leaves) + static_cast<size_t>(leaf)];
+  odd_count_ += !slot.is_valid();
+  slot = std::move(value);
+}
+
+void Unpacker::read_record(uint32_t env, size_t row, const Sparse& sparse) {
+  // An info stays encoded, in items_, unless Python has to see it here.
+  nb::object info;
+  nb::object final_observation;
+  nb::object step_info;
+  items_.clear();
+  const auto take_info = [&] {
+    nb::object taken = info ? std::move(info) : bytes_of(items_);
+    items_.clear();
+    return taken;
+  };
+  for_each_part(session_.record(env), [&](Part part, std::string_view values, std::string_view) {
+    switch (part) {
       case Part::kInfoItem:
-        if (columns != nullptr) {
-          columns->add_item(row, reader);
-        } else {
-          const nb::object key = codec_.read_key(reader.next(), reader);
-          set_item(or_new_dict(*info), key, codec_.read(reader));
-        }
-        break;
+        if (info) return codec_.read_items(values, info);
+        items_ += values;
+        return;
       case Part::kInfoObject:
-      case Part::kReply:
-        *info = codec_.read(reader);
-        break;
-      case Part::kLeaf: {
-        const double leaf = reader.next().number();
-        const size_t leaves = batch_.observations.size();
-        if (!(leaf >= 0 && leaf < static_cast<double>(leaves)) || odd_leaves_.empty() ||
-            env >= batch_.num_envs) {
-          throw ProtocolError("a record names a leaf that does not exist");
-        }
-        nb::object& slot = odd_leaves_[(env * leaves) + static_cast<size_t>(leaf)];
-        nb::object value = codec_.read(reader);
-        odd_count_ += !slot.is_valid();
-        slot = std::move(value);
-        break;
-      }
+        info = codec_.decode(values);
+        return;
+      case Part::kLeaf:
+        return keep_leaf(env, Reader(values));
       case Part::kOutcome:
-        parsed.outcome = codec_.read(reader);
-        break;
+        sparse.outcomes[nb::int_(row)] = codec_.decode(values);
+        return;
       case Part::kEpisode: {
-        const Item sums = reader.next();
-        on_episode_(env, or_new_dict(*info), sums.number(0), sums.number(1),
+        if (!info) codec_.read_items(items_, info = nb::dict());
+        const Item sums = Reader(values).next();
+        on_episode_(env, info, sums.number(0), sums.number(1),
                     static_cast<int64_t>(sums.number(2)));
-        break;
+        return;
       }
       case Part::kFinalObject:
-        final_object = codec_.read(reader);
-        break;
-      case Part::kFinalRows: {
-        const std::string_view rows = reader.expect(Kind::kBytes).data;
-        parsed.final_observation = final_object ? final_object : final_observation(env, rows);
-        if (env < batch_.num_envs) forget_leaves(env);
-        info = &parsed.reset_info;
-        break;
-      }
+        final_observation = codec_.decode(values);
+        return;
+      case Part::kFinalRows:
+        if (!final_observation) {
+          final_observation =
+              this->final_observation(env, Reader(values).expect(Kind::kBytes).data);
+        }
+        forget_leaves(env);
+        step_info = take_info();
+        return;
       case Part::kWarning:
-        hooks_.attr("warn")(codec_.read(reader));
-        break;
+        hooks_.attr("warn")(codec_.decode(values));
+        return;
+      case Part::kReply:
       case Part::kError:
-        reader.skip();
-        break;
+        return;
     }
+  });
+  if (step_info) {
+    const nb::int_ key(row);
+    sparse.infos[key] = step_info;
+    sparse.resets[key] = nb::make_tuple(final_observation, take_info());
+  } else if (info || !items_.empty()) {
+    sparse.infos[nb::int_(row)] = take_info();
   }
-  return parsed;
 }
 
 nb::object Unpacker::leaf_of(uint32_t env, size_t leaf, const char* row) const {
@@ -139,7 +134,7 @@ nb::object Unpacker::final_observation(uint32_t env, std::string_view rows) {
 
 nb::object Unpacker::gather(uint8_t type, std::span<const uint64_t> shape, void* rows, Envs envs,
                             bool views) const {
-  if (is_all(envs)) {
+  if (session_.is_all(envs)) {
     return views ? view_array(type, batch_.num_envs, shape, rows, mapping_)
                  : copy_array(type, batch_.num_envs, shape, rows);
   }
@@ -153,141 +148,72 @@ nb::object Unpacker::gather(uint8_t type, std::span<const uint64_t> shape, void*
   return array;
 }
 
-nb::object Unpacker::observations(Envs envs, bool views) {
+nb::object Unpacker::leaves(Envs envs, bool views) const {
   const size_t count = batch_.observations.size();
-  nb::object leaves;
+  nb::object leaves = checked(PyTuple_New(static_cast<Py_ssize_t>(count)));
   for (size_t leaf = 0; leaf < count; ++leaf) {
     const Column& column = batch_.observations[leaf];
     const auto is_odd = [&](uint32_t env) { return odd_leaves_[(env * count) + leaf].is_valid(); };
     nb::object batched;
     if (column.type != ENVRING_NO_TYPE && (odd_count_ == 0 || std::ranges::none_of(envs, is_odd))) {
       batched = gather(column.type, column.shape, column.data, envs, views);
-      if (bare_) return batched;
     } else {
       nb::list values;
       for (const uint32_t env : envs) values.append(leaf_of(env, leaf, column.row(env)));
       batched = values;
     }
-    if (!leaves) leaves = nb::list();
-    nb::borrow<nb::list>(leaves).append(batched);
+    PyTuple_SET_ITEM(leaves.ptr(), leaf, batched.release().ptr());
   }
-  // Only an error needs the envs' numbers, and it is rare.
-  const nb::object ids =
-      is_all(envs) ? nb::none() : copy_array(ENVRING_UINT32, std::ssize(envs), {}, envs.data());
-  return hooks_.attr("batch")(leaves ? leaves : nb::list(), ids);
+  return leaves;
 }
 
-nb::object Unpacker::gymnasium_step(Envs envs, bool views) {
-  raise_failure(envs);
-  const nb::object rewards = gather(ENVRING_FLOAT64, {}, batch_.rewards, envs, false);
-  const nb::object terminated = gather(ENVRING_BOOL, {}, batch_.terminated, envs, false);
-  const nb::object truncated = gather(ENVRING_BOOL, {}, batch_.truncated, envs, false);
-  const bool ends_are_special =
-      session_.settings().autoreset == Autoreset::kSameStep || session_.settings().report_episodes;
-
-  InfoColumns columns(codec_, add_info_, envs.size());
-  const Records results = batch_.results;
-  for (size_t row = 0; row < envs.size(); ++row) {
-    const uint32_t env = envs[row];
-    if (odd_count_ > 0) forget_leaves(env);
-    if (results.empty(env)) continue;
-    const bool special = ends_are_special && (batch_.terminated[env] | batch_.truncated[env]) != 0;
-    Parsed parsed = parse(env, special ? nullptr : &columns, row);
-    if (parsed.outcome) hooks_.attr("set_reward")(rewards, row, env, parsed.outcome[0]);
-    if (parsed.final_observation) {
-      columns.add_ending(row, parsed.final_observation, parsed.info);
-      parsed.info = parsed.reset_info;
-    }
-    if (parsed.info) columns.add_info(row, parsed.info);
-  }
-  return nb::make_tuple(observations(envs, views), rewards, terminated, truncated, columns.infos);
-}
-
-nb::object Unpacker::gymnasium_reset(Envs envs, bool views) {
-  raise_failure(envs);
-  InfoColumns columns(codec_, add_info_, batch_.num_envs);
+nb::object Unpacker::reward_dtype(Envs envs) const {
+  const auto as_object = [](uint8_t type) {
+    return nb::borrow(reinterpret_cast<PyObject*>(dtype_of(type)));
+  };
+  uint32_t seen = 0;
   for (const uint32_t env : envs) {
-    forget_leaves(env);
-    if (const Parsed parsed = parse(env, &columns, env); parsed.info)
-      columns.add_info(env, parsed.info);
+    const uint8_t type = without_plain(batch_.reward_types[env]);
+    if (type >= ENVRING_FLOAT64) return as_object(ENVRING_FLOAT64);
+    seen |= 1U << type;
   }
-  return nb::make_tuple(observations(session_.all_envs(), views), columns.infos);
+  nb::object dtype = as_object(ENVRING_BOOL);
+  for (uint8_t type = ENVRING_BOOL; type < ENVRING_FLOAT64; ++type) {
+    if ((seen >> type & 1) == 0) continue;
+    dtype = checked(reinterpret_cast<PyObject*>(
+        PyArray_PromoteTypes(reinterpret_cast<PyArray_Descr*>(dtype.ptr()), dtype_of(type))));
+  }
+  return dtype;
 }
 
-nb::object Unpacker::reward_of(uint32_t env) const {
-  const uint8_t type = batch_.reward_types[env];
-  nb::object reward = nb::float_(batch_.rewards[env]);
-  if (size_of_type(type) == 0) return reward;
-  return nb::borrow(reinterpret_cast<PyObject*>(dtype_of(type)->typeobj))(reward);
-}
-
-// As np.stack() of the rewards that the envs gave.
-nb::object Unpacker::sb3_rewards() const {
-  const std::span<const uint8_t> types(batch_.reward_types, batch_.num_envs);
-  const uint8_t first = without_plain(types[0]);
-  nb::object rewards = copy_array(ENVRING_FLOAT64, batch_.num_envs, {}, batch_.rewards);
-  if (std::ranges::any_of(types,
-                          [](uint8_t type) { return without_plain(type) == ENVRING_FLOAT64; }))
-    return rewards;
-  if (size_of_type(first) != 0 &&
-      std::ranges::all_of(types, [&](uint8_t type) { return without_plain(type) == first; })) {
-    return checked(PyArray_Cast(as_array(rewards.ptr()), dtype_of(first)->type_num));
-  }
-  nb::list each;
-  for (const uint32_t env : session_.all_envs()) each.append(reward_of(env));
-  return hooks_.attr("stack")(each);
-}
-
-nb::object Unpacker::sb3_step() {
-  const Envs envs = session_.all_envs();
-  raise_failure(envs);
-  nb::object dones = new_array(ENVRING_BOOL, batch_.num_envs);
-  const nb::object infos = checked(PyTuple_New(batch_.num_envs));
-  nb::object resets;
-  nb::object outcomes;
-  for (const uint32_t env : envs) {
-    if (odd_count_ > 0) forget_leaves(env);
-    Parsed parsed = batch_.results.empty(env) ? Parsed() : parse(env);
-    const bool terminated = batch_.terminated[env] != 0;
-    const bool truncated = batch_.truncated[env] != 0;
-    data_of<bool>(dones)[env] = terminated || truncated;
-    set_item(or_new_dict(parsed.info), truncated_key_,
-             truncated && !terminated ? Py_True : Py_False);
-    if (parsed.final_observation) {
-      set_item(parsed.info, terminal_key_, parsed.final_observation);
-      set_item(or_new_dict(resets), nb::int_(env), or_new_dict(parsed.reset_info));
-    }
-    if (parsed.outcome) set_item(or_new_dict(outcomes), nb::int_(env), parsed.outcome);
-    PyTuple_SET_ITEM(infos.ptr(), env, parsed.info.release().ptr());
+nb::object Unpacker::results(Envs envs, Envs fresh, bool views) {
+  session_.check_results(fresh);
+  const bool all = session_.is_all(envs);
+  const Sparse sparse;
+  const Records records = batch_.results;
+  for (size_t i = 0; i < fresh.size(); ++i) {
+    if (odd_count_ > 0) forget_leaves(fresh[i]);
+    if (!records.empty(fresh[i])) read_record(fresh[i], all ? fresh[i] : i, sparse);
   }
 
-  nb::object rewards = sb3_rewards();
-  if (outcomes) {
-    nb::list each;
-    for (const uint32_t env : envs) each.append(reward_of(env));
-    const nb::object stacked = hooks_.attr("stack_outcomes")(each, dones, infos, outcomes);
-    rewards = stacked[0];
-    dones = stacked[1];
+  std::array<nb::object, kResultsFields> fields;
+  fields[kEnvs] = all ? nb::none() : new_array(ENVRING_INT64, std::ssize(envs));
+  if (!all) std::ranges::copy(envs, data_of<int64_t>(fields[kEnvs]));
+  fields[kLeaves] = leaves(envs, views);
+  fields[kRewards] = gather(ENVRING_FLOAT64, {}, batch_.rewards, envs, false);
+  fields[kRewardDtype] = reward_dtype(envs);
+  fields[kTerminated] = gather(ENVRING_BOOL, {}, batch_.terminated, envs, false);
+  fields[kTruncated] = gather(ENVRING_BOOL, {}, batch_.truncated, envs, false);
+  fields[kInfos] = sparse.infos;
+  fields[kResets] = sparse.resets;
+  fields[kOutcomes] = sparse.outcomes;
+  // As tuple.__new__() makes a subclass's, without the Python code of a NamedTuple's constructor.
+  auto* type = reinterpret_cast<PyTypeObject*>(results_type_.ptr());
+  nb::object results = checked(type->tp_alloc(type, kResultsFields));
+  for (size_t i = 0; i < kResultsFields; ++i) {
+    PyTuple_SET_ITEM(results.ptr(), i, fields[i].release().ptr());
   }
-  return nb::make_tuple(observations(envs, false), rewards, dones, infos,
-                        resets ? resets : nb::none());
-}
-
-nb::object Unpacker::sb3_reset() {
-  for (const uint32_t env : session_.all_envs()) forget_leaves(env);
-  const nb::list infos = replies(session_.all_envs());
-  return nb::make_tuple(observations(session_.all_envs(), false),
-                        checked(PyList_AsTuple(infos.ptr())));
-}
-
-nb::list Unpacker::replies(Envs slots) {
-  raise_failure(slots);
-  nb::list replies;
-  for (const uint32_t slot : slots) {
-    Parsed parsed = parse(slot);
-    replies.append(or_new_dict(parsed.info));
-  }
-  return replies;
+  return results;
 }
 
 }  // namespace envring::python

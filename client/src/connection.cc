@@ -4,24 +4,12 @@
 
 #include <array>
 #include <stdexcept>
+#include <utility>
 
 #include "shared/address.h"
 #include "shared/errors.h"
 
 namespace envring::client {
-
-void throw_failure(const control::FailureT& failure) {
-  switch (failure.fault) {
-    case control::Fault::BadInput:
-      throw std::invalid_argument(failure.text);
-    case control::Fault::WorkerDied:
-      throw WorkerDied(failure.text);
-    case control::Fault::Stopped:
-      throw ServerGone(failure.text);
-    default:
-      throw Refused(failure);
-  }
-}
 
 std::unique_ptr<Connection> Connection::to_private_server(const std::string& program) {
   fill_standard_streams();
@@ -47,11 +35,18 @@ std::unique_ptr<Connection> Connection::to_server(const std::string& address) {
 }
 
 Connection::Connection(Fd socket, Process server)
-    : server_(std::move(server)), channel_(std::move(socket)) {}
+    : on_event([](Message& event) {
+        if (const control::FailureT* failed = event.body.AsEvent()->news.AsFailure()) {
+          throw_failure(*failed);
+        }
+      }),
+      server_(std::move(server)),
+      channel_(std::move(socket)) {}
 
-Connection::~Connection() {
+void Connection::close(Nanos patience) {
   channel_.close();
-  server_.wait(10 * kSecond);
+  server_.wait(patience);
+  server_ = {};
 }
 
 std::optional<Message> Connection::read() {
@@ -68,40 +63,40 @@ std::optional<Message> Connection::read() {
   }
 }
 
-Message Connection::next_answer() {
-  while (true) {
-    while (std::optional<Message> message = read()) {
-      const control::Body type = message->body.type;
-      if (type != control::Body::WorkerEnded && type != control::Body::Notice &&
-          type != control::Body::Tap) {
-        answer_due_ = false;
-        return std::move(*message);
-      }
-      unasked_.push_back(std::move(*message));
+std::optional<Message> Connection::read_until(uint64_t request) {
+  while (std::optional<Message> message = read()) {
+    if (message->body.AsEvent() != nullptr) {
+      std::function{on_event}(*message);  // a copy, since it may be replaced while it runs
+    } else if (message->request == request) {
+      return message;
+    }
+  }
+  return std::nullopt;
+}
+
+void Connection::poll() { read_until(last_request_ + 1); }
+
+std::optional<Message> Connection::request_within(Nanos limit, Message message) {
+  const uint64_t number = message.request = ++last_request_;
+  channel_.post(std::move(message));
+  for (RunningClock waited(2 * kTick); waited.read() < limit;) {
+    if (std::optional<Message> answer = read_until(number)) {
+      if (const control::FailureT* failed = answer->body.AsFailure()) throw_failure(*failed);
+      return answer;
     }
     const int16_t events = channel_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN;
     if (wait_for_fd(channel_.fd(), events, kTick)) continue;
-    std::function<void()>{on_tick}();
-    // A signal handler has closed the pool, and taken our answer on its way.
-    if (!answer_due_) throw Error("the pool is closed");
+    std::function{on_tick}();
+    if (channel_.fd() < 0) throw Error("the pool is closed");
+    if (last_request_ != number) throw Error("a signal handler has used the pool meanwhile");
   }
+  return std::nullopt;
 }
 
-Message Connection::request(Message message) {
-  if (answer_due_) next_answer();
-  channel_.post(std::move(message));
-  answer_due_ = true;
-  Message answer = next_answer();
-  if (const control::FailureT* failure = answer.body.AsFailure()) throw_failure(*failure);
-  return answer;
-}
-
-std::optional<Message> Connection::poll() {
-  if (answer_due_) next_answer();
-  if (unasked_.empty()) return read();
-  Message message = std::move(unasked_.front());
-  unasked_.pop_front();
-  return message;
+Message Connection::request(Message message, Nanos limit) {
+  std::optional<Message> answer = request_within(limit, std::move(message));
+  if (!answer) throw ServerGone("envring's server does not answer. It may have been stopped.");
+  return std::move(*answer);
 }
 
 }  // namespace envring::client

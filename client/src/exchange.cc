@@ -1,6 +1,7 @@
 #include "client/src/exchange.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "shared/doorbell.h"
@@ -19,12 +20,12 @@ Exchange::End::End(const WorkerView& view) : commands(view.commands) {
 Exchange::Exchange(Batch& batch, uint32_t max_in_flight)
     : batch_(batch),
       ends_(batch.workers.begin(), batch.workers.end()),
-      turns_(batch.num_envs + 1, Turn::kIdle),
+      turns_(batch.workers.back().end, Turn::kIdle),
       ops_(turns_.size(), Op::kCall),
       max_in_flight_(max_in_flight < batch.lane_count() ? max_in_flight : 0) {}
 
 size_t Exchange::lanes_at_work() const {
-  const size_t workers = ends_.size() - batch_.has_twin();
+  const size_t workers = ends_.size() - batch_.twin.has_value();
   // Only a native worker, which is alone, has helpers. Relaxed: this only tunes a wait.
   return workers + batch_.workers[0].block->helpers.load(std::memory_order_relaxed);
 }
@@ -32,6 +33,12 @@ size_t Exchange::lanes_at_work() const {
 size_t Exchange::worker_of(uint32_t slot) const {
   return std::ranges::upper_bound(batch_.workers, slot, {}, &WorkerView::end) -
          batch_.workers.begin();
+}
+
+uint32_t Exchange::find(Turn turn, uint32_t begin) const {
+  const void* found =
+      std::memchr(turns_.data() + begin, static_cast<int>(turn), turns_.size() - begin);
+  return found == nullptr ? turns_.size() : static_cast<const Turn*>(found) - turns_.data();
 }
 
 void Exchange::push(const Entry& command) {
@@ -59,7 +66,7 @@ void Exchange::submit(Entry command) {
 void Exchange::submit_queued() {
   while (!queued_.empty() && busy_ - queued_.size() < max_in_flight_) {
     submit(queued_.front());
-    queued_.erase(queued_.begin());
+    queued_.pop_front();
   }
 }
 
@@ -100,7 +107,7 @@ void Exchange::collect() {
   }
 }
 
-void Exchange::wait(uint32_t missing, uint32_t notices_seen, Nanos timeout) {
+void Exchange::wait(uint32_t missing, uint32_t events_seen, Nanos timeout) {
   // Workers push and then count. So all that this count includes is collected next, and the
   // target may be reached early but never late.
   const Doorbell doorbell(batch_.header->completions);
@@ -110,9 +117,9 @@ void Exchange::wait(uint32_t missing, uint32_t notices_seen, Nanos timeout) {
   if (ready_ >= wanted) return;
   const uint32_t target = counted + (queued_.empty() ? wanted - ready_ : 1);
   const auto stirred = [&] {
-    // Relaxed: the notice itself comes through the socket.
+    // Relaxed: the event itself comes through the socket.
     return Doorbell::reached(doorbell.count(), target) ||
-           batch_.header->notices.load(std::memory_order_relaxed) != notices_seen;
+           batch_.header->events.load(std::memory_order_relaxed) != events_seen;
   };
 
   // Unless a core is spare, even a yielding trainer is in the workers' way: it halves their speed.
@@ -130,6 +137,11 @@ void Exchange::set(uint32_t begin, uint32_t end, Turn turn) {
   if (ready < end - begin) busy_ -= std::count(first, last, Turn::kBusy);
   ready_ += (turn == Turn::kReady ? end - begin : 0) - ready;
   std::fill(first, last, turn);
+}
+
+void Exchange::complete(uint32_t slot, Op op) {
+  set(slot, slot + 1, Turn::kReady);
+  ops_[slot] = op;
 }
 
 void Exchange::restart(size_t worker) {

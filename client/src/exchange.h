@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <vector>
 
 #include "shared/batch.h"
@@ -24,21 +25,26 @@ class Exchange {
   void ring();
   // Marks what has completed as ready. Throws ProtocolError.
   void collect();
-  // Collects until `missing` more slots are ready, the server sends a notice, a signal arrives or
+  // Collects until `missing` more slots are ready, the server sends an event, a signal arrives or
   // the timeout passes.
-  void wait(uint32_t missing, uint32_t notices_seen, Nanos timeout);
+  void wait(uint32_t missing, uint32_t events_seen, Nanos timeout);
 
   // Sets the turn of slots, none of which may be with a live worker.
   void set(uint32_t begin, uint32_t end, Turn turn);
-  // For a worker that has been replaced: its slots become idle, and its rings start again.
+  // For an idle slot that the trainer has filled with the result of `op` itself.
+  void complete(uint32_t slot, Op op);
+  // For a worker that is given up, and again once it has been replaced: its slots become idle, and
+  // its rings start again.
   void restart(size_t worker);
 
   Turn turn(uint32_t slot) const { return turns_[slot]; }
   Op last_op(uint32_t slot) const { return ops_[slot]; }
-  void set_last_op(uint32_t slot, Op op) { ops_[slot] = op; }
   uint32_t busy() const { return busy_; }
   uint32_t ready() const { return ready_; }
   uint32_t in_flight(size_t worker) const { return ends_[worker].in_flight; }
+  uint32_t pending() const { return busy_ + ready_; }
+  // The first slot from `begin` on that has this turn, or the number of slots.
+  uint32_t find(Turn turn, uint32_t begin) const;
   size_t worker_of(uint32_t slot) const;
 
  private:
@@ -61,7 +67,7 @@ class Exchange {
   uint32_t busy_ = 0;
   uint32_t ready_ = 0;
   uint32_t max_in_flight_;
-  std::vector<Entry> queued_;
+  std::deque<Entry> queued_;
 };
 
 }  // namespace envring::client

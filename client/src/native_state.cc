@@ -6,55 +6,46 @@
 #include <stdexcept>
 #include <utility>
 
-#include "client/src/recovery.h"
 #include "client/src/snapshot.h"
+#include "shared/calls.h"
 #include "shared/recipe.h"
 #include "shared/result.h"
 
 namespace envring::client {
 namespace {
 
+using control::Call;
+
 struct Answers {
   // Throws the first env's error, if there was one.
-  const Answers& checked(const std::string& context = "") const {
-    if (error && error->bad_input) throw std::invalid_argument(context + error->text);
-    if (error) throw Error(context + error->text);
-    return *this;
+  Answers&& checked(const std::string& context = "") && {
+    if (error) throw_failure(failure(error->fault, context + error->text));
+    return std::move(*this);
   }
 
   std::vector<Value> replies;
   std::set<std::string> warnings;
-  std::optional<EnvError> error;
+  std::optional<control::FailureT> error;
 };
 
-std::string request_for(const char* name, const Value& argument) {
-  return Value::tuple({Value::text(name), argument}).encode();
-}
-
 // Leaves the records as they were, since a C++ trainer may yet read the last step's infos.
-Answers call(Session& session, std::span<const uint32_t> envs, const char* name,
+Answers call(Session& session, std::span<const uint32_t> envs, Call which,
              const std::vector<Value>& arguments = {}) {
-  if (!session.is_native()) {
-    throw Error("only native envs have snapshots and parameters, and these run in Python workers" +
-                (session.pool().reason.empty()
-                     ? ""
-                     : ": " + session.pool().reason.substr(session.pool().reason[0] == '!')));
-  }
   session.drain_calls();
+  if (const std::string& reason = session.pool().reason; !session.is_native()) {
+    throw Error("only native envs have snapshots and parameters, and these run in Python workers" +
+                (reason.empty() ? "" : ": " + reason));
+  }
   session.check_idle(envs);
   std::vector<std::string> kept;
   for (size_t i = 0; i < envs.size(); ++i) {
     kept.emplace_back(session.record(envs[i]));
     session.batch().requests.assign(envs[i],
-                                    request_for(name, arguments.empty() ? Value() : arguments[i]));
+                                    encode_call(which, arguments.empty() ? Value() : arguments[i]));
   }
   session.run(Op::kCall, envs);
 
-  Answers answers;
-  if (const std::optional<uint32_t> env = session.first_failed(envs)) {
-    answers.error.emplace(session.record(*env));
-    answers.error->text.insert(0, describe_envs(*env, *env + 1) + ": ");
-  }
+  Answers answers{.error = session.first_failure(envs)};
   for (size_t i = 0; i < envs.size(); ++i) {
     for_each_part(session.record(envs[i]),
                   [&](Part part, std::string_view value, std::string_view) {
@@ -93,26 +84,28 @@ void compare_kwargs(size_t env, const Value& saved, const Value& ours,
 }
 
 void remember_parameters(Session& session, uint32_t env, const Value& values) {
-  for (size_t i = 0; session.can_replace_workers() && i < values.items().size(); i += 2) {
+  for (size_t i = 0; session.may_replace_workers() && i < values.items().size(); i += 2) {
     const std::string& name = values.at(i).data();
-    session.recovery().remember(env, name,
-                                request_for("schedule", Value::dict().set(name, values.at(i + 1))));
+    const Value one = Value::dict().set(name, values.at(i + 1));
+    session.remember(env, name, [one] { return encode_call(Call::ScheduleParameters, one); });
   }
 }
 
 }  // namespace
 
 std::string take_snapshot(Session& session) {
-  const Answers saved = call(session, session.all_envs(), "save").checked();
+  Answers saved = call(session, session.all_envs(), Call::Save).checked();
   if (session.any_needs_reset())
     throw Error("the envs have no state yet: call reset() before snapshot()");
+  for (const uint32_t env : session.all_envs())
+    session.lost_episodes().save(env, saved.replies.at(env));
   return seal_snapshot(
       Value::dict().set("id", Value::text(id_of(session))).set("envs", Value::list(saved.replies)));
 }
 
 void restore_snapshot(Session& session, std::string_view bytes) {
   const std::span<const uint32_t> all = session.all_envs();
-  const std::vector<Value> before = call(session, all, "save").checked().replies;
+  const std::vector<Value> before = call(session, all, Call::Save).checked().replies;
   const Value content = open_snapshot(bytes);
   const std::vector<Value>& envs = content.get("envs").items();
   if (content.get("id").data() != id_of(session) || envs.size() != all.size()) {
@@ -123,6 +116,7 @@ void restore_snapshot(Session& session, std::string_view bytes) {
   std::set<std::string> doubts;
   for (const uint32_t env : all) {
     compare_kwargs(env, envs[env].get("kwargs"), before.at(env).get("kwargs"), doubts);
+    LostEpisodes::check(envs[env]);
     const std::string& flags = envs[env].get("flags").data();
     if (session.settings().autoreset == Autoreset::kSameStep && !flags.empty() &&
         flags.back() != 0) {
@@ -133,16 +127,18 @@ void restore_snapshot(Session& session, std::string_view bytes) {
     }
   }
 
-  const Answers loaded = call(session, all, "load", envs);
-  if (loaded.error) call(session, all, "load", before).checked();
-  loaded.checked("the snapshot does not fit this pool: ");
+  Answers loaded = call(session, all, Call::Load, envs);
+  if (loaded.error) call(session, all, Call::Load, before).checked();
+  const std::set warnings =
+      std::move(loaded).checked("the snapshot does not fit this pool: ").warnings;
   session.count_as_reset();
   for (const uint32_t env : all) {
     session.batch().results.clear(env);
+    session.lost_episodes().load(env, envs[env]);
     remember_parameters(session, env, envs[env].get("parameters"));
     remember_parameters(session, env, envs[env].get("pending"));
   }
-  for (const std::string& warning : loaded.warnings) session.settings().warn(warning);
+  for (const std::string& warning : warnings) session.settings().warn(warning);
   for (const std::string& name : doubts) {
     session.settings().warn("only one of the snapshot and this pool was given '" + name +
                             "'. Unless that was its default, the steps differ from that run's.");
@@ -150,18 +146,18 @@ void restore_snapshot(Session& session, std::string_view bytes) {
 }
 
 std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs) {
-  return call(session, envs, "parameters").checked().replies;
+  return call(session, envs, Call::Parameters).checked().replies;
 }
 
 void check_parameters(Session& session, std::span<const uint32_t> envs,
                       const std::vector<Value>& values) {
-  call(session, envs, "check", values).checked();
+  call(session, envs, Call::CheckParameters, values).checked();
 }
 
 void set_parameters(Session& session, std::span<const uint32_t> envs,
                     const std::vector<Value>& values) {
   check_parameters(session, envs, values);
-  call(session, envs, "schedule", values).checked();
+  call(session, envs, Call::ScheduleParameters, values).checked();
   for (size_t i = 0; i < envs.size(); ++i) remember_parameters(session, envs[i], values[i]);
 }
 

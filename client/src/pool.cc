@@ -72,8 +72,7 @@ struct Pool::Impl {
                           seed ? Value::tuple({seed_value(*seed, offset), Value()}).encode() : "");
   }
 
-  void write_actions(Elements actions, std::span<const uint32_t> envs,
-                     std::span<const uint32_t> named) {
+  void write_actions(Elements actions, std::span<const uint32_t> envs) {
     if (batch.actions.type == ENVRING_NO_TYPE)
       throw Error("this pool's action space has no rows; step it from Python");
     if (actions.count != envs.size() * batch.actions.elements) {
@@ -86,18 +85,12 @@ struct Pool::Impl {
       if (session.needs_reset(envs[i]))
         throw Error("env " + std::to_string(envs[i]) + " needs a reset() before it can step");
     }
-    session.write_actions(actions.type, actions.data, named);
+    session.write_actions(actions.type, actions.data, envs);
   }
 
   // Throws for an env that failed, or whose observation has the wrong shape, and shows warnings.
   void check(std::span<const uint32_t> envs) {
-    if (const std::optional<uint32_t> env = session.first_failed(envs)) {
-      const EnvError error(session.record(*env));
-      const std::string text =
-          session.is_native() ? describe_envs(*env, *env + 1) + ": " + error.text : error.text;
-      if (error.bad_input) throw std::invalid_argument(text);
-      throw Error(text);
-    }
+    session.check_results(envs);
     for (const uint32_t env : envs) {
       if (batch.results.empty(env)) continue;
       for_each_part(session.record(env), [&](Part part, std::string_view values, std::string_view) {
@@ -173,11 +166,10 @@ std::span<const uint8_t> Pool::truncated() const { return {open().batch.truncate
 
 void Pool::reset(std::optional<uint64_t> seed) {
   Impl& pool = open();
-  pool.session.drain();
+  pool.session.finish_all();
   for (const uint32_t env : pool.session.all_envs()) pool.write_reset(env, seed, env);
-  pool.session.send(Op::kReset, 0, num_envs());
-  pool.session.wait(num_envs());
-  pool.session.take_all();
+  pool.session.send(Op::kReset, pool.session.all_envs());
+  pool.session.finish_all();
   pool.check(pool.session.all_envs());
 }
 
@@ -192,11 +184,10 @@ void Pool::reset_env(uint32_t env, std::optional<uint64_t> seed) {
 
 void Pool::step(Elements actions) {
   Impl& pool = open();
-  pool.session.drain();
-  pool.write_actions(actions, pool.session.all_envs(), {});
-  pool.session.send(Op::kStep, 0, num_envs());
-  pool.session.wait(num_envs());
-  pool.session.take_all();
+  pool.session.finish_all();
+  pool.write_actions(actions, pool.session.all_envs());
+  pool.session.send(Op::kStep, pool.session.all_envs());
+  pool.session.finish_all();
   pool.check(pool.session.all_envs());
 }
 
@@ -205,7 +196,7 @@ void Pool::send(Elements actions, std::span<const uint32_t> envs) {
   pool.session.check_usable();
   if (envs.empty() && actions.count == 0) return;
   pool.session.check_idle(envs);
-  pool.write_actions(actions, envs, envs);
+  pool.write_actions(actions, envs);
   pool.session.send(Op::kStep, envs);
 }
 

@@ -18,20 +18,24 @@ constexpr Nanos kSilenceLimit = 60 * kSecond;
 
 }  // namespace
 
-Recorder::Recorder(const std::string& server_program, std::shared_ptr<Batch> batch,
+Recorder::Recorder(std::string server_program, std::shared_ptr<Batch> batch,
                    std::function<void()> on_tick)
-    : server_(Connection::to_private_server(server_program)),
+    : server_program_(std::move(server_program)),
+      on_tick_(std::move(on_tick)),
       batch_(std::move(batch)),
       frames_(batch_ ? duplicate(batch_->spill.get()) : make_memfd("envring-frames")) {
-  server_->on_tick = std::move(on_tick);
   start();
 }
 
 void Recorder::start() {
-  if (!server_ || guard_.forked()) throw Error("the recorder is closed");
+  if (!frames_) throw Error("the recorder is closed");
+  server_.reset();  // which ends a recorder that hangs
+  server_ = Connection::to_private_server(server_program_);
+  server_->on_tick = on_tick_;
   {
     auto [ours, theirs] = make_socket_pair();
-    server_->request(Message(control::StartRecorderT(), std::array{theirs.get(), frames_.get()}));
+    server_->request(Message(control::StartRecorderT(), std::array{theirs.get(), frames_.get()}),
+                     kSilenceLimit);
     channel_.emplace(std::move(ours));
   }
   due_ = {false};
@@ -80,7 +84,7 @@ void Recorder::settle(size_t most) {
     } else if (due_.size() <= most) {
       break;
     } else if (!wait_for_fd(channel_->fd(), POLLIN, kTick)) {
-      server_->on_tick();
+      on_tick_();
       silence += kTick;  // and not the time that has passed, since the job may have been suspended
       if (silence > kSilenceLimit) lose();
     }
@@ -112,7 +116,7 @@ std::optional<uint64_t> Recorder::reserve(bool wait) {
 
 void Recorder::open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles,
                     uint32_t rows, uint32_t columns, double frames_per_second) {
-  if (!channel_) start();
+  if (!frames_) throw Error("the recorder is closed");
   const uint64_t frame_bytes = uint64_t{3} * tile_width * tile_height * tiles;
   if (frame_bytes != frame_bytes_) make_ring(frame_bytes);
   control::OpenClipT layout;
@@ -122,7 +126,18 @@ void Recorder::open(int file, uint32_t tile_width, uint32_t tile_height, uint32_
   layout.rows = rows;
   layout.columns = columns;
   layout.frames_per_second = frames_per_second;
-  send(Message(layout, {&file, 1}), false);
+  // It waits for the answer, so that a recorder that has died since the last clip costs no frame.
+  const auto open_clip = [&] {
+    send(Message(layout, {&file, 1}), false);
+    settle(0);
+  };
+  try {
+    open_clip();
+  } catch (const Error&) {
+    if (channel_) throw;
+    start();
+    open_clip();
+  }
 }
 
 void Recorder::commit(uint64_t index) {

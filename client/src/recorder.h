@@ -24,8 +24,7 @@ class Recorder {
  public:
   // The frames go through the spill file of `batch`, or through a file of its own if that is null.
   // `on_tick` is as a Connection's.
-  Recorder(const std::string& server_program, std::shared_ptr<Batch> batch,
-           std::function<void()> on_tick);
+  Recorder(std::string server_program, std::shared_ptr<Batch> batch, std::function<void()> on_tick);
   ~Recorder() { close(); }
 
   // The file of proto/frames.h.
@@ -53,6 +52,8 @@ class Recorder {
   void settle(size_t most);
   [[noreturn]] void lose();
 
+  std::string server_program_;
+  std::function<void()> on_tick_;
   std::unique_ptr<Connection> server_;
   std::shared_ptr<Batch> batch_;
   std::atomic<uint64_t> own_end_ = 0;

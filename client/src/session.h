@@ -1,4 +1,4 @@
-// A trainer's hold on a pool. envring::Pool and both Python faces are thin layers over this.
+// A trainer's hold on a pool. envring::Pool and the Python bindings are thin layers over this.
 #pragma once
 
 #include <cstdint>
@@ -9,26 +9,11 @@
 #include <string>
 #include <vector>
 
-#include "client/src/connection.h"
-#include "client/src/exchange.h"
-#include "client/src/watchdog.h"
-#include "shared/value.h"
+#include "client/src/action_rules.h"
+#include "client/src/recovery.h"
+#include "client/src/step_meter.h"
 
 namespace envring::client {
-
-class Recovery;
-
-struct Settings {
-  Autoreset autoreset = Autoreset::kNextStep;
-  bool report_episodes = false;
-  Nanos step_timeout = 0;  // zero for none
-  bool restart = false;
-  uint32_t max_in_flight = 0;
-  std::function<void(const std::string&)> warn;
-  // Gets each Tap, and may take its descriptors. If they just close, `envring record` reports a
-  // refusal.
-  std::function<void(Message&)> on_tap = [](Message&) {};
-};
 
 // What a trainer gets when it asks for a pool.
 struct Grant {
@@ -52,11 +37,19 @@ class Session {
   const std::shared_ptr<Batch>& shared_batch() const { return batch_; }
   Batch& batch() const { return *batch_; }
   const Exchange& exchange() const { return exchange_; }
+  const ActionRules& action_rules() const { return action_rules_; }
   Settings& settings() { return settings_; }
-  Connection& connection() { return *connection_; }
+  Connection& connection() { return lookout_.connection(); }
+  LostEpisodes& lost_episodes() { return recovery_.episodes(); }
+  PoolState state() const { return supervisor_.state(); }
   bool forked() const { return guard_.forked(); }
 
-  // Throws if the pool can no longer be used.
+  // Whether check_usable() would return at once.
+  bool is_well() const {
+    return supervisor_.all_well() && !forked() && !lookout_.has_events() &&
+           !lookout_.is_in_attempt();
+  }
+  // Replaces the workers that are lost. Throws if the pool can no longer be used.
   void check_usable();
   // Throws std::invalid_argument unless each env exists, is idle and is named once.
   void check_idle(std::span<const uint32_t> envs);
@@ -64,85 +57,71 @@ class Session {
   bool needs_reset(uint32_t env) const { return unreset_ > 0 && was_reset_[env] == 0; }
   bool any_needs_reset() const { return unreset_ > 0; }
 
-  // Copies a row of `type` for each of `envs`, or for all envs if it is empty. For native envs it
-  // first checks them all, and throws std::invalid_argument.
+  // Copies a row of `type` for each of `envs`, once the action rules have passed them all.
   void write_actions(uint8_t type, const void* rows, std::span<const uint32_t> envs);
 
-  // The slots must be idle, with their requests written.
-  void send(Op op, uint32_t begin, uint32_t end);
-  void send(Op op, std::span<const uint32_t> slots);
-  // Until `count` slots are ready. False if the deadline came first; the commands stay pending.
-  bool wait(uint32_t count, Nanos deadline = kNever);
-  // Hands the ready slots to the user, so they become idle.
-  std::span<const uint32_t> take();
-  // The same when all envs are ready.
-  void take_all();
+  // The envs must be idle, with their requests written.
+  void send(Op op, std::span<const uint32_t> envs);
+  // Waits for all that is pending, and hands it to the user, so that all envs become idle. False if
+  // the deadline came first; the commands then stay pending.
+  bool finish_all(Nanos deadline = kNever);
   // First-ready: waits for `min_envs` of the pending steps, and takes all that are ready.
   std::span<const uint32_t> receive(uint32_t min_envs, Nanos deadline = kNever);
-  // Sends, waits for and takes just these slots, while other steps may be pending.
-  void run(Op op, std::span<const uint32_t> slots);
-  // Waits for whatever is pending, and drops its results.
-  void drain();
-  // The same for only the calls that an interrupt left behind.
+  // Sends, waits for and takes just these envs, while other steps may be pending.
+  void run(Op op, std::span<const uint32_t> envs);
+  // Waits for the calls and resets that an interrupt left behind, and drops their results.
   void drain_calls();
-  // Whether drain() would have nothing to do.
-  bool is_at_rest() const;
+  // Returns the twin's slot, which then holds its answer. A twin that is lost is replaced.
+  uint32_t ask_twin(std::string_view request);
 
-  // The first of these slots whose command failed.
-  std::optional<uint32_t> first_failed(std::span<const uint32_t> slots) const;
+  // That of the first of these slots whose command failed.
+  std::optional<control::FailureT> first_failure(std::span<const uint32_t> slots);
+  // Throws that.
+  void check_results(std::span<const uint32_t> slots);
   // Valid until the next call.
   std::string_view record(uint32_t slot) { return batch_->results.read(slot, buffer_); }
   std::span<const uint32_t> all_envs() const { return all_; }
+  bool is_all(std::span<const uint32_t> envs) const {
+    return envs.data() == all_.data() && envs.size() == all_.size();
+  }
 
   // The envs have been put in a state as whole as a reset's, and their rows show it.
   void count_as_reset();
-
-  bool can_replace_workers() const { return recovery_ != nullptr; }
-  // Only if it can.
-  Recovery& recovery() { return *recovery_; }
+  // Whether remember() has any effect.
+  bool may_replace_workers() const { return may_replace_; }
+  // See Recovery::remember().
+  void remember(uint32_t env, const std::string& key, std::function<std::string()> request);
 
   Value stats();
-  // Ends the pool or the attachment. The segment stays mapped.
+  // Ends the pool or the attachment. The segment stays mapped while this object lives.
   void close(std::optional<double> grace_seconds = std::nullopt);
 
  private:
-  friend class Recovery;
-
-  void push(Op op, uint32_t begin, uint32_t end);
-  // One bounded wait for `missing` slots, then a look at the server and the watchdog.
-  void wait_once(uint32_t missing, Nanos deadline);
-  void read_notices();
-  void on_stuck(const Watchdog::Stuck& stuck);
-  void handle_deaths();
-  void await(std::span<const uint32_t> slots);
-  void replace(size_t worker, bool gently, const std::string& reason);
+  // Until `count` slots are ready. False if the deadline came first.
+  bool wait(uint32_t count, Nanos deadline = kNever);
+  void await(std::span<const uint32_t> envs);
+  // Hands the ready envs to the user.
+  std::span<const uint32_t> take();
   void finish(uint32_t begin, uint32_t end);
-  void count_steps(uint32_t steps);
 
   Settings settings_;
-  std::shared_ptr<Connection> connection_;  // a wait shares it, in case a signal handler closes us
   Message attached_;
   std::shared_ptr<Batch> batch_;
   ForkGuard guard_{[this] { batch_->spill.reset(); }};
   Exchange exchange_;
-  std::optional<Watchdog> watchdog_;
-  std::unique_ptr<Recovery> recovery_;
-
-  std::vector<std::string> deaths_;  // for each worker, why it is dead, or nothing
-  bool any_death_ = false;
-  std::optional<control::FailureT> ended_;  // why the whole pool is
-  bool crash_loop_ = false;                 // then the server still has it
-  uint32_t notices_seen_ = 0;
-  Nanos next_look_ = 0;
+  Supervisor supervisor_;
+  Lookout lookout_;
+  Recovery recovery_{*batch_, exchange_, supervisor_, lookout_, settings_};
+  bool may_replace_;
+  ActionRules action_rules_;
+  StepMeter meter_{batch_->header->counters};
 
   std::vector<uint8_t> was_reset_;
-  uint32_t unreset_ = 0;
+  uint32_t unreset_;
   std::vector<uint32_t> all_;
   std::vector<uint32_t> taken_;
   std::vector<uint8_t> marks_;
   std::string buffer_;
-  Nanos sent_at_ = 0;  // zero unless steps are pending
-  Nanos taken_at_ = 0;
 };
 
 }  // namespace envring::client

@@ -6,18 +6,19 @@
 
 namespace envring::client {
 
-Watchdog::Watchdog(const Batch& batch, Nanos timeout)
-    : batch_(batch), timeout_(timeout), period_(std::min(kTick, timeout / 4)) {
+Watchdog::Watchdog(const Batch& batch, Nanos timeout, Nanos patience)
+    : batch_(batch), timeout_(timeout), patience_(patience), period_(std::min(kTick, timeout / 4)) {
   for (const WorkerView& worker : batch.workers) lanes_.emplace_back(worker.lanes.size());
 }
 
 std::optional<Watchdog::Stuck> Watchdog::check(const Exchange& exchange) {
   const Nanos time = clock_.read();
-  for (size_t index = 0; index < lanes_.size() - batch_.has_twin(); ++index) {
+  for (size_t index = 0; index < lanes_.size(); ++index) {
     const WorkerView& worker = batch_.workers[index];
     std::optional<Stuck> stuck;
     // A worker that takes no command at all, such as a stopped one, is stuck too.
     bool frozen = true;
+    const Nanos usual = index == batch_.twin ? patience_ : timeout_;
     const bool timed = exchange.in_flight(index) > 0 && worker.block->debugging.load() == 0;
     for (size_t lane = 0; lane < worker.lanes.size(); ++lane) {
       const LaneBlock& block = *worker.lanes[lane].block;
@@ -28,18 +29,22 @@ std::optional<Watchdog::Stuck> Watchdog::check(const Exchange& exchange) {
           seen.since == kNever || known.since == kNever) {
         known = seen;
       }
-      const bool late = time - known.since > timeout_;
       const Entry entry = Entry::unpack(known.working);
+      const Nanos limit = entry.op == Op::kTimedCall ? patience_ : usual;
+      const bool late = time - known.since > limit;
       frozen = frozen && late && known.working == 0;
-      if (late && worker.holds(entry) && entry.op != Op::kCall)
-        stuck = {index, entry.begin, entry.end()};
+      if (late && worker.holds(entry) && entry.op != Op::kCall) {
+        stuck = {index, entry.begin, entry.end(), limit};
+      }
     }
-    if (frozen) stuck = {index, worker.begin, worker.end};
+    if (frozen) stuck = {index, worker.begin, worker.end, usual, true};
     if (!stuck) continue;
-    std::ranges::fill(lanes_[index], Progress{});
+    forget(index);
     return stuck;
   }
   return std::nullopt;
 }
+
+void Watchdog::forget(size_t worker) { std::ranges::fill(lanes_[worker], Progress{}); }
 
 }  // namespace envring::client

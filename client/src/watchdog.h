@@ -1,4 +1,4 @@
-// Finds the env that has been in one step or reset for longer than the step timeout.
+// Finds the env that has been in one step, reset or timed call for too long.
 #pragma once
 
 #include <cstdint>
@@ -17,14 +17,19 @@ class Watchdog {
     size_t worker;
     uint32_t begin;
     uint32_t end;
+    Nanos limit;          // that it is past
+    bool frozen = false;  // it has not even begun
   };
 
-  Watchdog(const Batch& batch, Nanos timeout);
+  // `timeout` is for steps and resets, and `patience` for timed calls and the twin.
+  Watchdog(const Batch& batch, Nanos timeout, Nanos patience);
 
   // How often to check().
   Nanos period() const { return period_; }
   // Reports a stuck env once for each timeout that passes.
   std::optional<Stuck> check(const Exchange& exchange);
+  // Starts that worker's clocks again.
+  void forget(size_t worker);
 
  private:
   struct Progress {
@@ -35,6 +40,7 @@ class Watchdog {
 
   const Batch& batch_;
   Nanos timeout_;
+  Nanos patience_;
   Nanos period_;
   RunningClock clock_{2 * period_};
   std::vector<std::vector<Progress>> lanes_;

@@ -9,6 +9,7 @@
 namespace envring::server {
 namespace {
 
+using control::Role;
 using control::Verdict;
 
 // The least that a forked interpreter comes to hold of its own.
@@ -33,17 +34,17 @@ void Builder::begin() {
   phase_ = native_ || request_.together ? Phase::kBuilding : Phase::kProbing;
   if (request_.together && !native_) {
     require_memory(kPythonWorkerBytes * request_.num_envs, request_.num_envs);
-    for (uint32_t env = 0; env < request_.num_envs; ++env) add(env, env + 1, false);
+    for (uint32_t env = 0; env < request_.num_envs; ++env) add(env, env + 1, Role::Python);
     return;
   }
-  add(0, native_ ? request_.num_envs : 1, native_);
+  add(0, native_ ? request_.num_envs : 1, native_ ? Role::Native : Role::Python);
 }
 
-Worker& Builder::add(uint32_t begin, uint32_t end, bool native) {
-  Worker& worker = set_.workers.emplace_back();
+Worker& Builder::add(uint32_t begin, uint32_t end, Role role) {
+  Worker& worker = set_.add();
   worker.begin = begin;
   worker.end = end;
-  worker.native = native;
+  worker.role = role;
   set_.start(worker, preload_);
   send_build(worker, begin, false);
   return worker;
@@ -55,29 +56,32 @@ void Builder::rebuild(Worker& worker) {
 }
 
 void Builder::send_build(Worker& worker, uint32_t begin, bool rebuilt) {
-  const bool looks = is_twin(worker) || (phase_ == Phase::kProbing && may_go_native_);
+  const bool looks = worker.role == Role::Twin || (phase_ == Phase::kProbing && may_go_native_);
   control::BuildT build;
-  build.begin = is_twin(worker) ? 0 : begin;
-  build.end = is_twin(worker) ? 1 : worker.end;
+  build.begin = begin;
+  build.end = worker.end;
   build.num_envs = request_.num_envs;
   build.backend = looks ? request_.backend : control::Backend::Python;
   build.rebuilt = rebuilt;
-  build.recipe = worker.native ? native_recipe_ : request_.recipe;
+  build.recipe = worker.role == Role::Native ? native_recipe_ : request_.recipe;
   worker.state = Worker::State::kBuilding;
   worker.link->send(Message(std::move(build)));
 }
 
 bool Builder::on_built(Worker& worker, control::BuiltT& built) {
   worker.state = Worker::State::kBuilt;
-  if (!built.reason.empty()) reason = built.reason;
+  if (!built.reason.empty()) {
+    reason = built.reason;
+    surprising = built.surprising;
+  }
   if (label.empty()) label = built.label;
   if (phase_ == Phase::kProbing) {
     on_probed(worker, built);
-  } else if (worker.native || (request_.together && worker.begin == 0)) {
+  } else if (worker.role == Role::Native || (request_.together && worker.begin == 0)) {
     if (!built.spaces) throw ProtocolError("a worker reported no spaces");
     spaces_ = std::move(*built.spaces);
     cores_ = std::max(1U, built.cores);
-    if (worker.native) facts = built.value;
+    if (worker.role == Role::Native) facts = built.value;
     worker.lanes =
         std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
   } else if (!built.packable && worker.end - worker.begin > 1 && request_.workers == 0) {
@@ -94,9 +98,8 @@ void Builder::on_probed(Worker& first, control::BuiltT& built) {
   if (built.verdict == Verdict::GoNative) {
     native_ = true;
     native_recipe_ = std::move(built.value);
-    first.begin = request_.num_envs;
-    first.end = first.begin + 1;
-    add(0, request_.num_envs, true);
+    first.role = Role::Twin;
+    add(0, request_.num_envs, Role::Native);
     return;
   }
   if (!built.spaces) throw ProtocolError("a worker reported no spaces");
@@ -118,7 +121,7 @@ void Builder::spread(Worker& first, const control::BuiltT& built) {
 
   first.end = envs / count;
   if (first.end > 1) send_build(first, 1, false);
-  for (uint64_t i = 1; i < count; ++i) add(envs * i / count, envs * (i + 1) / count, false);
+  for (uint64_t i = 1; i < count; ++i) add(envs * i / count, envs * (i + 1) / count, Role::Python);
 }
 
 void Builder::start_over() {
@@ -137,7 +140,8 @@ std::vector<Worker*> Builder::order() const {
   std::vector<Worker*> workers;
   workers.reserve(set_.workers.size());
   for (Worker& worker : set_.workers) workers.push_back(&worker);
-  std::ranges::sort(workers, {}, &Worker::begin);
+  std::ranges::sort(workers, {},
+                    [](const Worker* one) { return std::pair(one->role, one->begin); });
   return workers;
 }
 
@@ -146,10 +150,12 @@ control::ShapeT Builder::shape() const {
   shape.num_envs = request_.num_envs;
   shape.cores = cores_;
   shape.spaces = std::make_unique<control::SpacesT>(copy_of(spaces_));
+  uint32_t slots = 0;
   for (const Worker* worker : order()) {
     auto& entry = *shape.workers.emplace_back(std::make_unique<control::WorkerShapeT>());
-    entry.begin = worker->begin;
-    entry.end = worker->end;
+    entry.role = worker->role;
+    entry.begin = slots;
+    entry.end = slots += worker->end - worker->begin;
     entry.lanes = worker->lanes;
   }
   return shape;

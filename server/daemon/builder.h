@@ -29,7 +29,6 @@ class Builder {
   // Once every worker is built: the shape, and the workers in its order.
   control::ShapeT shape() const;
   std::vector<Worker*> order() const;
-  bool is_twin(const Worker& worker) const { return worker.begin == request_.num_envs; }
   control::Backend backend() const {
     return native_ ? control::Backend::Native : control::Backend::Python;
   }
@@ -38,6 +37,7 @@ class Builder {
 
   std::string label;
   std::string reason;  // why the envs do not run natively
+  bool surprising = false;
   std::vector<uint8_t> facts;
 
  private:
@@ -45,7 +45,7 @@ class Builder {
 
   void on_probed(Worker& first, control::BuiltT& built);
   void spread(Worker& first, const control::BuiltT& built);
-  Worker& add(uint32_t begin, uint32_t end, bool native);
+  Worker& add(uint32_t begin, uint32_t end, control::Role role);
   void send_build(Worker& worker, uint32_t begin, bool rebuilt);
   void start_over();
 

@@ -60,6 +60,11 @@ void Link::send(Message message) {
   if (!writing_) write();
 }
 
+void Link::answer(uint64_t request, Message message) {
+  message.request = request;
+  send(std::move(message));
+}
+
 void Link::write() {
   try {
     writing_ = !channel_.flush();

@@ -22,6 +22,7 @@ class Link {
 
   // A failure to send shows as the link closing.
   void send(Message message);
+  void answer(uint64_t request, Message message);
   // Handles what has arrived, without waiting for the loop's turn.
   void catch_up();
 

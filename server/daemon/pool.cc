@@ -13,6 +13,7 @@ namespace envring::server {
 namespace {
 
 using control::Fault;
+using control::Role;
 using State = Worker::State;
 
 constexpr Nanos kTick = 500 * kMillisecond;
@@ -21,6 +22,8 @@ constexpr Nanos kInterruptAfter = kSecond;
 // How long a new trainer waits for the commands that the last one left, before the worker is
 // replaced.
 constexpr Nanos kLeftoverLimit = 10 * kSecond;
+// How long the template may be mute while a restart needs it, besides the time of a build.
+constexpr Nanos kMuteLimit = 4 * kSecond;
 constexpr Nanos kTraceWait = 100 * kMillisecond;
 
 }  // namespace
@@ -33,8 +36,8 @@ Pool::Pool(EventLoop& loop, control::CreateT request, Fd socket, Process process
            {[this](Worker& worker, Message& message) {
               or_close([&] { on_answer(worker, message); });
             },
-            [this](Worker& worker, State was, const std::string& how) {
-              or_close([&] { on_exit(worker, was, how); });
+            [this](Worker& worker, State was, const control::ExitedT& exit) {
+              or_close([&] { on_exit(worker, was, exit); });
             },
             [this] { on_measured(); },
             [this] {
@@ -63,11 +66,14 @@ void Pool::or_close(const Step& step) {
   }
 }
 
-std::string Pool::title() const { return request_.name.empty() ? builder_.label : request_.name; }
+std::string Pool::title() const {
+  std::string title = request_.name.empty() ? builder_.label : request_.name;
+  std::ranges::replace_if(title, [](unsigned char c) { return c < ' '; }, '?');
+  return title;
+}
 
 const WorkerView* Pool::view_of(const Worker& worker) const {
-  const auto found = std::ranges::find(order_, &worker);
-  return found == order_.end() ? nullptr : &batch_->workers[found - order_.begin()];
+  return order_.empty() ? nullptr : &batch_->workers[worker.index];
 }
 
 void Pool::on_answer(Worker& worker, Message& message) {
@@ -79,39 +85,42 @@ void Pool::on_answer(Worker& worker, Message& message) {
   if (phase_ == Phase::kBuilding) {
     if (failed != nullptr) return close(kDefaultGrace, *failed);
     if (builder_.on_built(worker, *built)) open();
-  } else if (failed != nullptr) {
-    WorkerSet::stop(worker);
-    answer_restart(worker, std::move(message));
-  } else {
-    serve(worker);
-    answer_restart(worker, Message(control::DoneT()));
+    return;
   }
+  if (built != nullptr &&
+      (worker.role != Role::Twin || built->verdict == control::Verdict::GoNative)) {
+    serve(worker);
+    return end_restart(worker, std::nullopt);
+  }
+  WorkerSet::stop(worker);
+  end_restart(worker,
+              death(control::Cause::BuildFailed,
+                    failed != nullptr
+                        ? failed->text
+                        : "a new twin's envs no longer equal the native ones: " + built->reason));
 }
 
-void Pool::on_exit(Worker& worker, State was, const std::string& how) {
+void Pool::on_exit(Worker& worker, State was, const control::ExitedT& exit) {
+  worker.killer.cancel();
   if (phase_ == Phase::kClosing) {
     if (set_.all(State::kGone)) hurry(0);
     return;
   }
   if (was == State::kStopping) {
     if (phase_ == Phase::kBuilding) return builder_.on_stopped();
-    if (trainer_ && trainer_->restarting == &worker) restart(worker, false);
+    if (worker.replacing) rebuild(worker);
     return;
   }
 
-  const uint32_t envs = request_.num_envs;
-  const WorkerView* view = was == State::kServing ? view_of(worker) : nullptr;
-  const std::string text =
-      describe_death(worker, envs, how, view, 1 + (window_ ? window_->total_steps() / envs : 0));
-  if (phase_ == Phase::kBuilding) return close(kDefaultGrace, failure(Fault::WorkerDied, text));
-  log::info(title() + ": " + text);
-  if (was == State::kBuilding)
-    return answer_restart(worker, Message(failure(Fault::WorkerDied, text)));
-  if (!trainer_ || !trainer_->admitted) return;
-  control::WorkerEndedT ended;
-  ended.worker = view - batch_->workers.data();
-  ended.text = text;
-  tell(Message(std::move(ended)));
+  const uint64_t step = 1 + (window_ ? window_->total_steps() / request_.num_envs : 0);
+  const control::DeathT report =
+      report_death(worker, exit, was == State::kServing ? view_of(worker) : nullptr, step);
+  if (phase_ == Phase::kBuilding) {
+    return close(kDefaultGrace, failure(Fault::WorkerDied, report.text));
+  }
+  log::info(title() + ": " + report.text);
+  if (was == State::kBuilding) return end_restart(worker, report);
+  tell(Message::event(report));
 }
 
 void Pool::open() {
@@ -120,7 +129,9 @@ void Pool::open() {
   batch_.emplace(shape, segment_.get(), make_memfd("envring-spill"));
   window_.emplace(*batch_);
   order_ = builder_.order();
+  for (uint32_t index = 0; index < order_.size(); ++index) order_[index]->index = index;
   for (Worker* worker : order_) serve(*worker);
+  build_time_ = now() - began_;
   phase_ = Phase::kReady;
   log::info(title() + ": ready, with " + std::to_string(request_.num_envs) + " " +
             control::EnumNameBackend(builder_.backend()) + " envs");
@@ -129,23 +140,25 @@ void Pool::open() {
 }
 
 void Pool::serve(Worker& worker) {
-  const WorkerView* view = view_of(worker);
-  view->clear();
+  view_of(worker)->clear();
   control::ServeT orders;
   orders.shape = std::make_unique<control::ShapeT>(builder_.shape());
-  orders.worker = view - batch_->workers.data();
-  orders.max_memory = worker.native ? 0 : request_.max_worker_memory;
+  orders.worker = worker.index;
+  orders.max_memory = worker.role == Role::Python ? request_.max_worker_memory : 0;
   worker.state = State::kServing;
   worker.link->send(Message(std::move(orders), std::array{segment_.get(), batch_->spill.get()}));
 }
 
-void Pool::attach(Link& link, pid_t pid, bool fresh) {
-  trainer_ = {.link = &link, .pid = pid, .fresh = fresh, .since = now()};
+void Pool::attach(Link& link, uint64_t request, pid_t pid, bool fresh) {
+  trainer_ = {.link = &link, .pid = pid, .fresh = fresh, .attaching = request, .since = now()};
   or_close([&] { admit(); });
 }
 
 void Pool::detach() {
   trainer_.reset();
+  for (Worker* worker : order_) {
+    if (worker->replacing) worker->replacing = 0;
+  }
   waiter_.cancel();
   idle_since_ = now();
 }
@@ -156,14 +169,13 @@ void Pool::admit() {
   const Doorbell commands(batch_->header->commands);
   commands.announce(1);
   commands.wake(Doorbell::kEveryone);
-  bool at_rest = trainer_->restarting == nullptr;
+  const bool late = now() - trainer_->since > kLeftoverLimit + (3 * build_time_);
+  if (late) trainer_->since = now();
+  bool at_rest = true;
   for (Worker* worker : order_) {
     if (worker->state == State::kServing && view_of(*worker)->idle()) continue;
     at_rest = false;
-    const bool stuck =
-        worker->state != State::kBuilding && now() - trainer_->since > kLeftoverLimit;
-    if (trainer_->restarting == nullptr && (worker->state == State::kGone || stuck))
-      restart(*worker, false);
+    if (worker->state == State::kGone || late) restart(*worker, 0, false);
   }
   if (!at_rest) return waiter_.after(2 * kMillisecond, [this] { or_close([&] { admit(); }); });
 
@@ -176,57 +188,63 @@ void Pool::admit() {
   attached.shape = std::make_unique<control::ShapeT>(builder_.shape());
   attached.backend = builder_.backend();
   attached.reason = builder_.reason;
+  attached.surprising = builder_.surprising;
+  attached.build_seconds = to_seconds(build_time_);
   attached.value = builder_.facts;
   attached.max_worker_memory = request_.max_worker_memory;
   attached.fresh = trainer_->fresh;
   attached.built_twice = trainer_->fresh && builder_.started_over();
-  trainer_->admitted = true;
-  trainer_->link->send(
+  trainer_->link->answer(
+      std::exchange(trainer_->attaching, 0),
       Message(std::move(attached), std::array{segment_.get(), batch_->spill.get()}));
 }
 
 void Pool::handle(const Message& request) {
-  if (!trainer_ || !trainer_->admitted || phase_ != Phase::kReady) return;
+  if (!admitted()) throw ProtocolError("a request came before the pool was attached");
+  if (phase_ != Phase::kReady) return;  // the trainer has been told that it has ended
   const auto worker_at = [&](uint32_t index) -> Worker& {
     if (index >= order_.size()) throw ProtocolError("there is no such worker");
     return *order_[index];
   };
   if (const control::RestartT* order = request.body.AsRestart()) {
     Worker& worker = worker_at(order->worker);
-    log::info(title() + ": replacing " + name_of(worker, request_.num_envs) + ": " + order->reason);
-    or_close([&] { restart(worker, order->gently); });
+    log::info(title() + ": replacing " + name_of(worker) + ": " + order->reason);
+    or_close([&] { restart(worker, request.request, order->gently); });
   } else if (const control::TraceT* trace = request.body.AsTrace()) {
     Worker& worker = worker_at(trace->worker);
     set_.signal(worker, kTraceSignal);
-    waiter_.after(kTraceWait, [this, &worker] {
+    waiter_.after(kTraceWait, [this, &worker, number = request.request] {
       control::ReportT report;
       report.value = Value::text(worker.take_last_words()).encode_for_message();
-      trainer_->link->send(Message(std::move(report)));
+      trainer_->link->answer(number, Message(std::move(report)));
     });
   } else {
-    trainer_->wants_stats = true;
+    trainer_->wants_stats = request.request;
     set_.measure();
   }
 }
 
-void Pool::restart(Worker& worker, bool gently) {
-  trainer_->restarting = &worker;
-  if (worker.state == State::kGone) {
-    killer_.cancel();
-    ++worker.restarts;
-    return builder_.rebuild(worker);
-  }
-  // on_exit() comes back here.
+void Pool::restart(Worker& worker, uint64_t request, bool gently) {
+  worker.replacing = request;
+  if (worker.state == State::kGone) return rebuild(worker);
+  // on_exit() goes on from here.
   stop(worker);
-  killer_.after(gently ? kDefaultGrace : 0, [this, &worker] { set_.signal(worker, SIGKILL); });
+  worker.killer.after(gently ? kDefaultGrace : 0,
+                      [this, &worker] { set_.signal(worker, SIGKILL); });
 }
 
-void Pool::answer_restart(Worker& worker, Message answer) {
-  if (!trainer_ || trainer_->restarting != &worker) return;
-  trainer_->restarting = nullptr;
-  if (trainer_->admitted) return trainer_->link->send(std::move(answer));
-  trainer_->since = now();
-  if (const control::FailureT* failed = answer.body.AsFailure()) close(kDefaultGrace, *failed);
+void Pool::rebuild(Worker& worker) {
+  ++worker.restarts;
+  builder_.rebuild(worker);
+}
+
+void Pool::end_restart(Worker& worker, std::optional<control::DeathT> failed) {
+  const uint64_t request = std::exchange(worker.replacing, std::nullopt).value_or(0);
+  if (request != 0) {
+    trainer_->link->answer(request, failed ? Message(*failed) : Message(control::DoneT()));
+  } else if (failed && trainer_) {
+    close(kDefaultGrace, failure(Fault::WorkerDied, failed->text));
+  }
 }
 
 void Pool::stop(Worker& worker) {
@@ -242,7 +260,9 @@ void Pool::stop(Worker& worker) {
 void Pool::close(Nanos grace, std::optional<control::FailureT> why) {
   if (phase_ >= Phase::kClosing) return;
   phase_ = Phase::kClosing;
-  if (why && trainer_) tell(Message(*why));
+  if (why && !tell(Message::event(*why)) && trainer_) {
+    trainer_->link->answer(trainer_->attaching, Message(*why));
+  }
   if (why && (!trainer_ || !request_.name.empty()) && why->fault != Fault::Stopped) {
     log::error(title() + ": " + why->text);
   }
@@ -280,14 +300,14 @@ void Pool::hurry(Nanos deadline) {
   killer_.after(deadline - now(), [this] {
     for (const Worker& worker : set_.workers) {
       if (worker.state == State::kGone) continue;
-      log::warn(name_of(worker, request_.num_envs) +
+      log::warn(name_of(worker) +
                 " did not close its envs in time, and is killed. "
                 "ENVRING_CLOSE_TIMEOUT gives it more seconds.");
       set_.signal(worker, SIGKILL);
     }
     // A template that does not answer must not keep the pool open.
     killer_.after(kSecond, [this] {
-      for (Worker& worker : set_.workers) worker.state = State::kGone;
+      set_.write_off();
       hurry(0);
     });
   });
@@ -295,43 +315,55 @@ void Pool::hurry(Nanos deadline) {
 
 void Pool::tick() {
   stepped_ = window_->sample();
+  // Ticks and not time, which would also pass while the whole job is suspended.
+  if (++mute_ticks_ > 2) answer_stats();
+  if (mute_ticks_ * kTick > kMuteLimit + (3 * build_time_) &&
+      std::ranges::any_of(order_,
+                          [](const Worker* worker) { return worker->replacing.has_value(); })) {
+    return close(0, failure(Fault::WorkerDied,
+                            "a worker must be replaced, and the pool's template, which starts "
+                            "workers, does not answer. It may have been stopped. Close this pool "
+                            "and make a new one."));
+  }
   set_.measure();
   ticker_.after(kTick, [this] { tick(); });
 }
 
 void Pool::on_measured() {
   if (phase_ != Phase::kReady) return;
+  mute_ticks_ = 0;
   // Only while it steps, so that a pause does not hide a leak.
   for (size_t i = 0; stepped_ && i < order_.size(); ++i) {
     Worker& worker = *order_[i];
-    if (worker.state != State::kServing || builder_.is_twin(worker)) continue;
+    if (worker.state != State::kServing || worker.role == Role::Twin) continue;
     worker.trend.add(now(), worker.rss_bytes);
     if (worker.warned_of_growth || worker.trend.steady_growth() == 0) continue;
     worker.warned_of_growth = true;
     control::NoticeT notice;
-    notice.text = describe_growth(worker, request_.num_envs);
+    notice.text = describe_growth(worker);
     log::info(title() + ": " + notice.text);
-    if (trainer_ && trainer_->admitted) tell(Message(std::move(notice)));
+    tell(Message::event(std::move(notice)));
   }
   stepped_ = false;
-  if (trainer_ && std::exchange(trainer_->wants_stats, false)) {
-    control::ReportT report;
-    report.value = stats().encode_for_message();
-    trainer_->link->send(Message(std::move(report)));
-  }
+  answer_stats();
 }
 
-bool Pool::forward(Message message) {
-  if (!trainer_ || !trainer_->admitted) return false;
-  tell(std::move(message));
+void Pool::answer_stats() {
+  if (!trainer_ || trainer_->wants_stats == 0) return;
+  control::ReportT report;
+  report.value = stats().encode_for_message();
+  trainer_->link->answer(std::exchange(trainer_->wants_stats, 0), Message(std::move(report)));
+}
+
+bool Pool::tell(Message event) {
+  if (!admitted()) return false;
+  trainer_->link->send(std::move(event));
+  batch_->header->events.fetch_add(1);
+  // The futex word must change too, or a trainer that is about to sleep would miss the wake.
+  const Doorbell completions(batch_->header->completions);
+  completions.announce(1);
+  completions.wake(Doorbell::kEveryone);
   return true;
-}
-
-void Pool::tell(Message message) {
-  trainer_->link->send(std::move(message));
-  if (!batch_) return;
-  batch_->header->notices.fetch_add(1);
-  Doorbell(batch_->header->completions).wake(Doorbell::kEveryone);
 }
 
 Value Pool::stats() const {
@@ -348,7 +380,7 @@ Value Pool::stats() const {
       .set("trainer_pid", held() ? Value::integer(trainer_pid()) : Value());
   Value workers = Value::list();
   for (const Worker* worker : order_) {
-    if (!builder_.is_twin(*worker)) workers.append(worker_stats(*worker, *view_of(*worker)));
+    if (worker->role != Role::Twin) workers.append(worker_stats(*worker, *view_of(*worker)));
   }
   if (window_) window_->report(stats);
   return stats.set("workers", workers);

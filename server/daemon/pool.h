@@ -3,7 +3,7 @@
 //   Phase      Leaves when                                        For
 //   kBuilding  every worker is built                              kReady
 //              a worker fails or dies, or close()                 kClosing
-//   kReady     the template is lost, or close()                   kClosing
+//   kReady     the template is lost or mute, or close()            kClosing
 //   kClosing   every worker and the template are gone             kClosed
 //
 // In kReady a dead worker stays dead until its trainer asks for a restart, or the next one
@@ -43,12 +43,12 @@ class Pool {
   Nanos idle_since() const { return idle_since_; }
 
   // The trainer gets Attached once the pool is built and at rest, or else a Failure.
-  void attach(Link& link, pid_t pid, bool fresh);
+  void attach(Link& link, uint64_t request, pid_t pid, bool fresh);
   void detach();
   // Carries out a Restart, a Trace or a Stats from the trainer.
   void handle(const Message& request);
-  // Passes a message on to the trainer, if there is one.
-  bool forward(Message message);
+  // Sends the trainer an Event, if there is one.
+  bool tell(Message event);
   // The trainer, if there is one, is told `why`.
   void close(Nanos grace, std::optional<control::FailureT> why = std::nullopt);
 
@@ -59,26 +59,28 @@ class Pool {
     Link* link = nullptr;
     pid_t pid = 0;
     bool fresh = false;
-    bool admitted = false;
-    bool wants_stats = false;
-    Worker* restarting = nullptr;
+    // The numbers of requests that await their answers, or zero.
+    uint64_t attaching = 0;
+    uint64_t wants_stats = 0;
     Nanos since = 0;
   };
 
   template <class Step>
   void or_close(const Step& step);
   void on_answer(Worker& worker, Message& message);
-  void on_exit(Worker& worker, Worker::State was, const std::string& how);
+  void on_exit(Worker& worker, Worker::State was, const control::ExitedT& exit);
   void on_measured();
   void open();
   void serve(Worker& worker);
   void admit();
-  void restart(Worker& worker, bool gently);
-  void answer_restart(Worker& worker, Message answer);
+  void restart(Worker& worker, uint64_t request, bool gently);
+  void rebuild(Worker& worker);
+  void end_restart(Worker& worker, std::optional<control::DeathT> failed);
+  void answer_stats();
   void stop(Worker& worker);
   void hurry(Nanos deadline);
   void tick();
-  void tell(Message message);
+  bool admitted() const { return trainer_ && trainer_->attaching == 0; }
   const WorkerView* view_of(const Worker& worker) const;
 
   control::CreateT request_;
@@ -92,7 +94,10 @@ class Pool {
   std::vector<Worker*> order_;  // as in the batch
   std::optional<Trainer> trainer_;
   Nanos idle_since_ = now();
-  bool stepped_ = false;  // since the last measurement
+  Nanos began_ = now();
+  Nanos build_time_ = 0;
+  int64_t mute_ticks_ = 0;  // since the template last answered
+  bool stepped_ = false;    // since the last measurement
   Timer ticker_;
   Timer waiter_;
   Timer killer_;

@@ -1,9 +1,32 @@
 #include "server/daemon/pool_report.h"
 
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+
 #include "shared/machine.h"
 
 namespace envring::server {
 namespace {
+
+constexpr const char* kDeadlockAdvice =
+    "\nIt is a fork of a trainer that has threads, such as JAX's or a thread pool's. A fork does "
+    "not "
+    "have them, so an env that waits for one would wait for ever. Use the start method "
+    "\"forkserver\" or \"spawn\".";
+
+control::Cause cause_of(const control::ExitedT& exit) {
+  if (exit.deadlocked) return control::Cause::Deadlocked;
+  const bool killed = WIFSIGNALED(exit.status) && WTERMSIG(exit.status) == SIGKILL;
+  return killed ? control::Cause::Killed : control::Cause::Crashed;
+}
+
+bool is_at_work(const WorkerView& view) {
+  return std::ranges::any_of(view.lanes, [&](const LaneView& lane) {
+    return view.holds(Entry::unpack(lane.block->working.load()));
+  });
+}
 
 std::string describe_work(const WorkerView& view, uint64_t step) {
   std::string envs;
@@ -21,29 +44,36 @@ std::string describe_work(const WorkerView& view, uint64_t step) {
 
 }  // namespace
 
-std::string name_of(const Worker& worker, uint32_t num_envs) {
-  const std::string role = worker.begin == num_envs
+std::string name_of(const Worker& worker) {
+  const std::string role = worker.role == control::Role::Twin
                                ? "the twin"
                                : "the worker of " + describe_envs(worker.begin, worker.end);
   return role + " (pid " + std::to_string(worker.pid) + ")";
 }
 
-std::string describe_death(const Worker& worker, uint32_t num_envs, const std::string& how,
-                           const WorkerView* view, uint64_t step) {
-  std::string text = name_of(worker, num_envs) + " " + how;
-  if (worker.begin != num_envs) {
+control::DeathT report_death(const Worker& worker, const control::ExitedT& exit,
+                             const WorkerView* view, uint64_t step) {
+  std::string text =
+      name_of(worker) + " " + (exit.deadlocked ? "deadlocked" : describe_exit(exit.status));
+  if (worker.role != control::Role::Twin) {
     text += view != nullptr ? describe_work(*view, step) : " while building its envs";
   }
   if (worker.rss_bytes != 0) text += ", at " + format_bytes(static_cast<double>(worker.rss_bytes));
   const std::string words = worker.take_last_words();
-  return text + "." + (words.empty() ? "" : "\n" + words);
+  text += "." + (words.empty() ? "" : "\n" + words) + (exit.deadlocked ? kDeadlockAdvice : "");
+  control::DeathT report = death(cause_of(exit), text);
+  report.worker = worker.index;
+  report.was_idle = view != nullptr && !is_at_work(*view);
+  return report;
 }
 
-std::string describe_growth(const Worker& worker, uint32_t num_envs) {
-  return name_of(worker, num_envs) + " grows steadily, by " +
+std::string describe_growth(const Worker& worker) {
+  return name_of(worker) + " grows steadily, by " +
          format_bytes(60 * worker.trend.steady_growth()) + " a minute, and now holds " +
          format_bytes(static_cast<double>(worker.rss_bytes)) + ". An env there may leak." +
-         (worker.native ? "" : " Set max_worker_memory to have it replaced between episodes.");
+         (worker.role == control::Role::Python
+              ? " Set max_worker_memory to have it replaced between episodes."
+              : "");
 }
 
 Value worker_stats(const Worker& worker, const WorkerView& view) {

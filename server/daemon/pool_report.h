@@ -10,13 +10,13 @@
 namespace envring::server {
 
 // "the worker of envs 4-7 (pid 812)".
-std::string name_of(const Worker& worker, uint32_t num_envs);
+std::string name_of(const Worker& worker);
 
 // `view` is null if the worker was still building its envs. `step` counts from one.
-std::string describe_death(const Worker& worker, uint32_t num_envs, const std::string& how,
-                           const WorkerView* view, uint64_t step);
+control::DeathT report_death(const Worker& worker, const control::ExitedT& exit,
+                             const WorkerView* view, uint64_t step);
 
-std::string describe_growth(const Worker& worker, uint32_t num_envs);
+std::string describe_growth(const Worker& worker);
 
 // An entry of the "workers" list in the statistics.
 Value worker_stats(const Worker& worker, const WorkerView& view);

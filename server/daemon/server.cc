@@ -20,15 +20,13 @@ constexpr size_t kMaxNameBytes = 128;
 // A client that has not sent one whole message by then is dropped.
 constexpr Nanos kSilenceLimit = 10 * kSecond;
 
-void refuse(Link& link, Fault fault, std::string text) {
-  link.send(Message(failure(fault, std::move(text))));
-}
+Message refusal(Fault fault, std::string text) { return Message(failure(fault, std::move(text))); }
 
 void turn_away(Fd socket, const std::string& why) {
   log::info("refused a client: " + why);
   try {
     Channel channel(std::move(socket));
-    channel.post(Message(failure(Fault::Other, why)));
+    channel.post(Message::event(failure(Fault::Other, why)));
     channel.flush();
   } catch (const PeerGone&) {
     log::debug("it had left already");
@@ -88,30 +86,39 @@ void Server::add_client(Fd socket, bool trusted) {
 
 void Server::handle(Client& client, Message& message) {
   client.silent_since = kNever;
+  if (message.request == 0) throw ProtocolError("a request has no number");
+  if (Answer answer = carry_out(client, message)) {
+    client.link->answer(message.request, std::move(*answer));
+  }
+}
+
+Server::Answer Server::carry_out(Client& client, Message& message) {
   switch (message.body.type) {
     case control::Body::Create:
     case control::Body::Attach:
       if (!client.trusted || client.pool != nullptr) break;
-      if (ending_) return refuse(*client.link, Fault::Stopped, "the server is shutting down");
+      if (ending_) return refusal(Fault::Stopped, "the server is shutting down");
       if (message.body.AsCreate() != nullptr) return create(client, message);
-      return attach(client, *message.body.AsAttach());
+      return attach(client, message);
     case control::Body::Release:
-      return release(client, from_seconds(message.body.AsRelease()->grace_seconds));
+      return release(client, message.request,
+                     from_seconds(message.body.AsRelease()->grace_seconds));
     case control::Body::Stop:
-      return stop(client, message.body.AsStop()->name);
+      return stop(client, message);
     case control::Body::StartRecorder:
       if (!client.trusted || message.fds.size() != 2) break;
       return start_recorder(client, message);
     case control::Body::Tap:
       if (message.fds.size() != 2) break;
-      return tap(client, message);
+      return tap(message);
     case control::Body::Stats:
-      if (client.pool == nullptr) return report(client);
+      if (client.pool == nullptr) return report();
       [[fallthrough]];
     case control::Body::Restart:
     case control::Body::Trace:
       if (client.pool == nullptr) break;
-      return client.pool->handle(message);
+      client.pool->handle(message);
+      return std::nullopt;
     default:
       break;
   }
@@ -145,7 +152,7 @@ Pool& Server::add_pool(control::CreateT request, Fd template_socket, Nanos idle_
     auto [ours, theirs] = make_socket_pair();
     using Command = std::vector<std::string>;
     process = Process::spawn(request.use_python
-                                 ? Command{options_.python, "-m", "envring._worker"}
+                                 ? Command{options_.python, "-m", "envring._server"}
                                  : Command{beside_this_program("envring-worker"), "--template"},
                              std::array{theirs.get()});
     template_socket = std::move(ours);
@@ -161,35 +168,37 @@ Pool& Server::add_pool(control::CreateT request, Fd template_socket, Nanos idle_
   return *slot.pool;
 }
 
-void Server::create(Client& client, Message& message) {
+Server::Answer Server::create(Client& client, Message& message) {
   try {
     client.pool =
         &add_pool(std::move(*message.body.AsCreate()),
                   message.fds.empty() ? Fd() : std::move(message.fds[0]), options_.idle_timeout);
   } catch (const std::invalid_argument& error) {
-    return refuse(*client.link, Fault::BadInput, error.what());
+    return refusal(Fault::BadInput, error.what());
   } catch (const TooLarge& error) {
-    return refuse(*client.link, Fault::NoMemory, error.what());
+    return refusal(Fault::NoMemory, error.what());
   } catch (const std::exception& error) {
-    return refuse(*client.link, Fault::Other, error.what());
+    return refusal(Fault::Other, error.what());
   }
-  client.pool->attach(*client.link, client.pid, true);
+  client.pool->attach(*client.link, message.request, client.pid, true);
+  return std::nullopt;
 }
 
-void Server::attach(Client& client, const control::AttachT& request) {
+Server::Answer Server::attach(Client& client, const Message& message) {
+  const control::AttachT& request = *message.body.AsAttach();
   const std::string called = "'" + request.name + "'";
   Pool* pool = request.name.empty() ? nullptr : find(request.name);
   if (pool == nullptr) {
     std::string names;
     for (const Slot& slot : pools_) names += (names.empty() ? "" : ", ") + slot.pool->title();
-    return refuse(*client.link, Fault::NoSuchPool,
-                  "the daemon has no pool called " + called +
-                      ". It has: " + (names.empty() ? "none" : names) +
-                      ". If its config has that pool, its log says why that ended.");
+    return refusal(Fault::NoSuchPool,
+                   "the daemon has no pool called " + called +
+                       ". It has: " + (names.empty() ? "none" : names) +
+                       ". If its config has that pool, its log says why that ended.");
   }
   if (!request.settings.empty() && request.settings != pool->request().settings) {
-    return refuse(
-        *client.link, Fault::BadInput,
+    return refusal(
+        Fault::BadInput,
         "the pool " + called + " exists with other settings.\n  It has:    " +
             pool->request().settings + "\n  You asked: " + request.settings +
             "\nUse another name, take it as it is with attach(), or end it with `envring stop " +
@@ -203,80 +212,84 @@ void Server::attach(Client& client, const control::AttachT& request) {
     std::string command = read_file("/proc/" + std::to_string(pid) + "/cmdline").substr(0, 80);
     std::ranges::replace_if(command, [](char c) { return c < ' '; }, ' ');
     command.erase(command.find_last_not_of(' ') + 1);
-    return refuse(*client.link, Fault::Other,
-                  "the pool " + called + " is held by " +
-                      (pid == 0 ? "a trainer in another PID namespace"
-                                : "pid " + std::to_string(pid) + " (" + command + ")") +
-                      ". One trainer holds a pool at a time: close that one, or use another name.");
+    return refusal(
+        Fault::Other,
+        "the pool " + called + " is held by " +
+            (pid == 0 ? "a trainer in another PID namespace"
+                      : "pid " + std::to_string(pid) + " (" + command + ")") +
+            ". One trainer holds a pool at a time: close that one, or use another name.");
   }
-  log::info(request.name + ": held by pid " + std::to_string(client.pid));
+  log::info(pool->title() + ": held by pid " + std::to_string(client.pid));
   client.pool = pool;
-  pool->attach(*client.link, client.pid, false);
+  pool->attach(*client.link, message.request, client.pid, false);
+  return std::nullopt;
 }
 
-void Server::release(Client& client, Nanos grace) {
+Server::Answer Server::release(Client& client, uint64_t request, Nanos grace) {
   Pool* pool = std::exchange(client.pool, nullptr);
   if (pool != nullptr) pool->detach();
-  if (pool == nullptr || !pool->request().name.empty())
-    return client.link->send(Message(control::DoneT()));
+  if (pool == nullptr || !pool->request().name.empty()) return Message(control::DoneT());
   client.awaited = pool;
+  client.awaited_by = request;
   pool->close(grace);
+  return std::nullopt;
 }
 
-void Server::stop(Client& client, const std::string& name) {
+Server::Answer Server::stop(Client& client, const Message& message) {
+  const std::string& name = message.body.AsStop()->name;
   if (name.empty()) {
     // The client learns that all is over when its socket closes.
-    client.link->send(Message(control::DoneT()));
-    return shut_down("the server was stopped with `envring stop`");
+    shut_down("the server was stopped with `envring stop`");
+    return Message(control::DoneT());
   }
   Pool* pool = find(name);
-  if (pool == nullptr)
-    return refuse(*client.link, Fault::NoSuchPool, "there is no pool called '" + name + "'");
+  if (pool == nullptr) return refusal(Fault::NoSuchPool, "there is no pool called '" + name + "'");
   client.awaited = pool;
+  client.awaited_by = message.request;
   pool->close(kDefaultGrace, failure(Fault::Stopped, "the pool was stopped with `envring stop`"));
+  return std::nullopt;
 }
 
-void Server::start_recorder(Client& client, const Message& message) {
+Message Server::start_recorder(Client& client, const Message& message) {
   try {
     client.recorder = Process::spawn({beside_this_program("envring-recorder")},
                                      std::array{message.fds[0].get(), message.fds[1].get()});
   } catch (const std::system_error& error) {
     const bool absent = error.code() == std::errc::no_such_file_or_directory;
-    return refuse(
-        *client.link, Fault::Other,
+    return refusal(
+        Fault::Other,
         absent
             ? "this envring was built without FFmpeg's headers, so it cannot record video. Install "
               "them (on "
               "Debian: libavformat-dev libavcodec-dev libswscale-dev), and install envring again."
             : error.what());
   }
-  client.link->send(Message(control::DoneT()));
+  return Message(control::DoneT());
 }
 
-void Server::tap(Client& client, Message& message) const {
+Message Server::tap(Message& message) const {
   Pool* pool = find(message.body.AsTap()->name);
-  if (pool == nullptr || !pool->forward(std::move(message))) {
-    return refuse(*client.link, Fault::Other,
-                  "no trainer is stepping that pool, so there is nothing to record");
-  }
-  client.link->send(Message(control::DoneT()));
+  Message event = Message::event(*message.body.AsTap());
+  event.fds = std::move(message.fds);
+  if (pool != nullptr && pool->tell(std::move(event))) return Message(control::DoneT());
+  return refusal(Fault::Other, "no trainer is stepping that pool, so there is nothing to record");
 }
 
-void Server::report(Client& client) const {
+Message Server::report() const {
   Value pools = Value::list();
   for (const Slot& slot : pools_) pools.append(slot.pool->stats());
   control::ReportT answer;
   answer.value =
       Value::dict().set("pid", Value::integer(getpid())).set("pools", pools).encode_for_message();
-  client.link->send(Message(std::move(answer)));
+  return Message(std::move(answer));
 }
 
 void Server::drop(Client& client, const std::string& problem) {
   if (!problem.empty()) {
     log::info("dropped the client with pid " + std::to_string(client.pid) + ": " + problem);
-    refuse(*client.link, Fault::Other, problem);
+    client.link->send(Message::event(failure(Fault::Other, problem)));
   }
-  release(client, kDefaultGrace);
+  release(client, 0, kDefaultGrace);
   if (client.recorder.pid() != 0) finishing_.push_back(std::move(client.recorder));
   const bool was_ours = options_.is_private && client.trusted;
   clients_.remove_if([&](const Client& other) { return &other == &client; });
@@ -289,7 +302,7 @@ void Server::on_closed(const Pool* pool) {
     if (client.pool == pool) client.pool = nullptr;
     if (client.awaited != pool) continue;
     client.awaited = nullptr;
-    client.link->send(Message(control::DoneT()));
+    client.link->answer(client.awaited_by, Message(control::DoneT()));
   }
   pools_.remove_if([&](const Slot& slot) { return slot.pool.get() == pool; });
   stop_if_done();

@@ -43,6 +43,7 @@ class Server {
     Pool* pool = nullptr;         // that it holds
     Process recorder;
     const Pool* awaited = nullptr;  // it gets Done when this one has closed
+    uint64_t awaited_by = 0;        // the number of that request
   };
   struct Slot {
     std::unique_ptr<Pool> pool;
@@ -52,13 +53,16 @@ class Server {
   void shut_down(const std::string& why);
   void accept_pending();
   void handle(Client& client, Message& message);
-  void create(Client& client, Message& message);
-  void attach(Client& client, const control::AttachT& request);
-  void release(Client& client, Nanos grace);
-  void stop(Client& client, const std::string& name);
-  void start_recorder(Client& client, const Message& message);
-  void tap(Client& client, Message& message) const;
-  void report(Client& client) const;
+  // These return the answer, unless it comes later.
+  using Answer = std::optional<Message>;
+  Answer carry_out(Client& client, Message& message);
+  Answer create(Client& client, Message& message);
+  Answer attach(Client& client, const Message& message);
+  Answer release(Client& client, uint64_t request, Nanos grace);
+  Answer stop(Client& client, const Message& message);
+  static Message start_recorder(Client& client, const Message& message);
+  Message tap(Message& message) const;
+  Message report() const;
   void drop(Client& client, const std::string& problem);
   void on_closed(const Pool* pool);
   void sweep();

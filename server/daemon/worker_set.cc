@@ -12,14 +12,6 @@
 #include "shared/log.h"
 
 namespace envring::server {
-namespace {
-
-constexpr std::string_view kDeadlockAdvice =
-    "It is a fork of a trainer that has threads, such as JAX's or a thread pool's. A fork does not "
-    "have them, so an env that waits for one would wait for ever. Use the start method "
-    "\"forkserver\" or \"spawn\".\n";
-
-}  // namespace
 
 std::string Worker::take_last_words() const {
   if (!last_words) return {};
@@ -49,7 +41,7 @@ void WorkerSet::start(Worker& worker, const std::vector<std::string>& preload) {
   fcntl(worker.last_words.get(), F_SETFL, O_APPEND);
   control::SpawnT spawn;
   spawn.id = ++last_id_;
-  spawn.native = worker.native;
+  spawn.role = worker.role;
   spawn.first_env = worker.begin;
   spawn.preload = preload;
   std::vector<int> fds = {theirs.get(), worker.last_words.get()};
@@ -66,6 +58,7 @@ void WorkerSet::start(Worker& worker, const std::vector<std::string>& preload) {
         signal(worker, SIGKILL);
       });
   worker.id = spawn.id;
+  running_[worker.id] = &worker;
   worker.state = Worker::State::kBuilding;
   worker.rss_bytes = 0;
   worker.trend = {};
@@ -87,7 +80,7 @@ void WorkerSet::signal(const Worker& worker, int number) {
 }
 
 void WorkerSet::measure() {
-  if (link_) link_->send(Message(control::MeasureT()));
+  if (link_ && !std::exchange(measuring_, true)) link_->send(Message(control::MeasureT()));
 }
 
 bool WorkerSet::all(Worker::State state) const {
@@ -101,8 +94,8 @@ void WorkerSet::finish(const Callback& done) {
 }
 
 Worker* WorkerSet::find(uint32_t id) {
-  const auto found = std::ranges::find(workers, id, &Worker::id);
-  return found == workers.end() || found->state == Worker::State::kGone ? nullptr : &*found;
+  const auto found = running_.find(id);
+  return found == running_.end() ? nullptr : found->second;
 }
 
 void WorkerSet::handle(const Message& message) {
@@ -114,9 +107,9 @@ void WorkerSet::handle(const Message& message) {
     // It may have said why just before it went.
     if (worker->link) worker->link->catch_up();
     worker->link.reset();
-    if (exited->deadlocked) write_at(worker->last_words.get(), 0, kDeadlockAdvice);
+    running_.erase(exited->id);
     const Worker::State was = std::exchange(worker->state, Worker::State::kGone);
-    events_.exited(*worker, was, exited->deadlocked ? "deadlocked" : describe_exit(exited->status));
+    events_.exited(*worker, was, *exited);
   } else if (const control::MeasuredT* measured = message.body.AsMeasured()) {
     for (const auto& usage : measured->workers) {
       Worker* worker = find(usage->id);
@@ -124,16 +117,22 @@ void WorkerSet::handle(const Message& message) {
       worker->rss_bytes = usage->rss_bytes;
       worker->open_fds = usage->open_fds;
     }
+    measuring_ = false;
     events_.measured();
+  }
+}
+
+void WorkerSet::write_off() {
+  running_.clear();
+  for (Worker& worker : workers) {
+    worker.link.reset();
+    worker.state = Worker::State::kGone;
   }
 }
 
 void WorkerSet::lose_template() {
   link_.reset();
-  for (Worker& worker : workers) {
-    worker.link.reset();
-    worker.state = Worker::State::kGone;
-  }
+  write_off();
   events_.template_lost();
 }
 

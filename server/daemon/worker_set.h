@@ -5,7 +5,9 @@
 #include <deque>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
 #include "server/daemon/link.h"
@@ -23,13 +25,20 @@ struct Worker {
     kStopping,  // we asked it to end
   };
 
+  explicit Worker(EventLoop& loop) : killer(loop) {}
+
   // What stays when its process is replaced.
-  uint32_t begin = 0;
+  control::Role role = control::Role::Python;
+  uint32_t begin = 0;  // of the envs that it builds
   uint32_t end = 0;
   uint32_t lanes = 1;
-  bool native = false;
+  uint32_t index = 0;  // in the pool's shape, once there is one
   uint32_t restarts = 0;
   bool warned_of_growth = false;
+  // Set from a restart until the new process serves or fails. It is the number of the request to
+  // answer then, or zero if nobody waits.
+  std::optional<uint64_t> replacing;
+  Timer killer;
 
   State state = State::kGone;
   uint32_t id = 0;
@@ -49,7 +58,7 @@ class WorkerSet {
   struct Events {
     std::function<void(Worker&, Message&)> answered;
     // The worker is already kGone. `was` is its state before.
-    std::function<void(Worker&, Worker::State was, const std::string& how)> exited;
+    std::function<void(Worker&, Worker::State was, const control::ExitedT&)> exited;
     Callback measured;
     Callback template_lost;  // every worker went with it
   };
@@ -58,12 +67,17 @@ class WorkerSet {
   // server's standard output and error in place of the template's.
   WorkerSet(EventLoop& loop, Fd socket, Process process, bool our_output, Events events);
 
+  Worker& add() { return workers.emplace_back(loop_); }
   void start(Worker& worker, const std::vector<std::string>& preload);
   // Closes the worker's socket, which it takes as the order to close its envs and exit.
   static void stop(Worker& worker);
   void signal(const Worker& worker, int number);
+  // Does nothing while the last one is unanswered.
   void measure();
   bool all(Worker::State state) const;
+
+  // Counts every worker as gone, for when the template cannot say so.
+  void write_off();
 
   // Ends the template, and calls back once it is gone.
   void finish(const Callback& done);
@@ -81,6 +95,8 @@ class WorkerSet {
   Process process_;
   std::unique_ptr<Link> link_;
   Timer timer_;
+  std::unordered_map<uint32_t, Worker*> running_;  // by id
+  bool measuring_ = false;
   uint32_t last_id_ = 0;
   int polls_left_ = 1000;
 };

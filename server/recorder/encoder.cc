@@ -1,6 +1,7 @@
 #include "server/recorder/encoder.h"
 
 #include <array>
+#include <cstdio>
 #include <cstdlib>
 #include <initializer_list>
 #include <stdexcept>
@@ -57,8 +58,30 @@ struct Encoder::State {
     avformat_free_context(muxer);
   }
 
+  // With the first encoder that opens. FFmpeg also lists those whose library or device is missing.
   void open_codec(int width, int height, AVRational rate) {
-    codec = allocated(avcodec_alloc_context3(avcodec_find_encoder_by_name(choose())));
+    const char* wanted = std::getenv("ENVRING_VIDEO_ENCODER");
+    if (wanted != nullptr && avcodec_find_encoder_by_name(wanted) == nullptr) {
+      throw std::runtime_error(std::string("ENVRING_VIDEO_ENCODER is ") + wanted +
+                               ", which the system's FFmpeg lacks");
+    }
+    std::vector<const char*> names = available();
+    if (wanted != nullptr) names.insert(names.begin(), wanted);
+    for (const char* name : names) {
+      if (try_codec(avcodec_find_encoder_by_name(name), width, height, rate)) return;
+      static bool said = false;
+      if (name != wanted || std::exchange(said, true)) continue;
+      std::fprintf(
+          stderr, "envring: ENVRING_VIDEO_ENCODER is %s, which does not open. Trying the others.\n",
+          name);
+    }
+    throw std::runtime_error(
+        "the system's FFmpeg has no video encoder that opens. Install one that has libx264.");
+  }
+
+  bool try_codec(const AVCodec* encoder, int width, int height, AVRational rate) {
+    avcodec_free_context(&codec);
+    codec = allocated(avcodec_alloc_context3(encoder));
     codec->width = width;
     codec->height = height;
     codec->framerate = rate;
@@ -78,7 +101,7 @@ struct Encoder::State {
       codec->bit_rate = static_cast<int64_t>(0.25 * width * height * av_q2d(rate));
       set_options(codec, {{"deadline", "realtime"}, {"cpu-used", "8"}, {"lag-in-frames", "0"}});
     }
-    check(avcodec_open2(codec, nullptr, nullptr), "opening the encoder");
+    return avcodec_open2(codec, encoder, nullptr) >= 0;
   }
 
   void open_muxer() {
@@ -126,14 +149,9 @@ std::vector<const char*> Encoder::available() {
 
 const char* Encoder::choose() {
   av_log_set_level(AV_LOG_QUIET);
-  if (const char* wanted = std::getenv("ENVRING_VIDEO_ENCODER")) {
-    if (avcodec_find_encoder_by_name(wanted) != nullptr) return wanted;
-    throw std::runtime_error(std::string("ENVRING_VIDEO_ENCODER is ") + wanted +
-                             ", which the system's FFmpeg lacks");
-  }
-  if (const std::vector<const char*> names = available(); !names.empty()) return names[0];
-  throw std::runtime_error(
-      "the system's FFmpeg has no video encoder. Install one that has libx264.");
+  State trial{Fd()};
+  trial.open_codec(64, 64, {30, 1});
+  return trial.codec->codec->name;
 }
 
 Encoder::Encoder(Fd file, int width, int height, double frames_per_second)

@@ -12,7 +12,7 @@ namespace envring::recorder {
 // Everything here throws std::runtime_error.
 class Encoder {
  public:
-  // The name of the encoder that will be used: $ENVRING_VIDEO_ENCODER, or the best that FFmpeg has.
+  // The name of the encoder that will be used: $ENVRING_VIDEO_ENCODER, or else the best that opens.
   static const char* choose();
   // Those of our choices that FFmpeg has, best first.
   static std::vector<const char*> available();

@@ -2,13 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
-#include <stdexcept>
 #include <vector>
 
-#include "server/worker/driver.h"
-#include "server/worker/native_envs.h"
-#include "shared/recipe.h"
+#include "server/worker/in_process.h"
 
 namespace envring::worker {
 namespace {
@@ -33,38 +29,21 @@ std::vector<char> random_actions(const control::LeafT& space, size_t per_row, si
 }  // namespace
 
 double bare_steps_per_second(const std::string& id, uint32_t num_envs, double seconds) {
-  control::CreateT request;
-  set_recipe(request, id, Value::dict());
-  control::BuildT build;
-  build.end = num_envs;
-  build.recipe = request.recipe;
-  NativeEnvs envs;
-  Message built = envs.build(build);
-  if (built.body.AsBuilt() == nullptr) throw std::runtime_error(built.body.AsFailure()->text);
-
-  control::ShapeT shape;
-  shape.num_envs = num_envs;
-  shape.spaces = std::move(built.body.AsBuilt()->spaces);
-  shape.workers.push_back(std::make_unique<control::WorkerShapeT>());
-  shape.workers[0]->end = num_envs;
-  shape.workers[0]->lanes = 1;
-  const auto batch = std::make_shared<Batch>(shape, Batch::create_segment(shape).get(),
-                                             make_memfd("envring-spill"));
-  envs.bind(batch, shape);
-  const control::LeafT& space = *shape.spaces->action;
+  InProcess envs(id, Value::dict(), num_envs);
+  const Batch& batch = envs.batch();
+  const control::LeafT& space = *envs.spaces().action;
   const std::vector<char> actions =
-      random_actions(space, batch->actions.elements, kActionBatches * num_envs);
+      random_actions(space, batch.actions.elements, kActionBatches * num_envs);
   const size_t bytes = actions.size() / kActionBatches;
-  std::fill_n(batch->action_types, num_envs,
+  std::fill_n(batch.action_types, num_envs,
               space.type == ENVRING_INT64 ? ENVRING_INT64 : ENVRING_FLOAT64);
 
-  Driver driver(envs, *batch, 0);
-  driver.run({0, num_envs, Op::kReset});
+  envs.run({0, num_envs, Op::kReset});
   const Nanos start = now();
   size_t steps = 0;
   for (; steps % 16 != 0 || now() - start < from_seconds(seconds); ++steps) {
-    std::memcpy(batch->actions.data, &actions[steps % kActionBatches * bytes], bytes);
-    driver.run({0, num_envs, Op::kStep, Autoreset::kSameStep});
+    std::memcpy(batch.actions.data, &actions[steps % kActionBatches * bytes], bytes);
+    envs.run({0, num_envs, Op::kStep, Autoreset::kSameStep});
   }
   return static_cast<double>(steps * num_envs) / to_seconds(now() - start);
 }

@@ -11,7 +11,7 @@ bool Claims::open_next(uint32_t lanes) {
   const std::optional<uint64_t> packed = commands_.peek();
   if (!packed) return false;
   command_ = Entry::unpack(*packed);
-  if (!worker_.holds(command_) || command_.op < Op::kStep || command_.op > Op::kCall ||
+  if (!worker_.holds(command_) || command_.op < Op::kStep || command_.op > Op::kTimedCall ||
       command_.autoreset > Autoreset::kDisabled) {
     throw ProtocolError("the trainer sent a command that is not a valid one");
   }

@@ -55,7 +55,7 @@ Crew::Crew(Envs& envs, Batch& batch, const control::ServeT& orders, int control)
       max_memory_(orders.max_memory),
       control_(control),
       other_lanes_(batch.lane_count() -
-                   (worker_.begin < batch.num_envs ? worker_.lanes.size() : 0)),
+                   (worker_.role != control::Role::Twin ? worker_.lanes.size() : 0)),
       claims_(worker_) {}
 
 void Crew::run() {

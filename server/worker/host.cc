@@ -65,7 +65,7 @@ void Host::fail_env(uint32_t env, bool bad_input, std::string_view message) {
     return;
   }
   std::string& bytes = scratch();
-  Writer(bytes).error(bad_input, message);
+  Writer(bytes).error(bad_input, describe_envs(env, env + 1) + ": " + std::string(message));
   batch->results.append(env, bytes);
   batch->status[env] |= kFailed;
 }

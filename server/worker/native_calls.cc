@@ -5,6 +5,7 @@
 #include <string>
 
 #include "server/worker/native_envs.h"
+#include "shared/calls.h"
 #include "shared/result.h"
 
 namespace envring::worker {
@@ -35,14 +36,8 @@ void require(Function* function, const std::string& name, const std::string& pur
 }  // namespace
 
 void NativeEnvs::call(uint32_t env, std::string_view request) {
-  const Value arguments = Value::decode(request);
-  const std::string& name = arguments.at(0).data();
   try {
-    if (name == "load") return load(env, arguments.at(1));
-    if (name == "schedule") return schedule(env, arguments.at(1));
-    if (name == "render") return render(env);
-    if (name == "check") return use_parameters(env, ENVRING_CHECK_PARAMETERS, arguments.at(1));
-    const Value reply = name == "save" ? save(env) : parameters(env);
+    const Value reply = answer(env, Value::decode(request));
     std::string bytes;
     Writer writer(bytes);
     writer.part(Part::kReply);
@@ -50,6 +45,32 @@ void NativeEnvs::call(uint32_t env, std::string_view request) {
     host_.batch->results.append(env, bytes);
   } catch (const std::invalid_argument& error) {
     host_.fail_env(env, true, error.what());
+  }
+}
+
+Value NativeEnvs::answer(uint32_t env, const Value& request) {
+  using control::Call;
+  switch (const Call call = call_of(request)) {
+    case Call::Render:
+      return render(env);
+    case Call::Save:
+      return save(env);
+    case Call::Pose:
+      return pose(env);
+    case Call::Parameters:
+      return parameters(env);
+    case Call::Load:
+      load(env, request.at(1));
+      return {};
+    case Call::CheckParameters:
+      use_parameters(env, ENVRING_CHECK_PARAMETERS, request.at(1));
+      return {};
+    case Call::ScheduleParameters:
+      schedule(env, request.at(1));
+      return {};
+    default:
+      throw std::invalid_argument(std::string("a native env does not take the call ") +
+                                  control::EnumNameCall(call));
   }
 }
 
@@ -87,15 +108,19 @@ void NativeEnvs::schedule(uint32_t env, const Value& values) {
   }
 }
 
-Value NativeEnvs::save(uint32_t env) {
+Value NativeEnvs::pose(uint32_t env) {
   require(plugin_.save, "save()", "snapshots");
+  plugin_.save(instance_.get(), env);
+  return take_fields(env);
+}
+
+Value NativeEnvs::save(uint32_t env) {
   const Batch& batch = *host_.batch;
   const Episode& episode = episodes_[env];
   const Column& observation = batch.observations[0];
   const uint8_t ended = (batch.status[env] & kEnded) != 0;
-  plugin_.save(instance_.get(), env);
   Value saved = Value::dict();
-  saved.set("state", take_fields(env));
+  saved.set("state", pose(env));
   saved.set("parameters", parameters(env));
   saved.set("pending", pending_[env].is_none() ? Value::dict() : pending_[env]);
   saved.set("kwargs", settings_[variant_of_[env]]);
@@ -138,11 +163,11 @@ void NativeEnvs::load(uint32_t env, const Value& saved) {
   batch.status[env] = (batch.status[env] & kFailed) | (flags[2] != 0 ? kEnded : 0);
 }
 
-void NativeEnvs::render(uint32_t env) {
+Value NativeEnvs::render(uint32_t env) {
   require(plugin_.render, "render()", "frames");
   std::vector<uint8_t> rgb(size_t{3} * spec_.frame_width * spec_.frame_height);
   plugin_.render(instance_.get(), env, rgb.data());
-  host_.add_field(env, "rgb", {ENVRING_UINT8, 1, rgb.size(), rgb.data()});
+  return Value::array(ENVRING_UINT8, rgb.size(), rgb.data());
 }
 
 }  // namespace envring::worker

@@ -183,7 +183,9 @@ void NativeEnvs::step(const Entry& range) {
   const envring_rows rows = rows_;
   Episode* const episodes = episodes_.data();
   const uint32_t* const limits = limits_.data();
+  const uint8_t* const status = host_.batch->status;
   for (uint32_t env = range.begin; env < range.end(); ++env) {
+    if ((status[env] & kFailed) != 0) continue;  // its rows are still those of its last step
     episodes[env].add(rows.rewards[env]);
     if (episodes[env].steps >= limits[env] && limits[env] != 0) reach_limit(env);
     if (range.report_episodes && (rows.terminated[env] | rows.truncated[env]) != 0) {

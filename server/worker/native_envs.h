@@ -29,10 +29,9 @@ class NativeEnvs final : public Envs {
   void bind(const std::shared_ptr<Batch>& batch, const control::ShapeT& shape) override;
   void step(const Entry& range) override;
   void reset(uint32_t env, std::string_view request) override;
-  // ("save",) replies with an env's dict of proto/snapshot.h, which ("load", dict) takes.
-  // ("parameters",) replies with their values, and ("check", dict) and ("schedule", dict) change
-  // them.
-  // ("render",) answers with an info item.
+  // Save replies with an env's dict of proto/snapshot.h, which Load takes, and Pose with only its
+  // "state". Parameters replies with a dict, and CheckParameters and ScheduleParameters take one.
+  // Render replies with the pixels.
   void call(uint32_t env, std::string_view request) override;
 
  private:
@@ -45,12 +44,14 @@ class NativeEnvs final : public Envs {
   void report_episode(uint32_t env);
   // What the plug-in has just put(), as a dict.
   Value take_fields(uint32_t env);
+  Value answer(uint32_t env, const Value& request);
+  Value pose(uint32_t env);
   Value parameters(uint32_t env);
   void use_parameters(uint32_t env, int purpose, const Value& values);
   void schedule(uint32_t env, const Value& values);
   Value save(uint32_t env);
   void load(uint32_t env, const Value& saved);
-  void render(uint32_t env);
+  Value render(uint32_t env);
 
   envring_plugin plugin_{};
   envring_spec spec_{};

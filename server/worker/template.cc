@@ -115,18 +115,18 @@ class Template {
       dup2(fds[2].get(), STDOUT_FILENO);
       dup2(fds[3].get(), STDERR_FILENO);
     }
+    const bool native = request.role == control::Role::Native;
     const pid_t parent = getpid();
     const sigset_t held = job_signals();
     pthread_sigmask(SIG_BLOCK, &held, nullptr);
-    const pid_t pid = request.native
-                          ? fork()
-                          : options_.fork_python(request.id, request.first_env, request.preload);
+    const pid_t pid =
+        native ? fork() : options_.fork_python(request.id, request.first_env, request.preload);
     if (pid < 0) throw_errno("starting a worker");
     if (pid > 0) {
       pthread_sigmask(SIG_UNBLOCK, &held, nullptr);
       setpgid(pid, pid);
       workers_[pid] = request.id;
-      if (options_.ends_deadlocks && !request.native) deadlocks_.watch(pid);
+      if (options_.ends_deadlocks && !native) deadlocks_.watch(pid);
       control::SpawnedT answer;
       answer.id = request.id;
       answer.pid = pid;
@@ -138,7 +138,7 @@ class Template {
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
     setpgid(0, 0);
-    if (!request.native) return WorkerFds{std::move(fds[0]), std::move(fds[1])};
+    if (!native) return WorkerFds{std::move(fds[0]), std::move(fds[1])};
     exec_program(options_.native_command, std::array{fds[0].get(), fds[1].get()});
   }
 

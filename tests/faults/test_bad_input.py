@@ -156,7 +156,7 @@ def test_a_server_of_another_version(tmp_path, monkeypatch):
         f"#!{sys.executable}\nimport os, struct\nos.write(3, struct.pack('4sIII', b'ENVR', 999, 0, 0))\nos.read(3, 1)"
     )
     os.chmod(server, 0o700)
-    monkeypatch.setattr(envring._launch, "SERVER", str(server))
+    monkeypatch.setattr(envring._pool.launch, "SERVER", str(server))
     with pytest.raises(envring.Error, match=r"different versions.*999"):
         envring.make_vec("CartPole-v1", 2)
 
@@ -176,7 +176,7 @@ def test_an_odd_reward_flag_or_info_is_taken_or_named(own, face):
     envs = own(envring.AsyncVectorEnv([Odd] * 2) if face == "gymnasium" else SubprocVecEnv([Odd] * 2, **FORK))
 
     def step_with(*odd):
-        envs._pool.call([("set_outer_attr", "odd", odd)], [1])
+        envs._pool.call([(envring._core.Call.SetOuterAttr, "odd", odd)], [1])
         envs.reset()
         return envs.step(np.zeros(2, int))
 

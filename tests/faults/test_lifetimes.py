@@ -130,19 +130,18 @@ def test_a_fork_of_the_trainer_cannot_use_or_end_the_pool(own):
 
 
 @pytest.mark.parametrize("backend", ["native", "python"])
-def test_every_process_of_an_idle_pool_sleeps(own, backend):
+def test_every_process_of_an_idle_pool_sleeps(own, backend, monkeypatch):
+    # OpenBLAS's own threads spin for a while after they start, and are not ours.
+    monkeypatch.setenv("OPENBLAS_NUM_THREADS", "1")
     before = set(descendants())
-    envs = own(envring.make_vec("HalfCheetah-v5", 16, backend=backend))
+    envs = own(envring.make_vec("HalfCheetah-v5", 16, backend=backend, vector_kwargs={"context": "forkserver"}))
     envs.reset()
     for _ in range(20):
         envs.step(envs.action_space.sample())
     threads = [psutil.Process(thread.id) for process in set(descendants()) - before for thread in process.threads()]
     wait_until(lambda: all(thread.status() == psutil.STATUS_SLEEPING for thread in threads))
 
-    def switches_in_a_second():
-        start = sum(sum(thread.num_ctx_switches()) for thread in threads)
-        time.sleep(1)
-        return sum(sum(thread.num_ctx_switches()) for thread in threads) - start
-
-    # A thread that polled would be switched out thousands of times, in every second.
-    assert any(switches_in_a_second() < 100 for _ in range(10))
+    # A thread that polled would be switched out thousands of times.
+    switches = sum(sum(thread.num_ctx_switches()) for thread in threads)
+    time.sleep(1)
+    assert sum(sum(thread.num_ctx_switches()) for thread in threads) - switches < 100

@@ -5,7 +5,6 @@ import os
 import resource
 import signal
 import sys
-import threading
 
 import envring
 import gymnasium as gym
@@ -74,6 +73,28 @@ def test_after_the_recorder_is_killed_training_goes_on_and_the_user_is_told(own)
     assert len(decode("clips/rl-video-step-101-to-step-201.mp4")[0]) == 101
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "victim", [lambda process: process, lambda process: process.parent()], ids=["itself", "server"]
+)
+def test_a_recorder_that_is_lost_between_clips_costs_no_frame(own, victim):
+    envs = own(VecVideoRecorder(SubprocVecEnv([Painted], "fork"), "clips", lambda step: step in (0, 10), 4))
+    envs.reset()
+    step(envs, 10)
+    for process in {victim(recorder()), recorder()}:
+        process.kill()
+    step(envs, 10)
+    assert len(decode("clips/rl-video-step-10-to-step-14.mp4")[0]) == 5
+
+
+def test_an_encoder_that_does_not_open_is_passed_over(own, monkeypatch, capfd):
+    monkeypatch.setenv("ENVRING_VIDEO_ENCODER", "h264_vaapi")  # which needs frames that are on a GPU
+    step(recording(own, 4), 4)
+    frames, facts = decode("clips/rl-video-step-0-to-step-4.mp4")
+    assert (len(frames), facts["codec"]) == (5, "h264")
+    assert capfd.readouterr().err.count("h264_vaapi, which does not open") == 1
+
+
 def test_frames_are_dropped_only_on_request_and_counted(own):
     envs = recording(own, 40, drop_frames=True)
     process = recorder()
@@ -113,12 +134,8 @@ def test_a_write_that_fails_in_mid_clip_leaves_its_first_fragments(own):
     ],
 )
 def test_a_wrong_frame_ends_the_clip_with_one_message(own, spoil, cause):
-    envs = own(VecVideoRecorder(SubprocVecEnv([lambda: Painted(spoil=spoil)], "fork"), "clips", lambda _: True, 6))
-    recorder().suspend()  # so that it has written nothing yet when the wrong frame comes
-    threading.Timer(0.3, recorder().resume).start()
-    envs.reset()
     with pytest.warns(RuntimeWarning, match=cause) as caught:
-        step(envs, 20)
+        step(recording(own, 6, spoil=spoil), 20)
     assert len(caught) == 1
     assert len(decode("clips/rl-video-step-0-to-step-6.mp4")[0]) == 3
 

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "client/src/supervisor.h"
 #include "server/worker/fields.h"
 #include "shared/batch.h"
 #include "shared/channel.h"
@@ -21,6 +22,13 @@ void use(const Message& message) {
     set_recipe(again, "Any-v0", recipe);
     if (Value::decode(again.recipe).get("kwargs") != recipe) std::abort();
   }
+  const control::EventT* event = message.body.AsEvent();
+  if (const control::DeathT* died = event != nullptr ? event->news.AsDeath() : nullptr) {
+    client::Supervisor supervisor({{control::Role::Python, 0, 1}, {control::Role::Twin, 1, 2}},
+                                  died->was_idle);
+    supervisor.on_death(died->worker, *died);
+    supervisor.check();
+  }
   const control::ServeT* serve = message.body.AsServe();
   if (serve != nullptr && serve->shape && serve->shape->num_envs < 1000) {
     const Batch batch(*serve->shape, Batch::create_segment(*serve->shape).get(), Fd());
@@ -30,7 +38,8 @@ void use(const Message& message) {
 // Few random inputs are valid FlatBuffers, so the input is also tried as a change to valid ones.
 std::vector<uint8_t> patched(const Message& message, std::span<const uint8_t> input) {
   flatbuffers::FlatBufferBuilder builder;
-  builder.Finish(control::CreateEnvelope(builder, message.body.type, message.body.Pack(builder)));
+  builder.Finish(
+      control::CreateEnvelope(builder, 1, message.body.type, message.body.Pack(builder)));
   std::vector<uint8_t> bytes(builder.GetBufferPointer(),
                              builder.GetBufferPointer() + builder.GetSize());
   for (size_t i = 0; i + 1 < input.size() && i < 16; i += 2)
@@ -52,6 +61,12 @@ Message a_serve() {
   control::WorkerShapeT& worker =
       *serve.shape->workers.emplace_back(std::make_unique<control::WorkerShapeT>());
   worker.end = worker.lanes = 2;
+  control::WorkerShapeT& twin =
+      *serve.shape->workers.emplace_back(std::make_unique<control::WorkerShapeT>());
+  twin.role = control::Role::Twin;
+  twin.begin = 2;
+  twin.end = 3;
+  twin.lanes = 1;
   return Message(std::move(serve));
 }
 
@@ -73,6 +88,8 @@ void fuzz(std::span<const uint8_t> input) {
   });
   allowing_errors([&] { use(Message::parse(input)); });
   allowing_errors([&] { use(Message::parse(patched(a_serve(), input))); });
+  const Message event = Message::event(death(control::Cause::Killed, "it was killed"));
+  allowing_errors([&] { use(Message::parse(patched(event, input))); });
   control::CreateT create;
   create.recipe.assign(input.begin(), input.end());
   allowing_errors([&] { use(Message(create)); });

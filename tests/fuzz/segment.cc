@@ -1,14 +1,13 @@
 // A peer that writes anything anywhere in the segment causes an error at worst, on either side.
 #include <cstdint>
 #include <cstdlib>
-#include <memory>
 #include <span>
 
 #include "client/src/exchange.h"
 #include "client/src/watchdog.h"
-#include "in_process.h"
 #include "server/worker/claims.h"
-#include "server/worker/driver.h"
+#include "server/worker/in_process.h"
+#include "shared/calls.h"
 #include "shared/result.h"
 
 namespace envring {
@@ -20,29 +19,27 @@ constexpr uint32_t kEnvs = 3;
 class BothSides {
  public:
   BothSides()
-      : batch_(build_in_process(
-            envs_, PROBE_ENV,
-            Value::dict().set("length", Value::integer(2)).set("obedient", Value::boolean(false)),
-            kEnvs)),
+      : envs_(PROBE_ENV,
+              Value::dict().set("length", Value::integer(2)).set("obedient", Value::boolean(false)),
+              kEnvs),
         size_(batch_->header->size) {}
 
   void run(std::span<const uint8_t> input) {
     input_ = input;
     client::Exchange exchange(*batch_, 0);
-    client::Watchdog watchdog(*batch_, kSecond);
+    client::Watchdog watchdog(*batch_, kSecond, kSecond);
     worker::Claims claims(batch_->workers[0]);
-    worker::Driver driver(envs_, *batch_, 0);
     RingProducer completions(batch_->workers[0].lanes[0].completions);
     const Value seeded = Value::tuple({Value::integer(1), Value::dict().set("a", Value::real(1))});
-    for (const Op op : {Op::kReset, Op::kStep, Op::kStep, Op::kCall}) {
+    for (const Op op : {Op::kReset, Op::kStep, Op::kStep, Op::kCall, Op::kTimedCall}) {
       for (uint32_t env = 0; env < kEnvs; ++env) {
-        batch_->requests.assign(
-            env, (op == Op::kCall ? Value::tuple({Value::text("save")}) : seeded).encode());
+        batch_->requests.assign(env,
+                                is_call(op) ? encode_call(control::Call::Save) : seeded.encode());
       }
       exchange.push({0, kEnvs, op, Autoreset::kSameStep, true});
       scribble();
       while (const std::optional<Entry> claimed = claims.claim(0, 1, 2)) {
-        driver.run(*claimed);
+        envs_.run(*claimed);
         if (!completions.push(claimed->pack())) return;
       }
       scribble();
@@ -77,8 +74,8 @@ class BothSides {
     if ((batch_->status[env] & kFailed) != 0) const EnvError error(record);
   }
 
-  worker::NativeEnvs envs_;
-  std::shared_ptr<Batch> batch_;
+  worker::InProcess envs_;
+  Batch* batch_ = &envs_.batch();
   size_t size_;
   std::span<const uint8_t> input_;
 };

@@ -5,8 +5,9 @@
 #include <span>
 #include <stdexcept>
 
-#include "in_process.h"
-#include "server/worker/driver.h"
+#include "client/src/lost_episodes.h"
+#include "server/worker/in_process.h"
+#include "shared/calls.h"
 #include "shared/result.h"
 
 namespace envring {
@@ -14,11 +15,15 @@ namespace {
 
 class Target {
  public:
-  explicit Target(const char* id) : batch_(build_in_process(envs_, id, Value::dict(), 1)) {
-    run(Op::kReset, Value::tuple({Value::integer(1), Value()}));
-    run(Op::kCall, Value::tuple({Value::text("save")}));
+  explicit Target(const char* id) : envs_(id, Value::dict(), 1) {
+    run(Op::kReset, Value::tuple({Value::integer(1), Value()}).encode());
+    client::LostEpisodes episodes(*batch_);
+    episodes.inherit(0, "", false, "it was killed");
+    run(Op::kCall, encode_call(control::Call::Save));
     std::string buffer;
-    valid_ = find_part(batch_->results.read(0, buffer), Part::kReply);
+    Value saved = Value::decode(find_part(batch_->results.read(0, buffer), Part::kReply));
+    episodes.save(0, saved);
+    valid_ = saved.encode();
   }
 
   // Random bytes never pass the checksum, so the input also changes a real state, which is then
@@ -31,22 +36,25 @@ class Target {
     const Value content = Value::dict()
                               .set("id", Value::text("any"))
                               .set("envs", Value::list({Value::decode(changed)}));
-    run(Op::kCall,
-        Value::tuple({Value::text("load"),
-                      client::open_snapshot(client::seal_snapshot(content)).get("envs").at(0)}));
-    run(Op::kStep, {});
-    run(Op::kReset, Value::tuple({Value(), Value()}));
+    const Value saved = client::open_snapshot(client::seal_snapshot(content)).get("envs").at(0);
+    client::LostEpisodes::check(saved);
+    run(Op::kCall, encode_call(control::Call::Load, saved));
+    client::LostEpisodes episodes(*batch_);
+    if ((batch_->status[0] & kFailed) == 0) episodes.load(0, saved);
+    if (episodes.is_lost(0)) episodes.truncate(0, Autoreset::kSameStep);
+    run(Op::kStep, "");
+    run(Op::kReset, Value::tuple({Value(), Value()}).encode());
   }
 
  private:
-  void run(Op op, const Value& request) {
-    batch_->requests.assign(0, request.encode());
+  void run(Op op, const std::string& request) {
+    batch_->requests.assign(0, request);
     batch_->action_types[0] = batch_->actions.type;
-    worker::Driver(envs_, *batch_, 0).run({0, 1, op});
+    envs_.run({0, 1, op});
   }
 
-  worker::NativeEnvs envs_;
-  std::shared_ptr<Batch> batch_;
+  worker::InProcess envs_;
+  Batch* batch_ = &envs_.batch();
   std::string valid_;
 };
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same, play_gymnasium, random_actions
-from envring._worker.catalogue import NATIVE_IDS
+from envring._envs.catalogue import NATIVE_IDS
 from gymnasium.vector import AutoresetMode
 from helpers import slow
 

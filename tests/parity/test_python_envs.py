@@ -159,7 +159,7 @@ def test_sb3_face_keeps_array_rewards_integer_flags_and_dict_subclasses(own):
 def test_gymnasiums_envs_are_packed_and_give_the_same_numbers(own, env_id):
     wrappers = [gym.wrappers.NormalizeReward, gym.wrappers.FlattenObservation]
     ours = own(envring.make_vec(env_id, 9, wrappers=wrappers))
-    assert (ours.backend, len(ours.stats()["workers"])) == ("python", min(9, envring._client.usable_cores()))
+    assert (ours.backend, len(ours.stats()["workers"])) == ("python", min(9, envring._core.usable_cores()))
     assert play_gymnasium(ours, own(gym.make_vec(env_id, 9, "sync", wrappers=wrappers)), 120)
 
 
@@ -207,3 +207,10 @@ def test_spaces_that_differ_are_handled_as_gymnasium_handles_them(own):
     play_gymnasium(own(envring.AsyncVectorEnv(env_fns, **mode)), own(SyncVectorEnv(env_fns, **mode)), 5)
     with pytest.raises(RuntimeError, match="action space of env 1"):
         envring.AsyncVectorEnv([lambda n=n: Sampled(spaces.Discrete(2), spaces.Discrete(n)) for n in (2, 3)])
+
+
+def test_very_many_info_keys_in_any_order(own):
+    keys = [(f"key {number}", number if number % 7 else str(number)) for number in range(3000)]
+    infos = [dict(keys), dict(keys[::-1]), dict(keys[::3])]
+    env_fns = [lambda: Sampled(spaces.Discrete(2), infos=infos)] * 3
+    play_gymnasium(own(envring.AsyncVectorEnv(env_fns)), own(gym.vector.SyncVectorEnv(env_fns)), 3)

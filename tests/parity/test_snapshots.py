@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 import pytest
 from compare import assert_same, random_actions
-from envring._worker.catalogue import NATIVE_IDS
+from envring._envs.catalogue import NATIVE_IDS
 from gymnasium.vector import AutoresetMode
 from helpers import PROBE_ENV, ROOT, run_script, slow
 

@@ -4,6 +4,7 @@ import contextlib
 import re
 import socket
 
+import conformance
 import envring
 import envring.ray
 import envring.sb3
@@ -15,7 +16,7 @@ import ray
 import toy_envs
 from compare import assert_same, play_gymnasium, play_sb3
 from gymnasium.vector import AutoresetMode
-from helpers import ROOT, descendants, run_script
+from helpers import ROOT, descendants, kill_worker, run_script
 from ray.cluster_utils import Cluster
 from toy_envs import DAWDLE, RAISE, Faulty
 
@@ -65,6 +66,12 @@ def test_so_they_are_through_sb3s_face_and_for_an_id_that_the_script_registered(
         assert len(list((tmp_path / env_id).glob("*.monitor.csv"))) == 3
     spread.set_attr("mark", 7, [2, 0])
     assert spread.get_attr("mark", [0, 2]) == [7, 7] and not spread.has_attr("mark")
+
+
+@pytest.mark.parametrize("backend", ["native", "python"])
+def test_a_cluster_keeps_the_pool_protocol(cluster, own, backend):
+    envs = own(envring.ray.make_vec(**conformance.MAKE, backend=backend))
+    conformance.check(envs._pool, lambda: kill_worker(envs, -1))
 
 
 def test_a_step_is_one_message_a_node(cluster, own, monkeypatch):

@@ -3,7 +3,7 @@
 import subprocess
 
 import pytest
-from envring._programs import SERVER
+from envring._shared.programs import SERVER
 from helpers import ROOT
 
 TEXT = (ROOT / "tests/fixtures/config-v1.toml").read_text()

@@ -19,7 +19,7 @@ from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.monitor import Monitor
 from toy_envs import HANG, Faulty
 
-PROTOCOL = 2  # as in proto/layout.h
+PROTOCOL = 3  # as in proto/layout.h
 
 FIXTURE = ROOT / "tests/fixtures/config-v1.toml"
 
@@ -228,3 +228,9 @@ def test_top_draws_on_a_terminal(own, tmp_path):
     finally:
         top.kill(), top.wait(), os.close(screen), os.close(terminal)
     assert b"envring top" in shown
+
+
+def test_ps_shows_escape_codes_as_text(own):
+    own(envring.make_vec(type("Red\x1b[31m\x9b", (Faulty,), {})))
+    table = envring_command("ps")[0]
+    assert r"Red\x1b[31m\x9b" in table and table.replace("\n", "").isprintable()

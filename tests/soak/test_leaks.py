@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from envring.sb3 import StatsCallback, make_vec_env
-from helpers import envring_command, resources, soak_count, worker_pids
+from helpers import descendants, envring_command, processes_of, resources, soak_count
 from stable_baselines3 import A2C
 from stable_baselines3.common.logger import configure
 
@@ -59,18 +59,28 @@ def test_envring_run_closes_superseded_writers_with_no_callback(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("env_id", "steps"), [("CartPole-v1", 4_000_000), ("Hopper-v5", 40_000), ("FrozenLake-v1", 100_000)]
+    ("env_id", "backend", "steps"),
+    [
+        ("CartPole-v1", "native", 4_000_000),
+        ("Hopper-v5", "native", 40_000),
+        ("FrozenLake-v1", "python", 100_000),
+        ("CartPole-v1", "python", 100_000),
+    ],
 )
-def test_stepping_is_flat(own, env_id, steps):
-    """The Python env is not LunarLander, which itself leaks at every reset."""
-    envs = own(envring.make_vec(env_id, 16))
+def test_stepping_is_flat(own, env_id, backend, steps):
+    """In every process of the pool. LunarLander is not among the envs, since it leaks at every reset itself."""
+    before = set(descendants())
+    envs = own(envring.make_vec(env_id, 16, backend=backend))
     envs.reset(seed=0)
     batches = [envs.action_space.sample() for _ in range(101)]
-    processes = [psutil.Process(), *map(psutil.Process, worker_pids(envs))]
+    processes = [psutil.Process(), *set(descendants()) - before]
+    assert set(processes_of(envs).values()) < set(processes)
 
     def usage_after(count):
         for i in range(count):
             envs.step(batches[i % len(batches)])
+            if i % 100 == 0:  # work for the server, the template and the twin
+                envs.stats(), envs.get_attr("spec")
         # Without files' pages, which the kernel drops and reads again as it likes.
         return np.array([((use := p.memory_info()).rss - use.shared, p.num_fds()) for p in processes])
 

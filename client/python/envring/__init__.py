@@ -1,10 +1,10 @@
 """Vector envs that run in worker processes and hand their results over in shared memory."""
 
-from envring._errors import Error, ServerGone, StepTimeout, WorkerDied
-from envring._factory import attach, make_vec
-from envring._programs import get_include
-from envring._vector import AsyncVectorEnv
-from envring._video.wrapper import RecordVideo
+from envring._gymnasium.factory import attach, make_vec
+from envring._gymnasium.vector_env import AsyncVectorEnv
+from envring._gymnasium.video import RecordVideo
+from envring._shared.errors import Error, ServerGone, StepTimeout, WorkerDied
+from envring._shared.programs import get_include
 
 __version__ = "0.1.0"
 __all__ = [

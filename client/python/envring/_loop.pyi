@@ -1,9 +1,14 @@
 from collections.abc import Callable
 from typing import Any
 
-JOB_SIGNALS: list[int]
 TRACE_SIGNAL: int
 INTERRUPT_SIGNAL: int
+
+class NativeTrial:
+    def __init__(self, id: str, kwargs: list[dict[str, Any]], /) -> None: ...
+    def describe(self) -> tuple[dict[str, Any], dict[str, Any], list[str]]: ...
+    def reset(self, env: int, seed: int | None, /) -> tuple[Any, dict[str, Any]]: ...
+    def step(self, env: int, action: Any, /) -> tuple[Any, float, bool, bool, dict[str, Any]]: ...
 
 def run_template(
     socket: int, native_command: list[str], fork: Callable[[int, int, list[str]], int], ends_deadlocks: bool, /

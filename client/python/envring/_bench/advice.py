@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from envring import _client
+from envring import _core
 from envring._bench.lineup import OURS, OURS_TUNED, Subject
 from envring._bench.rounds import Contender, Result, compare
 
@@ -27,7 +27,7 @@ class Advice:
 
 
 def advise(subject: Subject, race: Result, seconds: float) -> Advice:
-    workers, cores = race.settings[OURS_TUNED]["workers"], _client.usable_cores()
+    workers, cores = race.settings[OURS_TUNED]["workers"], _core.usable_cores()
     one_each = workers == race.num_envs > cores
     cheap = race.rate(OURS_TUNED).median > _CHEAP_STEPS_PER_SECOND and subject.backend == "native"
     factors = (1, 4, 16, 64, 256, 1024) if cheap else (1, 2, 4, 8, 16)

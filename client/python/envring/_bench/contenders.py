@@ -231,7 +231,7 @@ def mujoco_batch(env: str, n: int) -> Contender:
 
 
 def bare_native(env: str, n: int) -> Contender:
-    from envring._programs import WORKER
+    from envring._shared.programs import WORKER
 
     command = [WORKER, "--bare", env, str(n)]
     yield lambda seconds: float(subprocess.check_output([*command, str(seconds)])), "the C++ env only"

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 import envring
-from envring import _client
+from envring import _client, _core
 from envring._bench import contenders
 from envring._bench.rounds import Contender, Result, compare
 
@@ -48,7 +48,7 @@ class Lineup:
         self.subject, self.num_envs, self._pythons = subject, num_envs, [sys.executable, *pythons]
         self.options: dict[str, list[Contender]] = {}
         self.missing: dict[str, str] = {}
-        self._cores = _client.usable_cores()
+        self._cores = _core.usable_cores()
         self._add_ours()
         if not subject.is_plugin:
             self._add_peers()

@@ -7,7 +7,7 @@ import platform
 from collections.abc import Sequence
 from typing import Any
 
-from envring import _client
+from envring import _core
 from envring._bench.lineup import LIMIT, OURS
 from envring._bench.rounds import Result
 
@@ -37,7 +37,7 @@ def table(result: Result, ours: Sequence[str] = (OURS,)) -> str:
 def machine() -> dict[str, Any]:
     with open("/proc/cpuinfo") as lines:
         models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    facts = {"cpu": models[0] if models else platform.machine(), "cores": _client.usable_cores()}
+    facts = {"cpu": models[0] if models else platform.machine(), "cores": _core.usable_cores()}
     facts["python"] = platform.python_version()
     for package in ("envring", "gymnasium", "mujoco", "stable-baselines3"):
         with contextlib.suppress(importlib.metadata.PackageNotFoundError):

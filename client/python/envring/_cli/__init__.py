@@ -7,7 +7,7 @@ import sys
 
 import envring
 from envring._cli import bench, doctor, record, run, servers, tables
-from envring._programs import CHECK, SERVER
+from envring._shared.programs import CHECK, SERVER
 
 
 def _seconds(text: str) -> float:

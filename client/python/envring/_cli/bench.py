@@ -10,7 +10,7 @@ import sys
 from envring._bench import report
 from envring._bench.advice import advise
 from envring._bench.lineup import OURS, OURS_TUNED, Lineup, Subject
-from envring._errors import Error
+from envring._shared.errors import Error
 
 _FEW_CORES = (
     "With {} cores, a peer that needs one for its own waiting or for each env (EnvPool's and PufferLib's "

@@ -14,10 +14,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import envring
-from envring import _client, _errors
-from envring._programs import RECORDER
-from envring._worker import contexts
-from envring._worker.catalogue import NATIVE_IDS
+from envring import _client, _core
+from envring._envs import contexts
+from envring._envs.catalogue import NATIVE_IDS
+from envring._shared import errors
+from envring._shared.programs import RECORDER
 
 
 class Finding(NamedTuple):
@@ -59,9 +60,9 @@ def _verdict_on(env_id: str, was_asked_for: bool) -> Finding:
     error = _try_env(env_id, "native")
     if error is None:
         return Finding("native")
-    if not isinstance(error, _errors.NotNative):
+    if not isinstance(error, errors.NotNative):
         return Finding(f"cannot be made: {error}", "Check the id, and do what that says.", was_asked_for)
-    cause = str(error).partition(". Use backend")[0].removeprefix(env_id).lstrip(": ")
+    cause = (error.reason or str(error)).removeprefix(env_id).lstrip(": ")
     if env_id in NATIVE_IDS.values():
         return Finding(cause, "It runs in Python workers. To run it natively, use the versions in docs/install.md.")
     return Finding(cause, "It runs in Python workers. docs/plugins.md shows how to write a native env.")
@@ -82,7 +83,7 @@ def _envs(asked: list[str]) -> Iterator[Finding]:
 
 
 def _cores() -> Iterator[Finding]:
-    usable, allowed, present = _client.usable_cores(), len(os.sched_getaffinity(0)), os.cpu_count() or 1
+    usable, allowed, present = _core.usable_cores(), len(os.sched_getaffinity(0)), os.cpu_count() or 1
     remedy = "Raise the cgroup's CPU quota (docker run --cpus)." if usable < allowed else ""
     remedy = remedy or ("Widen the affinity mask (taskset, or the job's CPUs)." if allowed < present else "")
     yield Finding(f"{usable} usable, of {allowed} in the affinity mask and {present} in the machine", remedy)
@@ -120,7 +121,7 @@ def _encoders() -> Iterator[Finding]:
 
 
 def _limits() -> Iterator[Finding]:
-    memory = _client.available_memory() / 2**30
+    memory = _core.available_memory() / 2**30
     yield Finding(
         f"{memory:.1f} GiB of memory is available", "Free some, or raise the cgroup's limit." if memory < 1 else ""
     )
@@ -143,9 +144,9 @@ def _daemon() -> Iterator[Finding]:
     address = _client.daemon_address()
     try:
         yield Finding(f"running at {address}, with {len(_client.server_stats(address)['pools'])} pools")
-    except _errors.ServerGone:
+    except errors.ServerGone:
         yield Finding(f"none at {address}; only named pools need `envring serve`")
-    except _errors.Error as error:
+    except errors.Error as error:
         yield Finding(str(error), "Set ENVRING_SOCKET to a path of your own.")
 
 

@@ -10,7 +10,7 @@ from typing import BinaryIO
 
 from envring import _client
 from envring._cli.servers import find_pool
-from envring._errors import Error
+from envring._shared.errors import Error
 
 
 @contextlib.contextmanager

@@ -10,7 +10,7 @@ from typing import Any
 import gymnasium as gym
 
 import envring
-from envring._imports import when_imported
+from envring._shared.imports import when_imported
 
 _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
        envring run -m MODULE [ARGUMENTS]

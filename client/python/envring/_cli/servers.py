@@ -6,7 +6,12 @@ import time
 from typing import Any
 
 from envring import _client
-from envring._errors import Error, ServerGone
+from envring._shared.errors import Error, ServerGone
+
+
+def printable(value: object) -> str:
+    """A pool's name and its env's id are any client's choice, and must not reach a terminal as escape codes."""
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
 
 
 def find_pools() -> list[dict[str, Any]]:
@@ -34,7 +39,7 @@ def find_pool(wanted: str) -> dict[str, Any]:
     found = found or [pool for pool in pools if wanted in (str(pool["trainer_pid"]), pool["env"])]
     if len(found) == 1:
         return found[0]
-    ids = ", ".join(pool["id"] for pool in found or pools) or "none"
+    ids = ", ".join(printable(pool["id"]) for pool in found or pools) or "none"
     raise Error(f"{wanted!r} could mean any of: {ids}" if found else f"there is no pool {wanted!r}. There are: {ids}")
 
 
@@ -50,4 +55,4 @@ def stop(arguments: argparse.Namespace) -> None:
         while not name and time.monotonic() < deadline:
             _client.server_stats(address)
             time.sleep(0.02)
-    print(f"stopped {'the daemon' if arguments.pool is None else arguments.pool}")
+    print(f"stopped {'the daemon' if arguments.pool is None else printable(arguments.pool)}")

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from envring._cli import prometheus
-from envring._cli.servers import find_pools
+from envring._cli.servers import find_pools, printable
 
 
 def _size(count: float) -> str:
@@ -29,7 +29,7 @@ def _time(seconds: float | None) -> str:
 def _table(headings: str, rows: list[list[Any]]) -> Table:
     table = Table(*headings.split("|"), box=None, pad_edge=False)
     for row in rows:
-        table.add_row(*(Text(str(cell)) for cell in row))
+        table.add_row(*(Text(printable(cell)) for cell in row))
     return table
 
 

@@ -7,17 +7,30 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import Any, BinaryIO, Protocol
 
-from envring import _client, _errors
-from envring._programs import SERVER
-from envring._video.tiles import Place, deliver
-
-if TYPE_CHECKING:
-    from envring._pool import Pool
+from envring import _client
+from envring._shared import errors
+from envring._shared.programs import SERVER
+from envring._shared.tiles import Place, deliver
 
 # From the number of tiles and their height and width, to the rows and the columns.
 Grid = Callable[[int, int, int], tuple[int, int]]
+
+
+class Painter(Protocol):
+    """A pool whose workers or twin write frames into a recorder's memory."""
+
+    handle: _client.Handle
+    num_envs: int
+
+    def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
+        """Has each env's frame delivered to its place in the spill file. Returns what `deliver` does.
+
+        With `follow`, it is drawn whatever the render mode, by a camera that follows the robot.
+        """
+
+    def metadata_of(self, env: int) -> dict[str, Any]: ...
 
 
 def make_folder(folder: str) -> None:
@@ -36,7 +49,7 @@ class Clips:
     A clip that fails ends there, with one warning for each cause. Training goes on.
     """
 
-    def __init__(self, pool: "Pool | None", frames_per_second: float, drop_frames: bool) -> None:
+    def __init__(self, pool: Painter | None, frames_per_second: float, drop_frames: bool) -> None:
         """With a pool, its workers or its twin write the frames. Without one, the trainer does."""
         rate: Any = frames_per_second
         if not isinstance(rate, numbers.Real) or not 0 < float(rate) < math.inf:
@@ -79,7 +92,7 @@ class Clips:
             self._recorder.commit(index)
         except Exception as error:
             # If it is the pool that has failed, the next step raises that.
-            with contextlib.suppress(_errors.Error):
+            with contextlib.suppress(errors.Error):
                 self._recorder.finish()  # first, or the file may still be empty, and be removed
             self._fail(error)
 
@@ -113,12 +126,12 @@ class Clips:
         try:
             if self.problem is None:
                 self._recorder.finish()
-        except _errors.Error as error:
+        except errors.Error as error:
             self._fail(error)
         self._length = 0
 
     def _fail(self, error: Exception) -> None:
-        known = isinstance(error, _errors.Error | ValueError)
+        known = isinstance(error, errors.Error | ValueError)
         cause = error.strerror if isinstance(error, OSError) else None
         self.problem = (cause or (str(error) if known else repr(error))).rstrip(".")
         if "OpenGL" in self.problem or "GLFW" in self.problem:
@@ -131,4 +144,4 @@ class Clips:
                     os.remove(self._name)
         if self.problem not in self._said and len(self._said) < 100 and self._file is None:
             self._said.add(self.problem)
-            _errors.warn(f"Recording {self._name} stopped: {self.problem}. Training goes on.")
+            errors.warn(f"Recording {self._name} stopped: {self.problem}. Training goes on.")

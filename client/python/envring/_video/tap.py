@@ -4,12 +4,8 @@ import contextlib
 import os
 import select
 import socket
-from typing import TYPE_CHECKING
 
-from envring._video.clips import Clips
-
-if TYPE_CHECKING:
-    from envring._pool import Pool
+from envring._video.clips import Clips, Painter
 
 
 class Tap:
@@ -21,7 +17,7 @@ class Tap:
         self._clips: Clips | None = None
         self._frames = 0
 
-    def capture(self, pool: "Pool") -> bool:
+    def capture(self, pool: Painter) -> bool:
         """Returns whether it wants more frames. Nothing that goes wrong here reaches the training."""
         try:
             # The command sends nothing, so a readable socket means that it has given up.
@@ -37,10 +33,10 @@ class Tap:
             self.end(str(error))
         return False
 
-    def _start(self, pool: "Pool") -> Clips:
+    def _start(self, pool: Painter) -> Clips:
         if self.env >= pool.num_envs:
             raise ValueError(f"the pool has only {pool.num_envs} envs")
-        rate = pool.call([("get_attr", "metadata")], [self.env])[0].get("render_fps") or 30
+        rate = pool.metadata_of(self.env).get("render_fps") or 30
         self._frames = max(1, round(rate * self._seconds))
         self._clips = Clips(pool, rate, drop_frames=False)
         self._clips.begin("the clip", lambda *_: (1, 1), self._file)

@@ -4,8 +4,8 @@ import functools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
-from envring import _factory
-from envring._vector import AsyncVectorEnv
+from envring._gymnasium import factory
+from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring.ray._cluster import Cluster
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def make_vec(
     id: Any, num_envs: int = 1, *args: Any, nodes: Sequence[str] | None = None, **kwargs: Any
 ) -> AsyncVectorEnv:
     """envring.make_vec, with the envs shared out among `nodes`: Ray's node ids, by default all that have CPUs."""
-    return _factory.make_vec(id, num_envs, *args, **kwargs, _face=_on_cluster(AsyncVectorEnv, nodes))
+    return factory.make_vec(id, num_envs, *args, **kwargs, _face=_on_cluster(AsyncVectorEnv, nodes))
 
 
 def make_vec_env(

@@ -1,9 +1,7 @@
-"""Pools on several nodes, behind the methods that the faces call on one Pool and its Handle."""
+"""One pool made of a local pool on each of several nodes."""
 
 import contextlib
 import dataclasses
-import functools
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NoReturn
 
@@ -12,15 +10,22 @@ import gymnasium as gym
 import numpy as np
 import ray
 
-from envring import _pickling, _spaces
-from envring._actions import Actions
-from envring._errors import Error
-from envring._monitors import Monitors, MonitorSettings
-from envring._options import AUTORESET_MODES, Options
-from envring._pool import Request
-from envring._results import Hooks, Sb3Hooks
-from envring._source import Source
-from envring._start import Start
+from envring._client import Supervisor
+from envring._core import Autoreset
+from envring._envs.calls import SETTERS, Request
+from envring._pool.actions import Actions
+from envring._pool.hooks import raise_reset_needed
+from envring._pool.native_seeds import check_seeds
+from envring._pool.options import Options
+from envring._pool.processes import WorkerProcess
+from envring._pool.protocol import Pool, Results, Split
+from envring._pool.turns import Turns
+from envring._shared import pickling
+from envring._shared.errors import Error
+from envring._shared.monitors import MonitorSettings
+from envring._shared.source import Source
+from envring._shared.spaces import leaves_of
+from envring._shared.start import Start
 from envring.ray import _merge, _placement
 from envring.ray._share import Share
 
@@ -42,43 +47,41 @@ def _added_specs() -> list[bytes]:
     return specs
 
 
-class Cluster:
-    answers_at_once = True
-    taps = ()
-
-    def __init__(
-        self, nodes: Sequence[str] | None, source: Source, options: Options, start: Start, hooks: type[Hooks]
-    ) -> None:
+class Cluster(Pool):
+    def __init__(self, nodes: Sequence[str] | None, source: Source, options: Options, start: Start) -> None:
         if options.name is not None:
             raise ValueError("a pool on a Ray cluster cannot have a `name`, which belongs to one machine's daemon")
-        self.handle, self.monitors = self, Monitors()
-        self.num_envs, self.all = len(source), range(len(source))
-        self._hooks, self._for_sb3 = hooks, hooks is Sb3Hooks
-        self._resets_at_once = AUTORESET_MODES[options.autoreset] is gym.vector.AutoresetMode.SAME_STEP
+        self.num_envs, self.turns, self._options = len(source), Turns(), options
         self._unreset = True
-        self._ready: list[tuple[Any, np.ndarray]] = []  # first-ready results that have arrived
+        self._reset: list[list[int]] | None = None  # each share's envs, if a reset was sent last and not a step
+        self._ready: list[tuple[Results, np.ndarray]] = []  # first-ready results that have arrived, and their envs
+        places = _placement.share_out(len(source), nodes)
+        self._supervisor = Supervisor([(envs.start, envs.stop) for _, envs in places], options.restarts)
         self._shares: list[Share] = []
-        shares, specs, classes = self._shares, _added_specs(), _pickling.main_classes()
+        shares, specs, classes = self._shares, _added_specs(), pickling.main_classes()
 
         def relocate(lost: str) -> str:
             return _placement.relocate(lost, [share.node for share in shares])
 
         try:
-            for node, envs in _placement.share_out(len(source), nodes):
-                opening = cloudpickle.dumps((_part_of(source, envs), options, start, hooks, specs, classes))
-                shares.append(Share(envs, node, opening, relocate if options.on_failure == "restart" else None))
+            for index, (node, envs) in enumerate(places):
+                opening = cloudpickle.dumps((_part_of(source, envs), options, start, specs, classes))
+                shares.append(Share(index, envs, node, opening, self._supervisor, relocate))
             backends, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
         except BaseException:
             self.close(0)
             raise
-        self.backend = "native" if set(backends) == {"native"} else "python"
+        self._native = set(backends) == {"native"}
+        self.backend = "native" if self._native else "python"
         self.observation_space, self.action_space = observation_spaces[0], action_spaces[0]
-        self._actions = Actions(self.action_space)
-        self._leaves = [leaf for leaf in _spaces.leaves_of(self.observation_space) if leaf.kind]
+        self._actions = Actions(self.action_space, self._native)
+        self._leaves = leaves_of(self.observation_space)
+
+    def check(self) -> None:
+        self._supervisor.check()
 
     def _live_shares(self) -> list[Share]:
-        if not self._shares:
-            raise Error("the pool is closed")
+        self.check()
         return self._shares
 
     @staticmethod
@@ -94,13 +97,9 @@ class Cluster:
             raise errors[0]
         return answers
 
-    def _arrived(self, timeout: float | None) -> bool:
-        refs = [share.calls[0][0] for share in self._live_shares()]
-        return timeout is None or not ray.wait(refs, num_returns=len(refs), timeout=timeout)[1]
-
     def _split(self, envs: Sequence[int]) -> list[tuple[Share, list[int], list[int]]]:
         """For each share: its places in `envs`, and its own numbers for those envs."""
-        places = ([i for i, env in enumerate(envs) if env in share.envs] for share in self._live_shares())
+        places = [[i for i, env in enumerate(envs) if env in share.envs] for share in self._live_shares()]
         return [(s, p, [envs[i] - s.envs.start for i in p]) for s, p in zip(self._shares, places, strict=True)]
 
     def _ask(self, envs: Sequence[int], message: Callable[[list[int], list[int]], Request]) -> list[Any]:
@@ -119,79 +118,55 @@ class Cluster:
         answers = self._ask(envs, lambda places, own: ("on_pool", "call", [requests[i] for i in places], own))
         for share, places, own in self._split(envs):
             for request, env in zip((requests[i] for i in places), own, strict=True):
-                if request[0].startswith("set_"):
+                if request[0] in SETTERS:
                     share.replays[env, request[0], request[1]] = ("on_pool", "call", [request], [env])
         return answers
 
-    def call_all(self, request: Request) -> list[Any]:
-        return self.call([request] * self.num_envs, self.all)
-
     def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]:
-        return self._ask(envs, lambda _, own: ("on_handle", "get_parameters", own))
+        return self._ask(envs, lambda _, own: ("on_pool", "get_parameters", own))
 
-    def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]], _only_check: bool) -> None:
-        def message(only_check: bool, places: list[int], own: list[int]) -> Request:
-            return "on_handle", "set_parameters", own, [values[i] for i in places], only_check
-
-        for only_check in (True, False):  # so that a refusal by one node changes no other
-            self._ask(envs, functools.partial(message, only_check))
+    def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]]) -> None:
+        # All are checked first, so that a refusal by one node changes no other.
+        self._ask(envs, lambda places, own: ("check_parameters", own, [values[i] for i in places]))
+        self._ask(envs, lambda places, own: ("on_pool", "set_parameters", own, [values[i] for i in places]))
         for share, places, own in self._split(envs):
             for place, env in zip(places, own, strict=True):
                 for name, value in values[place].items():
-                    share.replays[env, name] = ("on_handle", "set_parameters", [env], [{name: value}], False)
+                    share.replays[env, name] = ("on_pool", "set_parameters", [env], [{name: value}])
 
     def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:
-        self.monitors.settings = settings
+        self.monitors = settings
         for share in self._shares:
             share.replays["monitors"] = ("on_pool", "set_monitors", settings[share.envs.start : share.envs.stop])
             share.post(*share.replays["monitors"])
         self._collect(self._shares)
 
-    def snapshot(self, *_: Any) -> NoReturn:
+    def snapshot(self) -> NoReturn:
+        self.check()
         raise Error("a pool on a Ray cluster has no snapshots; they are for a pool on one machine")
 
-    restore = snapshot
+    def restore(self, snapshot: bytes) -> NoReturn:
+        self.snapshot()
 
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
         self.drain()
-        for request in requests if self.backend == "native" else ():
-            if request[0] is not None:
-                gym.utils.seeding.np_random(request[0])  # its error, before any node resets
-        self._reset = self._split(envs)
-        for share, places, own in self._reset:
-            share.post("reset", own, [requests[i] for i in places], self._for_sb3)
+        if self._native:
+            check_seeds(request[0] for request in requests)  # before any node resets
+        shares = self._split(envs)
+        self._reset = [own for _, _, own in shares]
+        for share, places, own in shares:
+            share.post("reset", own, [requests[i] for i in places])
 
-    def _after_reset(self) -> tuple[Any, Sequence[Any]]:
-        seen, infos = zip(*self._collect(self._shares), strict=True)
-        self._unreset = False
-        for (share, _, own), observations in zip(self._reset, seen, strict=True):
-            share.note(self._leaves, slice(None), observations, share.ended_except(own))
-        return _merge.observations(self.observation_space, seen), infos
-
-    def gymnasium_reset(self, timeout: float | None, _views: bool) -> Any:
-        if not self._arrived(timeout):
-            return None
-        observations, infos = self._after_reset()
-        return observations, _merge.infos(infos, [len(share.envs) for share in self._shares])
-
-    def sb3_reset(self) -> tuple[Any, Any]:
-        observations, infos = self._after_reset()
-        return observations, tuple(itertools.chain(*infos))
-
-    def send_rows(self, _actions: Any, _envs: Any) -> bool:
-        return False
-
-    def send_actions(self, actions: Any, envs: list[int] | None, split: Callable[[Any], Iterable]) -> None:
-        targets = self.all if envs is None else envs
-        native = self.backend == "native"
-        if self._unreset and native:
-            self._hooks.raise_reset_needed(0)
-        if not self._actions.are_valid_rows(actions, len(targets)):
-            actions = self._actions.each(actions, targets, split, native)
+    def send_actions(self, actions: Any, envs: list[int] | None, split: Split) -> None:
+        self.check()
+        if self._unreset and self._native:
+            raise_reset_needed(0)
+        actions = self._actions.prepare(actions, self.all if envs is None else envs, split)
         if envs is None:
             self.drain()
+            self._reset = None
             for share in self._shares:
-                share.post("step", actions[share.envs.start : share.envs.stop], self._for_sb3)
+                share.post("step", actions[share.envs.start : share.envs.stop])
             return
         pending = self._pending_envs()
         for env in envs:
@@ -207,48 +182,42 @@ class Cluster:
                 )
                 share.stepping.update(own)
 
-    def _note_step(self, share: Share, envs: Any, results: tuple[Any, ...]) -> None:
-        share.note(self._leaves, envs, results[0], not self._resets_at_once and results[2] | results[3])
+    def _note_step(self, share: Share, results: Results) -> None:
+        share.count_steps(results)
+        if self._options.restarts:
+            awaits_reset = self._options.autoreset != Autoreset.SameStep and results.terminated | results.truncated
+            share.note(self._leaves, results, awaits_reset)
 
-    def _lockstep(self) -> list[Any]:
-        steps = self._collect(self._live_shares())
-        for share, results in zip(self._shares, steps, strict=True):
-            self._note_step(share, slice(None), results)
-        return steps
-
-    def gymnasium_step(self, timeout: float | None, _views: bool) -> Any:
-        return _merge.gymnasium_steps(self.observation_space, self._lockstep()) if self._arrived(timeout) else None
-
-    def sb3_step(self) -> tuple[Any, ...]:
-        seen, rewards, dones, infos, resets = zip(*self._lockstep(), strict=True)
-        moved = {
-            s.envs[env]: info for s, own in zip(self._shares, resets, strict=True) for env, info in (own or {}).items()
-        }
-        observations = _merge.observations(self.observation_space, seen)
-        return (
-            observations,
-            np.concatenate(rewards),
-            np.concatenate(dones),
-            tuple(itertools.chain(*infos)),
-            moved or None,
-        )
+    def receive_all(self, timeout: float | None, views: bool = False) -> Results | None:
+        if not all(share.calls for share in self._live_shares()):
+            raise Error("there are no results to wait for: another call has dropped them")
+        refs = [share.calls[0][0] for share in self._shares]
+        if timeout is not None and ray.wait(refs, num_returns=len(refs), timeout=timeout)[1]:
+            return None
+        parts = self._collect(self._shares)
+        for index, (share, results) in enumerate(zip(self._shares, parts, strict=True)):
+            if self._reset is None:
+                self._note_step(share, results)
+            elif self._options.restarts:
+                share.note(self._leaves, results, share.ended_except(self._reset[index]))
+        self._unreset &= self._reset is None
+        return _merge.results(parts, None)
 
     def _receive_one(self, share: Share) -> None:
         try:
-            answer = share.collect()
+            results = share.collect()
         except Exception:
             # The node does not say which results went with the error, so its other steps are dropped too.
             share.stepping.clear()
             with contextlib.suppress(Exception):
-                share.post("on_handle", "drain")
+                share.post("on_pool", "drain")
                 while share.calls:
                     share.collect()
             raise
-        if answer:
-            results, own = answer
-            share.stepping.difference_update(own.tolist())
-            self._note_step(share, own, results)
-            self._ready.append((results, own + share.envs.start))
+        if results:
+            share.stepping.difference_update(results.envs.tolist())
+            self._note_step(share, results)
+            self._ready.append((results, results.envs + share.envs.start))
 
     def _receive_all(self, share: Share) -> None:
         """Takes the answers that are due, so that the next one is that of the next message."""
@@ -258,8 +227,10 @@ class Cluster:
             else:
                 with contextlib.suppress(Exception):  # of a call that was interrupted or timed out
                     share.collect()
+                self.check()
 
-    def receive(self, min_envs: int, _timeout: None) -> tuple[Any, np.ndarray]:
+    def receive(self, min_envs: int) -> Results:
+        self.check()
         if min_envs > self.pending():
             raise ValueError(
                 f"min_envs is {min_envs}, and only {self.pending()} envs have a step pending; send() first"
@@ -276,7 +247,7 @@ class Cluster:
             for ref in ray.wait(list(due), num_returns=count, timeout=timeout)[0] if due else ():
                 self._receive_one(due[ref])
         (steps, ids), self._ready = zip(*self._ready, strict=True), []
-        return _merge.gymnasium_steps(self.observation_space, steps), np.concatenate(ids)
+        return _merge.results(steps, np.concatenate(ids))
 
     def _pending_envs(self) -> set[int]:
         stepping = {share.envs[env] for share in self._shares for env in share.stepping}
@@ -290,21 +261,19 @@ class Cluster:
             self._receive_all(share)
             if share.stepping:
                 share.stepping.clear()
-                share.post("on_handle", "drain")
+                share.post("on_pool", "drain")
                 share.collect()
         self._ready = []
 
     def stats(self) -> dict[str, Any]:
-        for share in self._live_shares():
-            self._receive_all(share)
-            share.post("on_handle", "stats")
-        each = self._collect(self._shares)
+        each = [share.ask_aside("on_pool", "stats") for share in self._shares or self._live_shares()]
         return _merge.stats(each, [share.envs.start for share in self._shares], [s.node for s in self._shares])
 
-    def processes(self) -> list[Any]:
+    def processes(self) -> list[WorkerProcess]:
         return []
 
     def close(self, grace: float | None = None) -> None:
+        self._supervisor.close()
         shares, self._shares = self._shares, []
         if shares and ray.is_initialized():
             closing = [share.begin_close(grace) for share in shares]

@@ -1,60 +1,39 @@
-"""Joins the nodes' batches into what one pool would have returned."""
+"""Joins what the nodes return into what one pool would have."""
 
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
-from envring._results import Hooks, row_of
-
-
-def observations(space: spaces.Space, parts: Sequence[Any]) -> Any:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate(parts)
-    if isinstance(space, spaces.Dict):
-        return {key: observations(space[key], [part[key] for part in parts]) for key in parts[0]}
-    if isinstance(space, spaces.Tuple):
-        return tuple(observations(inner, [part[i] for part in parts]) for i, inner in enumerate(space))
-    return tuple(itertools.chain(*parts))
+from envring._pool.protocol import Results
 
 
-def infos(parts: Sequence[dict[Any, Any]], sizes: Sequence[int]) -> dict[Any, Any]:
-    """Gymnasium's columns and masks."""
-    try:
-        return _alike(parts, sizes)
-    except (TypeError, ValueError):
-        merged: dict[Any, Any] = {}
-        rows = (row_of(part, row) for part, size in zip(parts, sizes, strict=True) for row in range(size))
-        for row, info in enumerate(rows):
-            Hooks.add_info(merged, info, row, sum(sizes))
-        return merged
+def _leaf(parts: Sequence[Any]) -> Any:
+    return list(itertools.chain(*parts)) if any(type(part) is list for part in parts) else np.concatenate(parts)
 
 
-def _alike(parts: Sequence[dict[Any, Any]], sizes: Sequence[int]) -> dict[Any, Any]:
-    """Raises if the nodes that have a key disagree on its type or shape."""
-    merged: dict[Any, Any] = {}
-    for key in dict.fromkeys(itertools.chain(*parts)):
-        first = next(part[key] for part in parts if key in part)
-        if any(type(part.get(key, first)) is not type(first) for part in parts):
-            raise TypeError(key)
-        if isinstance(first, dict):
-            merged[key] = _alike([part.get(key, {}) for part in parts], sizes)
-            continue
-        blank = None if first.dtype == object else 0
-        columns = [
-            part[key] if key in part else np.full((size, *first.shape[1:]), blank, first.dtype)
-            for part, size in zip(parts, sizes, strict=True)
-        ]
-        merged[key] = np.concatenate(columns, casting="no")
-    return merged
+def results(parts: Sequence[Results], envs: np.ndarray | None) -> Results:
+    firsts = [0, *itertools.accumulate(len(part.rewards) for part in parts)]
 
+    def rows(field: str) -> np.ndarray:
+        return np.concatenate([getattr(part, field) for part in parts])
 
-def gymnasium_steps(space: spaces.Space, steps: Sequence[tuple[Any, ...]]) -> tuple[Any, ...]:
-    seen, rewards, terminated, truncated, columns = zip(*steps, strict=True)
-    arrays = map(np.concatenate, (rewards, terminated, truncated))
-    return observations(space, seen), *arrays, infos(columns, [len(part) for part in rewards])
+    def by_row(field: str) -> dict[int, Any]:
+        placed = zip(firsts, parts, strict=False)
+        return {first + row: value for first, part in placed for row, value in getattr(part, field).items()}
+
+    return Results(
+        envs,
+        tuple(map(_leaf, zip(*(part.leaves for part in parts), strict=True))),
+        rows("rewards"),
+        np.result_type(*(part.reward_dtype for part in parts)),
+        rows("terminated"),
+        rows("truncated"),
+        by_row("infos"),
+        by_row("resets"),
+        by_row("outcomes"),
+    )
 
 
 def stats(each: Sequence[dict[str, Any]], firsts: Sequence[int], nodes: Sequence[str]) -> dict[str, Any]:

@@ -6,8 +6,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from envring import _errors, _pickling
-from envring._pool import Pool
+from envring._pool.local import LocalPool
+from envring._shared import errors, pickling
 
 # Under first-ready stepping: how long a node waits for all of its envs, to save messages, and then
 # for any. The trainer's next actions for that node queue behind these waits.
@@ -16,8 +16,9 @@ _WAIT_FOR_ALL, _WAIT_FOR_ANY = 0.002, 0.005
 
 class Node:
     def __init__(self) -> None:
+        self._pool: LocalPool
         self._warnings: list[str] = []
-        self._courier = _pickling.Courier(same_machine=False)
+        self._courier = pickling.Courier(same_machine=False)
 
     def run(self, method: str, arguments: bytes) -> bytes:
         """The only method that Ray calls. Our own pickles are quicker, and give arrays that are writable.
@@ -25,47 +26,46 @@ class Node:
         An exception travels in the answer, so whatever Ray itself raises means that the pool is lost.
         """
         try:
-            result = getattr(self, method)(*_pickling.loads(arguments))
+            result = getattr(self, method)(*pickling.loads(arguments))
             return self._answer(result, None)
         except Exception as error:
-            return self._answer(None, _errors.pack(error, "its pool", self._courier))
+            return self._answer(None, errors.pack(error, "its pool", self._courier))
 
     def _answer(self, result: Any, error: tuple[str, bytes] | None) -> bytes:
-        answer = self._courier.dumps((result, error, self._warnings))
+        has_ended = hasattr(self, "_pool") and not self._pool.handle.is_open()
+        answer = self._courier.dumps((result, error, has_ended, self._warnings))
         self._warnings.clear()
         return answer
 
     def open(self, opening: bytes) -> tuple[Any, ...]:
         """`opening` is pickled once, so that a successor gets the envs as they were at the start."""
-        source, options, start, hooks, specs, classes = _pickling.loads(opening)
+        source, options, start, specs, classes = pickling.loads(opening)
         self._courier.classes.update(classes)
         for pickled in specs:
             with contextlib.suppress(Exception):
-                spec = _pickling.loads(pickled)
+                spec = pickling.loads(pickled)
                 gym.registry.setdefault(spec.id, spec)
         # Never a fork of this process, which has Ray's threads.
-        pool = self._pool = Pool(
-            source, options, dataclasses.replace(start, method="forkserver", rehearses=False, imports_main=False), hooks
-        )
-        pool._hooks.warn = self._warnings.append  # type: ignore[assignment]
+        start = dataclasses.replace(start, method="forkserver", rehearses=False, imports_main=False, same_machine=False)
+        pool = self._pool = LocalPool(source, options, start, self._warnings.append)
         return pool.backend, pool.observation_space, pool.action_space
 
     def on_pool(self, method: str, *arguments: Any) -> Any:
         return getattr(self._pool, method)(*arguments)
 
-    def on_handle(self, method: str, *arguments: Any) -> Any:
-        return getattr(self._pool.handle, method)(*arguments)
+    def check_parameters(self, envs: list[int], values: list[dict[str, Any]]) -> None:
+        self._pool.handle.check_parameters(envs, values)
 
-    def reset(self, envs: list[int], requests: list[Any], for_sb3: bool) -> Any:
+    def reset(self, envs: list[int], requests: list[Any]) -> Any:
         self._pool.send_resets(envs, requests)
-        return self._pool.handle.sb3_reset() if for_sb3 else self._pool.handle.gymnasium_reset(None, False)
+        return self._pool.receive_all(None)
 
-    def step(self, actions: Any, for_sb3: bool) -> Any:
+    def step(self, actions: Any) -> Any:
         self._pool.send_actions(actions, None, iter)
-        return self._pool.handle.sb3_step() if for_sb3 else self._pool.handle.gymnasium_step(None, False)
+        return self._pool.receive_all(None)
 
     def exchange(self, actions: Any, envs: list[int]) -> Any:
-        """Starts steps, and returns (results, envs) of those that are ready soon, or None."""
+        """Starts steps, and returns the results of those that are ready soon, or None."""
         handle = self._pool.handle
         if envs:
             self._pool.send_actions(actions, envs, iter)
@@ -75,5 +75,5 @@ class Node:
 
     def inherit(self, rows: list[bytes], ended: list[bool], reason: str) -> None:
         """Takes over from a lost node. The next step of each env truncates the episode that was lost."""
-        self.reset(list(self._pool.all), [(None, None)] * len(rows), False)
+        self.reset(list(self._pool.all), [(None, None)] * len(rows))
         self._pool.handle.inherit(rows, ended, reason)

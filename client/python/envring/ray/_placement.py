@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import ray
 
-from envring._errors import WorkerDied
+from envring._shared.errors import WorkerDied
 
 
 def live_nodes() -> dict[str, float]:

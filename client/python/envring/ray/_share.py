@@ -2,8 +2,6 @@
 
 import collections
 import contextlib
-import functools
-import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -12,123 +10,149 @@ import ray
 from ray.exceptions import RayError
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from envring import _errors, _pickling
-from envring._spaces import Leaf
+from envring._client import Supervisor
+from envring._core import Cause, Fault
+from envring._pool.protocol import Results
+from envring._shared import errors, pickling
+from envring._shared.spaces import Leaf
 from envring.ray._node import Node
 
-_MAX_LOSSES_IN_A_ROW = 10
+Message = tuple[Any, ...]  # the name of one of Node's methods, and its arguments
+
 # A pool uses its node's cores in processes that Ray does not count, so it reserves none.
 _Actor: Any = ray.remote(num_cpus=0)(Node)
-_courier = _pickling.Courier(same_machine=False)
+_courier = pickling.Courier(same_machine=False)
+_FAULTS: dict[type, int] = {errors.WorkerDied: Fault.WorkerDied, errors.ServerGone: Fault.Stopped}
 
 
 class _Lost(Exception):
-    """Holds Ray's error. Ray has many for a lost actor or result, and an env that uses Ray may raise them too."""
+    """Says why. Ray has many errors for a lost actor or result, and an env that uses Ray may raise them too."""
 
 
 class Share:
-    def __init__(self, envs: range, node: str, opening: bytes, relocate: Callable[[str], str] | None) -> None:
-        """`relocate` gives the node for a new pool from that of a lost one. Without it a loss is an error."""
+    """To the cluster's supervisor, it is the worker number `index`."""
+
+    def __init__(
+        self, index: int, envs: range, node: str, opening: bytes, supervisor: Supervisor, relocate: Callable[[str], str]
+    ) -> None:
+        """`relocate` gives the node for a new pool from that of a lost one."""
         self.envs, self.node = envs, node
         self.stepping: set[int] = set()  # first-ready, and numbered as on the node
-        self.replays: dict[Any, tuple[Any, ...]] = {}  # messages that a new pool must get too
-        self.calls: collections.deque[tuple[Any, tuple[Any, ...]]] = collections.deque()
-        self._opening, self._relocate = opening, relocate
-        self._last: list[np.ndarray] = []  # for each leaf, the observations that the trainer has seen
+        self.replays: dict[Any, Message] = {}  # that a new pool must get too
+        self.calls: collections.deque[tuple[Any, Message]] = collections.deque()
+        self._index, self._opening, self._supervisor, self._relocate = index, opening, supervisor, relocate
+        self._last: dict[int, np.ndarray] = {}  # for each leaf that has rows, those that the trainer has seen
         self._ended = np.zeros(len(envs), bool)
-        self._losses = 0
-        self._death: str | None = None
         self._start(anywhere=False)
+        self.post("open", opening)
 
     def _start(self, anywhere: bool) -> None:
         place = NodeAffinitySchedulingStrategy(self.node, soft=anywhere)
         self._actor = _Actor.options(scheduling_strategy=place).remote()
-        self.post("open", self._opening)
 
-    def post(self, method: str, *arguments: Any) -> None:
-        if self._death is not None:
-            raise _errors.WorkerDied(self._death)
-        self.calls.append((self._actor.run.remote(method, _courier.dumps(arguments)), (method, *arguments)))
+    def _send(self, message: Message) -> Any:
+        return self._actor.run.remote(message[0], _courier.dumps(message[1:]))
+
+    def post(self, *message: Any) -> None:
+        self._recover()
+        self.calls.append((self._send(message), message))
 
     def collect(self) -> Any:
         """Waits for the answer to the oldest message."""
+        self._recover()
+        answer = self._retrying(lambda: self._fetch(self.calls[0][0]))
+        self.calls.popleft()
+        return self._read(answer)
+
+    def ask_aside(self, *message: Any) -> Any:
+        """For a message that changes nothing. The answers that are due stay so."""
+        return self._read(self._retrying(lambda: self._fetch(self._send(message))))
+
+    def _retrying(self, fetch: Callable[[], bytes]) -> bytes:
         while True:
             try:
-                result = self._answer()
+                return fetch()
             except _Lost as lost:
-                self._replace(lost.args[0])
-            else:
-                self._losses = 0
-                return result
+                self._supervisor.on_setback(self._index, Cause.NodeLost, str(lost))
+            self._recover()
 
-    def _answer(self) -> Any:
+    def _fetch(self, reference: Any) -> bytes:
         try:
-            answer = ray.get(self.calls[0][0])
+            return ray.get(reference)
         except RayError as error:
-            raise _Lost(error) from None
-        self.calls.popleft()
-        result, failure, warnings = _pickling.loads(answer)
-        for text in warnings:
-            _errors.warn(f"node {self.node[:8]}, from env {self.envs.start}: {text}")
-        if failure is not None:
-            raise _errors.unpack(
-                failure[0], failure[1], f"On node {self.node[:8]}, whose env 0 is env {self.envs.start} of the whole."
-            )
-        return result
+            envs = f"envs {self.envs[0]}-{self.envs[-1]}" if len(self.envs) > 1 else f"env {self.envs[0]}"
+            cause = (str(error).strip() or repr(error)).splitlines()[0]
+            raise _Lost(f"the pool of {envs} on node {self.node[:8]} was lost: {cause}") from None
 
-    def note(self, leaves: list[Leaf], envs: Any, observations: Any, ended: Any) -> None:
+    def _read(self, answer: bytes, ends_cluster: bool = True) -> Any:
+        result, failure, has_ended, warnings = pickling.loads(answer)
+        for text in warnings:
+            errors.warn(f"node {self.node[:8]}, from env {self.envs.start}: {text}")
+        if failure is None:
+            return result
+        where = f"On node {self.node[:8]}, whose env 0 is env {self.envs.start} of the whole."
+        error = errors.unpack(failure[0], failure[1], where)
+        if has_ended and ends_cluster:
+            self._supervisor.fail(_FAULTS.get(type(error), Fault.Other), f"{error}\n{where}")
+            self._supervisor.check()
+        raise error
+
+    def note(self, leaves: list[Leaf], results: Results, ended: Any) -> None:
         """Keeps what a lost episode must end with."""
-        if self._relocate is None:
-            return
-        self._last = self._last or [np.zeros((len(self.envs), *leaf.shape), leaf.dtype) for leaf in leaves]
+        envs = slice(None) if results.envs is None else results.envs
         self._ended[envs] = ended
-        for leaf, rows in zip(leaves, self._last, strict=True):
-            with contextlib.suppress(LookupError):  # SB3's face leaves a deep space in pieces
-                rows[envs] = functools.reduce(operator.getitem, leaf.path, observations)
+        for index, leaf in enumerate(leaves):
+            if leaf.kind and index not in self._last:
+                self._last[index] = np.zeros((len(self.envs), *leaf.shape), leaf.dtype)
+            with contextlib.suppress(KeyError, ValueError, TypeError):  # a leaf with no rows, or one that does not fit
+                self._last[index][envs] = results.leaves[index]
+
+    def count_steps(self, results: Results) -> None:
+        self._supervisor.on_steps(self._index, len(results.rewards), False)
 
     def ended_except(self, envs: list[int]) -> np.ndarray:
         return self._ended & ~np.isin(np.arange(len(self.envs)), envs)
 
-    def _replace(self, error: RayError) -> None:
-        envs = f"envs {self.envs[0]}-{self.envs[-1]}" if len(self.envs) > 1 else f"env {self.envs[0]}"
-        cause = (str(error).strip() or repr(error)).splitlines()[0]
-        reason = f"the pool of {envs} on node {self.node[:8]} was lost: {cause}"
-        owed = [message for _, message in self.calls if message[0] != "exchange"]
-        opening = any(message[0] == "open" for message in owed)
-        self.calls.clear()
-        while self._relocate is not None and self._losses < _MAX_LOSSES_IN_A_ROW:
-            self._losses += 1
-            if opening:
-                return self._move(self._relocate(self.node))
-            with contextlib.suppress(_Lost):
-                self._rebuild(self._relocate(self.node), reason)
-                for message in owed:
-                    self.post(*message)
-                if self.stepping or not owed:
-                    self.post("exchange", [self._any_action] * len(self.stepping), sorted(self.stepping))
-                return _errors.warn(f"restarted a pool on node {self.node[:8]}: {reason}")
-        advice = "It is in a crash loop." if self._losses else 'To carry on after a loss, set on_failure="restart".'
-        self._death = f"{reason}\n{advice}"
-        raise _errors.WorkerDied(self._death) from error
+    def _recover(self) -> None:
+        """Raises once the supervisor has given the cluster up."""
+        self._supervisor.check()
+        while self._supervisor.is_lost(self._index):
+            reason = self._supervisor.why_lost(self._index)
+            self._supervisor.on_replacing(self._index)
+            try:
+                self._replace(reason)
+            except Exception as error:
+                cause = Cause.NodeLost if isinstance(error, _Lost) else Cause.BuildFailed
+                self._supervisor.on_setback(self._index, cause, str(error))
+            except BaseException:
+                self._supervisor.on_setback(self._index, Cause.Interrupted, reason)
+                raise
+            self._supervisor.check()
 
-    def _move(self, node: str) -> None:
-        self.kill()
-        self.node = node
+    def _replace(self, reason: str) -> None:
+        def ask(*message: Any) -> Any:
+            return self._read(self._fetch(self._send(message)), ends_cluster=False)
+
+        ray.kill(self._actor)
+        self.node = self._relocate(self.node)
         self._start(anywhere=True)
-
-    def _rebuild(self, node: str, reason: str) -> None:
-        self._move(node)
-        self._any_action = self._answer()[2].sample()  # the step of a lost episode ignores its action
-        for message in self.replays.values():
-            self.post(*message)
-        if self._last:
-            rows = [b"".join(leaf[env].tobytes() for leaf in self._last) for env in range(len(self.envs))]
-            self.post("inherit", rows, self._ended.tolist(), reason)
-        while self.calls:
-            self._answer()
+        self._supervisor.on_replaced(self._index)
+        owed = [message for _, message in self.calls if message[0] != "exchange"]
+        if not any(message[0] == "open" for message in owed):
+            any_action = ask("open", self._opening)[2].sample()  # the step of a lost episode ignores its action
+            for message in self.replays.values():
+                ask(*message)
+            if self._last:
+                rows = [b"".join(leaf[env].tobytes() for leaf in self._last.values()) for env in range(len(self.envs))]
+                ask("inherit", rows, self._ended.tolist(), reason)
+            if self.stepping or len(owed) < len(self.calls):
+                owed.append(("exchange", [any_action] * len(self.stepping), sorted(self.stepping)))
+            errors.warn(f"restarted a pool on node {self.node[:8]}: {reason}")
+        self.calls = collections.deque((self._send(message), message) for message in owed)
+        self._supervisor.on_restored(self._index)
 
     def begin_close(self, grace: float | None) -> Any:
-        return self._actor.run.remote("on_pool", _courier.dumps(("close", grace)))
+        return self._send(("on_pool", "close", grace))
 
     def kill(self) -> None:
         self.calls.clear()

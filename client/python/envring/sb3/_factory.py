@@ -8,13 +8,13 @@ from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common import env_util
-from stable_baselines3.common.monitor import ResultsWriter
+from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 
 from envring import _client
-from envring._monitors import MonitorSettings
-from envring._options import KEYWORDS, kwargs_for_each, pool_size
-from envring._source import EXISTING, EnvFn, Source, make_env
+from envring._pool.options import KEYWORDS, kwargs_for_each, pool_size
+from envring._shared.monitors import MonitorSettings
+from envring._shared.source import EXISTING, EnvFn, Source, make_env
 from envring.sb3._vec_env import SubprocVecEnv, _Replaced
 
 
@@ -113,5 +113,7 @@ def _start_monitor(
 def attach(name: str, *, step_timeout: float | None = None, on_failure: str = "raise") -> SubprocVecEnv:
     """Takes a pool that `envring serve` holds, with Monitor's episode statistics. `close()` gives it back."""
     envs = SubprocVecEnv(EXISTING, step_timeout=step_timeout, on_failure=on_failure, name=name)
-    envs._pool.add_monitors()
+    # The envs that have no Monitor of their own get one for this attachment.
+    own, added = envs._pool.monitors or [None] * envs.num_envs, MonitorSettings(time.time())
+    envs._pool.set_monitors([own[env] if has else added for env, has in enumerate(envs.env_is_wrapped(Monitor))])
     return envs

@@ -3,6 +3,7 @@
 import operator
 import warnings
 from collections.abc import Callable, Sequence
+from threading import get_ident
 from typing import Any
 
 import gymnasium as gym
@@ -11,22 +12,22 @@ from stable_baselines3.common.monitor import Monitor
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices, VecEnvObs, VecEnvStepReturn
 from stable_baselines3.common.vec_env.subproc_vec_env import SubprocVecEnv as _Replaced
 
-from envring._errors import Error
-from envring._native_state import NativeState
-from envring._options import AUTORESET_MODES, Options
-from envring._pool import Pool, Request
-from envring._processes import WorkerProcess
-from envring._results import Sb3Hooks
-from envring._source import EnvFn, Source
-from envring._start import Start
+from envring import _client
+from envring._core import Autoreset, Call
+from envring._envs.calls import Request
+from envring._face.face import Face
+from envring._pool.options import Options
+from envring._shared import pickling
+from envring._shared.errors import Error
+from envring._shared.source import EnvFn
+from envring._shared.start import Start
+from envring.sb3._results import CUT_SHORT, batcher_for, stack_outcomes
 
-_SAME_STEP = AUTORESET_MODES.index(gym.vector.AutoresetMode.SAME_STEP)
+_FLOAT64 = np.dtype(np.float64)
 
 
-class SubprocVecEnv(NativeState, _Replaced):
+class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
     """SB3's SubprocVecEnv on an envring pool. docs/api.md has the added keywords."""
-
-    _open_pool: Callable[..., Pool] = Pool
 
     def __init__(
         self,
@@ -40,11 +41,10 @@ class SubprocVecEnv(NativeState, _Replaced):
         max_worker_memory: int | None = None,
         name: str | None = None,
     ) -> None:
-        options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, _SAME_STEP)
-        self._pool = type(self)._open_pool(Source.of(env_fns), options, Start(start_method or "forkserver"), Sb3Hooks)
-        self._handle = self._pool.handle
-        self.backend = self._pool.backend
-        self.waiting = False
+        options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, Autoreset.SameStep)
+        self._open(env_fns, options, Start(start_method or "forkserver"))
+        self._batcher = batcher_for(self._pool.observation_space)
+        self._infos = _client.Infos(pickling.loads, None)
         self.closed = False
         try:
             VecEnv.__init__(self, self._pool.num_envs, self._pool.observation_space, self._pool.action_space)
@@ -53,53 +53,81 @@ class SubprocVecEnv(NativeState, _Replaced):
             raise
 
     @property
-    def processes(self) -> list[WorkerProcess]:  # type: ignore[override]
-        return self._pool.processes()
+    def waiting(self) -> bool:
+        return bool(self._turns.begun or self._turns.aside)
 
-    def stats(self) -> dict[str, Any]:
-        """Where the time and the memory go. See docs/long-runs.md."""
-        return self._handle.stats()
+    @waiting.setter
+    def waiting(self, waiting: bool) -> None:
+        if not waiting:
+            with self._turns.lock:
+                self._turns.abandon()
 
     def reset(self) -> VecEnvObs:
-        self.waiting = False
-        requests = [(seed, options or None) for seed, options in zip(self._seeds, self._options, strict=True)]
-        try:
-            self._pool.send_resets(self._pool.all, requests)
-            observations, self.reset_infos = self._handle.sb3_reset()
-        except Exception:
-            # Or a bad seed or option would fail every later reset too.
+        with self._turns.lock:
+            self._turns.abandon()
+            self._turns.make_way()
+            requests = [(seed, options or None) for seed, options in zip(self._seeds, self._options, strict=True)]
+            try:
+                self._pool.send_resets(self._pool.all, requests)
+                results: Any = self._pool.receive_all(None)
+            except Exception:
+                # Or a bad seed or option would fail every later reset too.
+                self._forget_arguments()
+                raise
             self._forget_arguments()
-            raise
-        self._forget_arguments()
-        return observations
+            self.reset_infos = self._infos.by_env(results, None)  # type: ignore[assignment]
+            return self._batcher.batch(results.leaves, None)
 
     def _forget_arguments(self) -> None:
         self._reset_seeds()
         self._reset_options()
 
+    def step(self, actions: np.ndarray) -> VecEnvStepReturn:
+        try:
+            self.step_async(actions)
+            return self.step_wait()
+        except BaseException:
+            self.waiting = False  # Ctrl-C may have come between the two
+            raise
+
     def step_async(self, actions: np.ndarray) -> None:
-        if not self._handle.send_rows(actions, None):
-            self._pool.send_actions(actions, None, iter)
-        self.waiting = True
+        turns, pool = self._turns, self._pool
+        with turns.lock:
+            if turns.begun or turns.aside:
+                turns.make_way()
+            pool.send_actions(actions, None, iter)
+            if turns.aside:
+                turns.abandon()
+            turns.begun = ("step", get_ident(), pool.receive_all)
 
     def step_wait(self) -> VecEnvStepReturn:
-        if not self.waiting and not self._handle.pending():
-            self._handle.drain()  # says so if the pool is closed
+        with self._turns.lock:
+            results = (self._turns.take("step") or self._interrupted_step())(None)
+            infos: Any = self._infos.by_env(results, CUT_SHORT)
+            if results.resets:
+                reset_infos = list(self.reset_infos)
+                for env, (final_observation, info) in results.resets.items():
+                    infos[env]["terminal_observation"] = final_observation
+                    reset_infos[env] = self._infos.decode(info)
+                self.reset_infos = tuple(reset_infos)  # type: ignore[assignment]
+        rewards, dones = results.rewards, results.terminated | results.truncated
+        if results.outcomes:
+            rewards, dones = stack_outcomes(results, dones, infos)
+        elif results.reward_dtype is not _FLOAT64:
+            rewards = rewards.astype(results.reward_dtype)
+        return self._batcher.batch(results.leaves, None), rewards, dones, infos
+
+    def _interrupted_step(self) -> Callable[..., Any]:
+        """step_wait() may be called again after Ctrl-C or a timeout."""
+        self._pool.check()
+        if not self._pool.pending():
             raise Error("step_wait() needs a step_async() before it")
-        self.waiting = False
-        observations, rewards, dones, infos, resets = self._handle.sb3_step()
-        if resets is not None:
-            reset_infos = list(self.reset_infos)
-            for env, info in resets.items():
-                reset_infos[env] = info
-            self.reset_infos = tuple(reset_infos)  # type: ignore[assignment]
-        if self._pool.taps:
-            self._pool.serve_taps(self._pool.all)
-        return observations, rewards, dones, infos
+        return self._pool.receive_all
 
     def close(self) -> None:
-        self.closed, self.waiting = True, False
+        self.closed = True
         self._pool.close()
+        self.waiting = False
 
     def get_images(self) -> Sequence[np.ndarray | None]:
         if self.render_mode != "rgb_array":
@@ -108,25 +136,25 @@ class SubprocVecEnv(NativeState, _Replaced):
                 stacklevel=2,
             )
             return [None] * self.num_envs
-        return self._call(("render",), None)
+        return self._call((Call.Render,), None)
 
     def has_attr(self, attr_name: str) -> bool:
-        return all(self._call(("has_attr", attr_name), None))
+        return all(self._call((Call.HasAttr, attr_name), None))
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self._call(("get_attr", attr_name), indices)
+        return self._call((Call.GetAttr, attr_name), indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self._call(("set_outer_attr", attr_name, value), indices)
+        self._call((Call.SetOuterAttr, attr_name, value), indices)
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
-        return self._call(("method", method_name, method_args, method_kwargs), indices)
+        return self._call((Call.Method, method_name, method_args, method_kwargs), indices)
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
-        wrapped = self._call(("is_wrapped", wrapper_class.__module__, wrapper_class.__qualname__), indices)
-        added = self._pool.monitors.settings
+        wrapped = self._call((Call.IsWrapped, wrapper_class.__module__, wrapper_class.__qualname__), indices)
+        added = self._pool.monitors
         if not added or not issubclass(Monitor, wrapper_class):
             return wrapped
         return [own or added[env] is not None for own, env in zip(wrapped, self._envs(indices), strict=True)]
@@ -141,11 +169,13 @@ class SubprocVecEnv(NativeState, _Replaced):
         return [env % self.num_envs for env in envs]
 
     def _settle(self, method: str) -> None:
-        if self.waiting:
+        if self._turns.make_way():
+            self._pool.check()
             raise Error(f"a step is pending: call step_wait() before {method}")
-        self._handle.drain()
+        self._pool.drain()
 
     def _call(self, request: Request, indices: VecEnvIndices) -> list[Any]:
-        self._settle("any other call")
-        envs = self._envs(indices)
-        return self._pool.call([request] * len(envs), envs)
+        with self._turns.lock:
+            self._settle("any other call")
+            envs = self._envs(indices)
+            return self._pool.call([request] * len(envs), envs)

@@ -9,8 +9,7 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.vec_video_recorder import VecVideoRecorder as _Replaced
 
-from envring._pool import Pool
-from envring._video.clips import Clips, make_folder
+from envring._video.clips import Clips, Painter, make_folder
 from envring.sb3._vec_env import SubprocVecEnv
 
 
@@ -22,12 +21,11 @@ def _draws_as(layer: VecEnv, cls: type[VecEnv]) -> bool:
     return isinstance(layer, cls) and (type(layer).render, type(layer).get_images) == (cls.render, cls.get_images)
 
 
-def _pool_under(venv: VecEnv) -> Pool | None:
+def _pool_under(venv: VecEnv) -> Painter | None:
     """Unless something on the way there changes the frames."""
     *wrappers, core = _layers(venv)
     plain = _draws_as(core, SubprocVecEnv) and all(_draws_as(wrapper, VecEnvWrapper) for wrapper in wrappers)  # type: ignore[type-abstract]
-    pool = core._pool if plain and isinstance(core, SubprocVecEnv) else None
-    return pool if isinstance(pool, Pool) else None  # and not one on Ray
+    return core._pool.painter if plain and isinstance(core, SubprocVecEnv) else None
 
 
 def _grid(tiles: int, _height: int, _width: int) -> tuple[int, int]:

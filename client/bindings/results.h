@@ -1,0 +1,12 @@
+// The places of the fields in an envring._pool.protocol.Results, which describes them.
+#pragma once
+
+#include <cstddef>
+
+namespace envring::python {
+
+inline constexpr size_t kEnvs = 0, kLeaves = 1, kRewards = 2, kRewardDtype = 3, kTerminated = 4,
+                        kTruncated = 5, kInfos = 6, kResets = 7, kOutcomes = 8;
+inline constexpr size_t kResultsFields = 9;
+
+}  // namespace envring::python

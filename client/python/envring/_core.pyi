@@ -1,0 +1,16 @@
+from typing import Any
+
+# IntEnums, whose members are those of proto/control.fbs and proto/layout.h.
+Autoreset: Any
+Backend: Any
+Call: Any
+Cause: Any
+Fault: Any
+SpaceKind: Any
+Verdict: Any
+
+JOB_SIGNALS: list[int]
+
+def available_memory() -> int: ...
+def usable_cores() -> int: ...
+def limit_behind(errno: int, /) -> str: ...

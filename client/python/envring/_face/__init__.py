@@ -1,0 +1,1 @@
+"""What all faces share. A face is the class of some library, over any pool."""

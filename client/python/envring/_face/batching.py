@@ -1,0 +1,50 @@
+"""Makes one batched observation of a pool's results."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector.utils import concatenate, create_empty_array
+
+from envring._shared.spaces import Leaf, leaves_of, nest
+
+
+class Batcher:
+    """It batches as Gymnasium does. A face whose library differs overrides a method."""
+
+    def __init__(self, space: gym.Space) -> None:
+        self.space = space
+        self.leaves = leaves_of(space)
+        self._bare = [leaf.path for leaf in self.leaves] == [()]
+
+    def batch(self, values: Sequence[Any], envs: Any) -> Any:
+        """It takes the `leaves` and the `envs` of a Results."""
+        if self._bare and type(values[0]) is not list:
+            return values[0]
+        pairs = zip(self.leaves, values, strict=True)
+        return nest(
+            self.space, (self._stack_or_explain(*pair, envs) if type(pair[1]) is list else pair[1] for pair in pairs)
+        )
+
+    def stack_leaf(self, leaf: Leaf, values: list[Any]) -> Any:
+        out: Any = create_empty_array(leaf.space, len(values)) if leaf.kind else None
+        return concatenate(leaf.space, values, out)
+
+    def _stack_or_explain(self, leaf: Leaf, values: list[Any], envs: Any) -> Any:
+        try:
+            return self.stack_leaf(leaf, values)
+        except (ValueError, TypeError) as error:
+            key = "".join(f"[{key!r}]" for key in leaf.path)
+            for row, value in enumerate(values):
+                array = np.asarray(value, dtype=object if isinstance(value, list) else None)
+                where = f"the observation{key} of env {row if envs is None else envs[row]}"
+                if leaf.kind and array.shape != leaf.shape:
+                    raise ValueError(
+                        f"{where} has shape {array.shape}, and its space has shape {leaf.shape}"
+                    ) from error
+                if leaf.dtype is not None and not np.can_cast(np.asarray(value).dtype, leaf.dtype, "same_kind"):
+                    raise TypeError(
+                        f"{where} has dtype {np.asarray(value).dtype}, and its space has {leaf.dtype}"
+                    ) from error
+            raise

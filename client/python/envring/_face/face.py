@@ -1,0 +1,85 @@
+"""The methods that envring adds to each library's class."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from envring._face.batching import Batcher
+from envring._pool.local import LocalPool
+from envring._pool.options import Options, chosen_envs
+from envring._pool.processes import WorkerProcess
+from envring._pool.protocol import Pool
+from envring._shared.source import Source
+from envring._shared.start import Start
+
+# A plug-in's arrays are flat, and MuJoCo's users know these with three columns.
+_THREE_COLUMNS = ("body_inertia", "geom_friction")
+
+
+class Face:
+    _open_pool: Callable[[Source, Options, Start], Pool] = LocalPool
+    _batcher: Batcher
+
+    def _open(self, env_fns: Any, options: Options, start: Start) -> None:
+        self._pool = type(self)._open_pool(Source.of(env_fns), options, start)
+        self._turns = self._pool.turns
+        self.backend = self._pool.backend
+
+    def _settle(self, method: str) -> None:
+        """In a turn: raises if this thread has a call pending, and drops a step that was interrupted."""
+        raise NotImplementedError
+
+    @property
+    def processes(self) -> list[WorkerProcess]:
+        with self._turns.lock:
+            return self._pool.processes()
+
+    def stats(self) -> dict[str, Any]:
+        """Where the time and the memory go. See docs/long-runs.md."""
+        with self._turns.lock:
+            return self._pool.stats()
+
+    def snapshot(self) -> bytes:
+        """The whole state of every env. See docs/snapshots.md."""
+        with self._turns.lock:
+            self._settle("snapshot")
+            return self._pool.snapshot()
+
+    def restore(self, snapshot: bytes) -> Any:
+        """Continues from a snapshot, in place of a reset, and returns its observations.
+
+        If it raises ValueError, the pool is unchanged.
+        """
+        if not isinstance(snapshot, bytes | bytearray | memoryview):
+            raise TypeError(f"restore() takes the bytes that snapshot() gave, not {type(snapshot).__name__}")
+        with self._turns.lock:
+            self._settle("restore")
+            return self._batcher.batch(self._pool.restore(bytes(snapshot)).leaves, None)
+
+    def get_parameters(self, env_ids: Iterable[int] | int | None = None) -> dict[str, np.ndarray]:
+        """The masses, frictions and so on of each env's present episode, with a row an env."""
+        with self._turns.lock:
+            self._settle("get_parameters")
+            each = self._pool.get_parameters(chosen_envs(env_ids, self._pool.num_envs))
+        stacked = {name: np.array([own[name] for own in each]) for name in (each[0] if each else ())}
+        if all(name in stacked and stacked[name][0].size % 3 == 0 for name in _THREE_COLUMNS):
+            stacked.update({name: stacked[name].reshape(len(each), -1, 3) for name in _THREE_COLUMNS})
+        return stacked
+
+    def set_parameters(self, env_ids: Iterable[int] | int | None = None, **values: Any) -> None:
+        """Changes some of those from each env's next reset on. A value has a row an env, or is one row for all."""
+        envs = chosen_envs(env_ids, self._pool.num_envs)
+        known = self.get_parameters(envs[:1])
+        each: list[dict[str, Any]] = [{} for _ in envs]
+        for name, value in values.items() if envs else ():
+            if name not in known:
+                raise ValueError(f"these envs have no parameter {name!r}. They have: {', '.join(known) or 'none'}")
+            array, row = np.asarray(value, np.float64), known[name].shape[1:]
+            if array.shape not in (row, (len(envs), *row)):
+                raise ValueError(f"`{name}` must have shape {row} or {(len(envs), *row)}, got {array.shape}")
+            for own, numbers in zip(each, np.broadcast_to(array, (len(envs), *row)), strict=True):
+                own[name] = np.ravel(numbers)
+        with self._turns.lock:
+            self._settle("set_parameters")
+            self._pool.set_parameters(envs, each)

@@ -1,0 +1,1 @@
+"""Gymnasium's face, whose names the package itself exports."""

@@ -1,0 +1,91 @@
+"""The functions that make a pool with Gymnasium's face."""
+
+import copy
+import functools
+import os
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import gymnasium as gym
+from gymnasium.envs.registration import EnvSpec, VectorizeMode, _find_spec
+from gymnasium.vector import AutoresetMode
+
+from envring import _client
+from envring._gymnasium.vector_env import AsyncVectorEnv
+from envring._pool.options import KEYWORDS, kwargs_for_each, pool_size
+from envring._shared.source import EXISTING, Source, make_env
+
+
+def make_vec(
+    id: str | EnvSpec | os.PathLike[str] | Callable[..., gym.Env],
+    num_envs: int = 1,
+    vectorization_mode: VectorizeMode | str | None = None,
+    vector_kwargs: dict[str, Any] | None = None,
+    wrappers: Sequence[Callable[[gym.Env], gym.Wrapper]] | None = None,
+    *,
+    autoreset_mode: str | AutoresetMode | None = None,
+    per_env_kwargs: Sequence[dict[str, Any]] | None = None,
+    **kwargs: Any,
+) -> AsyncVectorEnv:
+    """gymnasium.make_vec on an envring pool, with the results of its "sync" mode.
+
+    `id` may also be a function that makes an env, or the path of a plug-in. `backend`, `workers`,
+    `step_timeout`, `on_failure`, `max_worker_memory` and `name` go to the pool, and all other
+    keywords to the envs. Each env's entry in `per_env_kwargs` is laid over those.
+    """
+    face = kwargs.pop("_face", AsyncVectorEnv)  # envring.ray's
+    ours = {key: kwargs.pop(key) for key in KEYWORDS if key in kwargs}
+    if autoreset_mode is not None:
+        ours["autoreset_mode"] = autoreset_mode
+    target: Any = os.fspath(id) if isinstance(id, os.PathLike) else id
+    recipe = (target, dict(kwargs)) if isinstance(target, str) else None
+    is_plugin = isinstance(target, str) and _client.is_plugin_path(target)
+    if isinstance(target, str | EnvSpec) and not is_plugin:
+        target = copy.deepcopy(_find_spec(target) if isinstance(target, str) else target)
+        # The spec of an earlier vector env holds these among its kwargs.
+        saved, target.kwargs = target.kwargs, {}
+        num_envs = saved.pop("num_envs", num_envs)
+        vectorization_mode = saved.pop("vectorization_mode", vectorization_mode)
+        vector_kwargs = saved.pop("vector_kwargs", vector_kwargs)
+        wrappers = saved.pop("wrappers", wrappers)
+        kwargs = {**saved, **kwargs}
+    elif not callable(target) and not is_plugin:
+        raise gym.error.Error(f"Invalid id type: {type(id)}. Expected an id, an EnvSpec, a function or a path")
+    if is_plugin and wrappers:
+        raise ValueError("a plug-in's envs are not Python objects, so they take no `wrappers`; use vector wrappers")
+    mode = VectorizeMode(vectorization_mode or "async")
+    num_envs = pool_size("num_envs", num_envs)
+
+    env_fn = functools.partial(make_env, target, kwargs, tuple(wrappers or ()))
+    plain = not wrappers and not callable(target)
+    source = Source([env_fn] * num_envs, uniform=plain, recipe=recipe if plain else None, identity=env_fn)
+    if per_env_kwargs is not None:
+        each = kwargs_for_each(kwargs, per_env_kwargs, num_envs)
+        env_fns = [functools.partial(make_env, target, own, tuple(wrappers or ())) for own in each]
+        source = Source(env_fns, recipe=source.recipe and (source.recipe[0], each))
+    envs = face(source, **{**(vector_kwargs or {}), **ours})
+    if isinstance(target, EnvSpec):
+        shown = {"num_envs": num_envs != 1 and num_envs, "vector_kwargs": vector_kwargs, "wrappers": wrappers}
+        envs.spec = copy.deepcopy(target)
+        envs.spec.kwargs = {**kwargs, "vectorization_mode": mode.value}
+        envs.spec.kwargs.update({key: value for key, value in shown.items() if value})
+    return envs
+
+
+def attach(
+    name: str,
+    *,
+    autoreset_mode: str | AutoresetMode = AutoresetMode.NEXT_STEP,
+    copy: bool = True,
+    step_timeout: float | None = None,
+    on_failure: str = "raise",
+) -> AsyncVectorEnv:
+    """Takes a pool that `envring serve` holds. Call `reset()` first. `close()` gives it back."""
+    return AsyncVectorEnv(
+        EXISTING,
+        copy=copy,
+        autoreset_mode=autoreset_mode,
+        step_timeout=step_timeout,
+        on_failure=on_failure,
+        name=name,
+    )

@@ -1,0 +1,106 @@
+"""Gymnasium's RecordVideo for vector envs, streaming."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import gymnasium as gym
+from gymnasium.vector import VectorEnv, VectorWrapper
+
+from envring._gymnasium.vector_env import AsyncVectorEnv
+from envring._video.clips import Clips, Painter, make_folder
+
+
+class _TooOld(VectorWrapper):
+    def __init__(self, *_: Any) -> None:
+        raise ImportError(f"Gymnasium {gym.__version__} has no vector RecordVideo to build on. Upgrade it to 1.2.3.")
+
+
+if TYPE_CHECKING:
+    from gymnasium.wrappers.vector import RecordVideo as _Replaced
+else:
+    _Replaced = getattr(gym.wrappers.vector, "RecordVideo", _TooOld)
+
+Trigger = Callable[[int], bool]
+
+
+def _ever_more_rarely(episode: int) -> bool:
+    """Gymnasium's default trigger, whose own module cannot be imported without MoviePy."""
+    return episode % 1000 == 0 or episode in (root**3 for root in range(10))
+
+
+def _pool_under(env: VectorEnv) -> Painter | None:
+    """Unless something on the way there changes the frames."""
+    while isinstance(env, VectorWrapper) and type(env).render in (VectorWrapper.render, RecordVideo.render):
+        env = env.env
+    return env._pool.painter if isinstance(env, AsyncVectorEnv) and type(env).render is AsyncVectorEnv.render else None
+
+
+class RecordVideo(_Replaced):
+    """gymnasium.wrappers.vector.RecordVideo, in constant memory and with the encoding in another process.
+
+    The triggers, names and grid are the parent class's own. `gc_trigger` and `disable_logger` change
+    nothing. With `drop_frames`, a frame is left out when the recorder is behind, and counted in
+    `dropped_frames`.
+    """
+
+    def __init__(
+        self,
+        env: VectorEnv,
+        video_folder: str,
+        video_aspect_ratio: tuple[int, int] = (1, 1),
+        record_first_only: bool = False,
+        episode_trigger: Trigger | None = None,
+        step_trigger: Trigger | None = None,
+        video_length: int = 0,
+        name_prefix: str = "rl-video",
+        fps: int | None = None,
+        disable_logger: bool = True,
+        gc_trigger: Trigger | None = None,
+        *,
+        drop_frames: bool = False,
+    ) -> None:
+        if episode_trigger is None and step_trigger is None:
+            episode_trigger = _ever_more_rarely
+        # The parent's last act is to ask for MoviePy, which we do not need. We explain a bad folder below.
+        with contextlib.suppress(gym.error.DependencyNotInstalled, OSError):
+            super().__init__(
+                env, video_folder, video_aspect_ratio, record_first_only, episode_trigger, step_trigger,
+                video_length, name_prefix, fps, disable_logger, gc_trigger,
+            )  # fmt: skip
+        make_folder(self.video_folder)
+        self._clips = Clips(_pool_under(env), self.frames_per_sec, drop_frames)
+        self.recorded_frames = self._clips  # type: ignore[assignment]
+
+    @property
+    def dropped_frames(self) -> int:
+        return self._clips.dropped
+
+    def _grid(self, tiles: int, height: int, width: int) -> tuple[int, int]:
+        self._get_concat_frame_shape(tiles, height, width)
+        return self.frame_rows, self.frame_cols
+
+    def start_recording(self, video_name: str) -> None:
+        super().start_recording(video_name)
+        self._clips.begin(os.path.join(self.video_folder, f"{video_name}.mp4"), self._grid)
+
+    def _capture_frame(self) -> None:
+        self._clips.capture(range(1 if self.record_first_only else self.num_envs), lambda: self.env.render() or [None])
+
+    def stop_recording(self) -> None:
+        assert self.recording, "no clip is being recorded"
+        self._clips.finish()
+        self.recording, self._video_name = False, None
+
+    def render(self) -> Any:
+        return self.env.render()
+
+    def close(self, **kwargs: Any) -> None:
+        try:
+            super().close(**kwargs)
+        finally:
+            self._clips.close()
+
+    def __del__(self) -> None:
+        """A clip that is open is finished when its recorder is collected."""

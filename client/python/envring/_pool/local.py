@@ -1,0 +1,159 @@
+"""The pool on this machine."""
+
+import contextlib
+import logging
+import weakref
+from collections.abc import Callable, Container, Sequence
+from typing import Any
+
+from envring import _client
+from envring._core import Call
+from envring._envs.calls import Request
+from envring._pool import backends, launch
+from envring._pool.actions import Actions
+from envring._pool.hooks import Hooks
+from envring._pool.options import Options
+from envring._pool.processes import WorkerProcess
+from envring._pool.protocol import Pool, Results, Split
+from envring._pool.turns import Turns
+from envring._shared import errors
+from envring._shared.monitors import Monitors, MonitorSettings
+from envring._shared.source import Source
+from envring._shared.start import Start
+from envring._shared.tiles import Place
+from envring._video.clips import Painter
+from envring._video.tap import Tap
+
+logger = logging.getLogger("envring")
+_said: set[str] = set()
+
+
+def _say_once(reason: str, surprising: bool) -> None:
+    if reason and reason not in _said:
+        _said.add(reason)
+        logger.log(logging.WARNING if surprising else logging.INFO, "envring uses Python workers: %s", reason)
+
+
+def _release(handle: _client.Handle, template: Any, monitors: Monitors, grace: list[float | None]) -> None:
+    try:
+        handle.close(grace[0])
+    finally:
+        monitors.close()
+        if template is not None:
+            template.reap(patience=7)
+
+
+class LocalPool(Pool):
+    def __init__(
+        self, source: Source, options: Options, start: Start, warn: Callable[[str], None] = errors.warn
+    ) -> None:
+        self.handle, courier, template = launch.open_pool(source, options, start)
+        self.turns = Turns()
+        self._monitors = Monitors()
+        self._taps: list[Tap] = []
+        self._stepped = False  # whether a step was sent last, and not a reset
+        self._grace: list[float | None] = [None]
+        # Also at exit, and when the pool is collected.
+        self._finalizer = weakref.finalize(self, _release, self.handle, template, self._monitors, self._grace)
+        try:
+            facts = self.handle.describe()
+            _say_once(facts["reason"], facts["surprising"])
+            self.num_envs = facts["num_envs"]
+            self._envs = backends.envs_of(self.handle, courier, facts)
+            self.backend = "native" if self._envs.native else "python"
+            self.observation_space = self.call([(Call.GetAttr, "observation_space")], [0])[0]
+            self.action_space = self.call([(Call.GetAttr, "action_space")], [0])[0]
+            self._actions = Actions(self.action_space, self._envs.native)
+            self._hooks = Hooks(self.observation_space, self._monitors, self._taps, warn)
+            self.set_monitors(self._envs.monitors)
+            if options.workers and (text := self._envs.warning_about_packing(self.all)):
+                warn(text)
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def painter(self) -> Painter:
+        return self
+
+    def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
+        with self.turns.lock:
+            self.turns.make_way()
+            return self._envs.draw(envs, places, follow)
+
+    def metadata_of(self, env: int) -> dict[str, Any]:
+        return self.call([(Call.GetAttr, "metadata")], [env])[0]
+
+    def check(self) -> None:
+        self.handle.check()
+
+    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
+        self._stepped = False
+        self._envs.send_resets(envs, requests)
+
+    def send_actions(self, actions: Any, envs: list[int] | None, split: Split) -> None:
+        self._stepped = True
+        if self.handle.send_rows(actions, envs):
+            return
+        prepared = self._actions.prepare(actions, self.all if envs is None else envs, split)
+        if not self.handle.send_rows(prepared, envs):
+            self.handle.send_each(list(prepared), envs)
+
+    def receive_all(self, timeout: float | None, views: bool = False) -> Results | None:
+        results = self.handle.receive_all(timeout, views)
+        if self._taps and results and self._stepped:
+            self._serve_taps(self.all)
+        return results
+
+    def receive(self, min_envs: int) -> Results:
+        results = self.handle.receive(min_envs, None)
+        if self._taps:
+            self._serve_taps(results.envs)
+        return results
+
+    def _serve_taps(self, stepped: Container[int]) -> None:
+        for tap in list(self._taps):
+            if (tap.env in stepped or tap.env >= self.num_envs) and not tap.capture(self):
+                self._taps.remove(tap)
+
+    def pending(self) -> int:
+        return self.handle.pending()
+
+    def drain(self) -> None:
+        self.handle.drain()
+
+    def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
+        return self._envs.call(requests, envs)
+
+    def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
+        return self._envs.start_call(request, self.all)
+
+    def snapshot(self) -> bytes:
+        return self.handle.snapshot()
+
+    def restore(self, snapshot: bytes) -> Results:
+        return self._envs.restore(snapshot)
+
+    def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]:
+        return self.handle.get_parameters(envs)
+
+    def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]]) -> None:
+        self.handle.set_parameters(envs, values)
+
+    def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:
+        self.monitors = self._monitors.settings = settings
+        self.handle.set_hooks(self._hooks, any(settings))
+
+    def stats(self) -> dict[str, Any]:
+        return self.handle.stats()
+
+    def processes(self) -> list[WorkerProcess]:
+        with contextlib.suppress(errors.Error):
+            return [WorkerProcess(worker["pid"]) for worker in self.stats()["workers"] for _ in worker["envs"]]
+        return []
+
+    def close(self, grace: float | None = None) -> None:
+        while self._taps:
+            self._taps.pop().end()
+        self._grace[0] = grace
+        self._finalizer()

@@ -1,0 +1,52 @@
+"""The seeds of native envs: checked as Gymnasium checks them, and kept for `np_random_seed`."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from gymnasium.utils import seeding
+
+
+def _for_worker(seed: int | None) -> Any:
+    if seed is None or seed < 2**63:
+        return seed
+    return np.frombuffer(seed.to_bytes(4 * ((seed.bit_length() + 31) // 32), "little"), np.uint32)
+
+
+def check_seeds(seeds: Iterable[Any]) -> None:
+    for seed in seeds:
+        if seed is not None and (not isinstance(seed, int) or seed < 0):
+            seeding.np_random(seed)  # raises Gymnasium's error
+
+
+class NativeSeeds:
+    def __init__(self, known: list[int | None]) -> None:
+        """`known` is None for an env that has no stream yet. It gets one from entropy, as in Gymnasium."""
+        self._seeds = [secrets.randbits(128) if seed is None else seed for seed in known]
+        self._unsent = {env for env, seed in enumerate(known) if seed is None}
+
+    def for_reset(self, envs: Sequence[int], seeds: Sequence[Any]) -> list[Any]:
+        check_seeds(seeds)
+        sent = []
+        for env, seed in zip(envs, seeds, strict=True):
+            if seed is not None:
+                self._seeds[env] = int(seed)
+            sent.append(_for_worker(self._seeds[env]) if seed is not None or env in self._unsent else None)
+            self._unsent.discard(env)
+        return sent
+
+    def forget(self) -> None:
+        """The streams were set, and so have no known seed, which Gymnasium calls -1."""
+        self._seeds, self._unsent = [-1] * len(self._seeds), set()
+
+    def seed_of(self, env: int) -> int:
+        return self._seeds[env]
+
+    def generator_of(self, env: int, state: dict[str, Any]) -> np.random.Generator:
+        """A copy of the env's stream, from its saved state."""
+        bits = np.random.PCG64(max(self._seeds[env], 0))
+        if env not in self._unsent:
+            high, low, step_high, step_low = map(int, state["stream"])
+            bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": step_high << 64 | step_low}}
+        return np.random.Generator(bits)

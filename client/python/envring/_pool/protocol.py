@@ -1,0 +1,130 @@
+"""What a face may ask of a pool. The local pool and Ray's implement it, and tests/conformance.py checks them."""
+
+import abc
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from envring._envs.calls import Request
+from envring._pool.processes import WorkerProcess
+from envring._pool.turns import Turns
+from envring._shared.monitors import MonitorSettings
+from envring._video.clips import Painter
+
+# Takes a batch of actions apart, into each env's.
+Split = Callable[[Any], Iterable[Any]]
+
+
+class Results(NamedTuple):
+    """What some envs gave for a step or a reset, in no library's form. Arrays have a row for each.
+
+    The dicts are by row, and most rows are in none. An info may be bytes, which envring._client.Infos reads.
+    After a reset, only `leaves` and `infos` mean anything. client/bindings/results.h has the fields' places.
+    """
+
+    envs: np.ndarray | None  # whose rows these are, and None for all in order
+    leaves: tuple[Any, ...]  # of the observation space. Each is an array, or a list if some env's did not fit one
+    rewards: np.ndarray  # as float64
+    reward_dtype: np.dtype  # that np.stack() would give the envs' own rewards, but for those in `outcomes`
+    terminated: np.ndarray
+    truncated: np.ndarray
+    infos: dict[int, Any]  # in the order of the rows
+    resets: dict[int, tuple[Any, Any]]  # for an env that was reset in its step: (final observation, the reset's info)
+    outcomes: dict[int, tuple[Any, Any, Any]]  # (reward, terminated, truncated), if any has an unusual type
+
+
+class Pool(abc.ABC):
+    """Its caller holds `turns.lock`, but for close().
+
+    A method that is refused has moved no env. Once the pool has ended, each raises the same error, but for
+    stats() while the server still has the pool, processes() and close().
+    """
+
+    num_envs: int
+    backend: str  # "native" or "python", for the user to read
+    observation_space: gym.Space  # of env 0, as is the next
+    action_space: gym.Space
+    turns: Turns
+    monitors: Sequence[MonitorSettings | None] = ()  # the pool does what these envs' Monitors would
+
+    @property
+    def all(self) -> range:
+        return range(self.num_envs)
+
+    @property
+    def painter(self) -> Painter | None:
+        """If the envs can draw straight into a recorder's memory."""
+        return None
+
+    @abc.abstractmethod
+    def check(self) -> None:
+        """Raises if the pool can no longer be used."""
+
+    @abc.abstractmethod
+    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
+        """Drops what is pending first. Each request is (seed, options), or (seed, options, True) to pass a None."""
+
+    @abc.abstractmethod
+    def send_actions(self, actions: Any, envs: list[int] | None, split: Split) -> None:
+        """Starts a step of idle `envs`, or with None drops what is pending and steps all."""
+
+    @abc.abstractmethod
+    def receive_all(self, timeout: float | None, views: bool = False) -> Results | None:
+        """All envs' rows after a reset, or a step of all. None if `timeout` passes first.
+
+        With `views`, the observations may be memory that the next step overwrites.
+        """
+
+    @abc.abstractmethod
+    def receive(self, min_envs: int) -> Results:
+        """Waits for that many of the steps that were sent to named envs, and gives all that are ready."""
+
+    @abc.abstractmethod
+    def pending(self) -> int:
+        """How many envs have a result that has not been received."""
+
+    @abc.abstractmethod
+    def drain(self) -> None:
+        """Waits for those results, and drops them."""
+
+    @abc.abstractmethod
+    def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
+        """One of envring._envs.calls for each idle env. An env may be named more than once."""
+
+    def call_all(self, request: Request) -> list[Any]:
+        return self.call([request] * self.num_envs, self.all)
+
+    def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
+        """call_all(), after dropping what is pending. What it returns waits for the answers, as receive_all() does."""
+        self.drain()
+        answers = self.call_all(request)
+        return lambda _timeout: answers
+
+    @abc.abstractmethod
+    def snapshot(self) -> bytes: ...
+
+    @abc.abstractmethod
+    def restore(self, snapshot: bytes) -> Results: ...
+
+    @abc.abstractmethod
+    def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]: ...
+
+    @abc.abstractmethod
+    def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]]) -> None: ...
+
+    @abc.abstractmethod
+    def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None: ...
+
+    @abc.abstractmethod
+    def stats(self) -> dict[str, Any]:
+        """It disturbs nothing that is pending."""
+
+    @abc.abstractmethod
+    def processes(self) -> list[WorkerProcess]:
+        """The process of each env, if they are on this machine. Envs that share a worker have the same one."""
+
+    @abc.abstractmethod
+    def close(self, grace: float | None = None) -> None:
+        """`grace` is how long the envs get to close. It may be called again, and from any thread."""

@@ -1,0 +1,28 @@
+// What belongs to one trainer's hold on a pool, and not to the pool.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "proto/layout.h"
+#include "shared/channel.h"
+
+namespace envring::client {
+
+struct Settings {
+  Entry command(Op op, uint32_t begin, uint32_t end) const {
+    return {begin, end - begin, op, autoreset, report_episodes};
+  }
+
+  Autoreset autoreset = Autoreset::kNextStep;
+  bool report_episodes = false;
+  Nanos step_timeout = 0;  // zero for none
+  bool restart = false;
+  uint32_t max_in_flight = 0;
+  std::function<void(const std::string&)> warn;
+  // Gets each Tap with its two descriptors. If they just close, `envring record` reports a refusal.
+  std::function<void(const control::TapT&, Fd, Fd)> on_tap = [](const auto&...) {};
+};
+
+}  // namespace envring::client

@@ -1,0 +1,16 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+add_library(envring_envs MODULE ${sources})
+target_link_libraries(envring_envs PRIVATE envring_shared layer_envs)
+set_target_properties(envring_envs PROPERTIES CXX_VISIBILITY_PRESET hidden)
+envring_ship(envring_envs)
+
+if(MUJOCO_DIR AND GYMNASIUM_DIR)
+  set_source_files_properties(mujoco/table.cc PROPERTIES COMPILE_DEFINITIONS ENVRING_MUJOCO_HEADERS
+                              COMPILE_OPTIONS "-isystem;${MUJOCO_DIR}/include")
+  file(GLOB library ${MUJOCO_DIR}/libmujoco.so.*)
+  file(GLOB models ${GYMNASIUM_DIR}/envs/mujoco/assets/*.xml)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${library})
+  file(COPY ${models} DESTINATION ${ENVRING_PROGRAM_OUT}/mujoco)
+  file(COPY_FILE ${library} ${ENVRING_PROGRAM_OUT}/mujoco/libmujoco.so ONLY_IF_DIFFERENT)
+  install(DIRECTORY ${ENVRING_PROGRAM_OUT}/mujoco DESTINATION ${ENVRING_PROGRAM_DIR})
+endif()

@@ -1,0 +1,84 @@
+#include "envs/mujoco/model.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <map>
+#include <stdexcept>
+#include <string>
+#include <utility>
+
+#include "shared/fd.h"
+
+namespace envring::envs {
+namespace {
+
+std::shared_ptr<const Model> from_twin(const env::Fields& kwargs, const envring_field& compiled) {
+  const Library& library = Library::load(std::string(kwargs.text("mujoco.library", "")));
+  const Table table = Table::from_kwargs(kwargs);
+  // Through a file, since older releases cannot load from memory.
+  const Fd file = make_memfd("envring-model");
+  write_at(file.get(), 0, {static_cast<const char*>(compiled.data), compiled.count});
+  const std::string path = "/proc/self/fd/" + std::to_string(file.get());
+  void* raw = nullptr;
+  Library::guarded(nullptr, [&] { raw = library.load_model(path.c_str(), nullptr); });
+  if (raw == nullptr) throw std::runtime_error("MuJoCo cannot load the twin's model");
+  return std::make_shared<Model>(library, raw, table);
+}
+
+// Finds the file as Gymnasium does.
+std::shared_ptr<const Model> from_xml(std::string path) {
+  const Library& library = Library::load(Table::bundled_file("libmujoco.so"));
+  const char* home = std::getenv("HOME");
+  if (path.starts_with("~/") && home != nullptr) path.replace(0, 1, home);
+  if (!path.starts_with('.') && !path.starts_with('/')) path = Table::bundled_file(path);
+  std::array<char, 1024> error{};
+  void* raw = library.load_xml(path.c_str(), nullptr, error.data(), error.size());
+  if (raw == nullptr) throw std::invalid_argument("cannot load " + path + ": " + error.data());
+  return std::make_shared<Model>(library, raw, Table::from_headers(raw));
+}
+
+}  // namespace
+
+std::shared_ptr<const Model> Model::get(const env::Fields& kwargs, const char* default_file) {
+  // Envs are built by one thread. Of those that have the same digest, only the first has the model.
+  static std::map<std::pair<std::string, std::string>, std::weak_ptr<const Model>> loaded;
+  const envring_field* compiled = kwargs.find("mujoco.model");
+  const std::string digest(kwargs.text("mujoco.digest", ""));
+  const std::string file(kwargs.text("xml_file", default_file));
+  std::weak_ptr<const Model>& entry = loaded[{digest, digest.empty() ? file : ""}];
+  std::shared_ptr<const Model> model = entry.lock();
+  if (!model && !digest.empty() && compiled == nullptr) {
+    throw std::runtime_error("the twin has sent no model");
+  }
+  if (!model) entry = model = compiled != nullptr ? from_twin(kwargs, *compiled) : from_xml(file);
+  return model;
+}
+
+Model::Physics Model::physics() const {
+  const auto copy = [](std::span<double> values) {
+    return std::vector(values.begin(), values.end());
+  };
+  return {copy(body_mass()), copy(body_inertia()), copy(geom_friction()), copy(gravity())};
+}
+
+std::shared_ptr<const Model> Model::with(const Physics& values, void* scratch) const {
+  void* raw_copy = nullptr;
+  Library::guarded(nullptr, [&] { raw_copy = library.copy_model(nullptr, raw()); });
+  if (raw_copy == nullptr) throw std::runtime_error("MuJoCo cannot copy the model");
+  auto copy = std::make_shared<Model>(library, raw_copy, table);
+  std::ranges::copy(values.mass, copy->body_mass().begin());
+  std::ranges::copy(values.inertia, copy->body_inertia().begin());
+  std::ranges::copy(values.friction, copy->geom_friction().begin());
+  std::ranges::copy(values.gravity, copy->gravity().begin());
+  if (!std::ranges::equal(values.mass, body_mass()) ||
+      !std::ranges::equal(values.inertia, body_inertia())) {
+    Library::guarded(nullptr, [&] {
+      library.reset_data(raw_copy, scratch);
+      library.set_constants(raw_copy, scratch);
+    });
+  }
+  return copy;
+}
+
+}  // namespace envring::envs

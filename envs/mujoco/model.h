@@ -1,0 +1,48 @@
+// The owner of an mjModel, which all envs with that model share.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "envring/env.hpp"
+#include "envs/mujoco/library.h"
+#include "envs/mujoco/table.h"
+
+namespace envring::envs {
+
+class Model {
+ public:
+  // From the twin's "mujoco.*" kwargs if they are there, and otherwise from "xml_file".
+  static std::shared_ptr<const Model> get(const env::Fields& kwargs, const char* default_file);
+
+  // Takes `raw` over.
+  Model(const Library& mujoco, void* raw, const Table& places)
+      : library(mujoco), table(places), raw_(raw, mujoco.delete_model) {}
+
+  // What a trainer may change between episodes.
+  struct Physics {
+    std::vector<double> mass, inertia, friction, gravity;
+    bool operator==(const Physics&) const = default;
+  };
+  Physics physics() const;
+  // A copy with these values. It overwrites `scratch`, an mjData of this model.
+  std::shared_ptr<const Model> with(const Physics& values, void* scratch) const;
+
+  void* raw() const { return raw_.get(); }
+
+#define ENVRING_ARRAY(name, ...) \
+  std::span<double> name() const { return table.name.behind(raw()); }
+  ENVRING_MJ_MODEL(ENVRING_ARRAY)
+#undef ENVRING_ARRAY
+  std::span<double> gravity() const { return table.gravity.within(raw()); }
+  double timestep() const { return table.timestep.within(raw())[0]; }
+
+  const Library& library;
+  const Table table;
+
+ private:
+  std::unique_ptr<void, void (*)(void*)> raw_;
+};
+
+}  // namespace envring::envs

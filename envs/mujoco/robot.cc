@@ -1,0 +1,155 @@
+#include "envs/mujoco/robot.h"
+
+#include <cmath>
+#include <stdexcept>
+#include <string>
+
+namespace envring::envs {
+
+namespace {
+
+// A guess at whether OpenBLAS fuses the multiply-adds of a short dot product, which on x86 only its
+// kernels for AVX-512 do. A twin measures it.
+bool blas_fuses() {
+#ifdef __x86_64__
+  return __builtin_cpu_supports("avx512f") != 0;
+#else
+  return true;
+#endif
+}
+
+}  // namespace
+
+Robot::Robot(const env::Fields& kwargs, const Defaults& defaults)
+    : original_(Model::get(kwargs, defaults.xml_file)),
+      model_(original_),
+      data_(nullptr, model_->library.delete_data),
+      max_episode_steps_(defaults.max_episode_steps),
+      noise_scale_(kwargs.number("reset_noise_scale", defaults.reset_noise_scale)),
+      fused_dot_(kwargs.flag("mujoco.fused_dot", blas_fuses())) {
+  const double frame_skip = kwargs.number("frame_skip", defaults.frame_skip);
+  if (!(frame_skip >= 1 && frame_skip <= 1e6) || frame_skip != std::floor(frame_skip)) {
+    throw std::invalid_argument("'frame_skip' must be a positive integer");
+  }
+  frame_skip_ = static_cast<int>(frame_skip);
+  if (!(noise_scale_ >= 0)) throw std::invalid_argument("'reset_noise_scale' must not be negative");
+
+  void* data = nullptr;
+  Library::guarded(nullptr, [&] { data = model_->library.make_data(model_->raw()); });
+  data_.reset(data);
+  if (!data_) throw std::runtime_error("MuJoCo cannot allocate the env's data");
+  if (qvel().size() < defaults.min_positions || ctrl().empty()) {
+    throw std::invalid_argument("the model has too few joints or actuators for this env");
+  }
+  initial_qpos_ = kwargs.numbers("init_qpos", {qpos().begin(), qpos().end()});
+  initial_qvel_ = kwargs.numbers("init_qvel", {qvel().begin(), qvel().end()});
+}
+
+env::Spec Robot::spec() const {
+  Observer counter(nullptr);
+  observe(counter);
+  std::vector<double> low;
+  std::vector<double> high;
+  for (size_t i = 0; i < ctrl().size(); ++i) {
+    low.push_back(model_->actuator_ctrlrange()[2 * i]);
+    high.push_back(model_->actuator_ctrlrange()[(2 * i) + 1]);
+  }
+  return {env::Space::unbounded<double>(counter.size()), env::Space::box<float>(low, high),
+          max_episode_steps_};
+}
+
+void Robot::state(env::State& state) {
+  if (state.loading()) {
+    Library::guarded(nullptr, [&] { model_->library.reset_data(model_->raw(), data_.get()); });
+  }
+  state.simulator(std::string("MuJoCo ") + model_->library.version());
+  state("time", model_->table.time.within(data_.get()));
+#define ENVRING_FIELD(name, ...) state(#name, name());
+  ENVRING_MJ_STATE(ENVRING_FIELD)
+  ENVRING_MJ_POSES(ENVRING_FIELD)
+#undef ENVRING_FIELD
+}
+
+void Robot::parameters(env::Parameters& parameter) {
+  Model::Physics physics = model_->physics();
+  parameter("body_mass", physics.mass, kLeastMass);
+  parameter("body_inertia", physics.inertia, 0);
+  parameter("geom_friction", physics.friction, 0);
+  parameter("gravity", physics.gravity);
+  // Always from the original, so that the model depends on the values and not on their history.
+  if (!parameter.changed()) return;
+  model_ = physics == original_->physics() ? original_ : original_->with(physics, data_.get());
+}
+
+void Robot::write_observation(const env::Io& io) const {
+  Observer out(io.observation<double>());
+  observe(out);
+}
+
+void Robot::clear(const env::Io& io) {
+  Library::guarded(&io, [&] { model_->library.reset_data(model_->raw(), data_.get()); });
+  std::ranges::copy(initial_qpos_, qpos().begin());
+  std::ranges::copy(initial_qvel_, qvel().begin());
+}
+
+void Robot::settle(const env::Io& io) {
+  Library::guarded(&io, [&] { model_->library.forward(model_->raw(), data_.get()); });
+  write_observation(io);
+}
+
+void Robot::scatter(const env::Io& io, Noise velocity) {
+  clear(io);
+  for (double& value : qpos()) value += io.uniform(-noise_scale_, noise_scale_);
+  for (double& value : qvel()) {
+    value += velocity == Noise::kNormal ? noise_scale_ * io.normal()
+                                        : io.uniform(-noise_scale_, noise_scale_);
+  }
+  settle(io);
+}
+
+void Robot::simulate(const env::Io& io, bool contacts) {
+  const std::span<double> controls = ctrl();
+  for (size_t i = 0; i < controls.size(); ++i) controls[i] = io.action(i);
+  Library::guarded(&io, [&] {
+    for (int i = 0; i < frame_skip_; ++i) model_->library.step(model_->raw(), data_.get());
+    if (contacts) model_->library.contact_forces(model_->raw(), data_.get());
+  });
+  write_observation(io);
+}
+
+size_t Robot::body(const std::string& name) const {
+  const int id = model_->library.name_to_id(model_->raw(), model_->table.body_type, name.c_str());
+  if (id < 0) throw std::invalid_argument("the model has no body called '" + name + "'");
+  return id;
+}
+
+double Robot::norm(std::span<const double> values) const {
+  double dot = 0;
+  for (const double value : values)
+    dot = fused_dot_ ? std::fma(value, value, dot) : dot + (value * value);
+  return std::sqrt(dot);
+}
+
+bool Robot::is_finite() const {
+  const auto finite = [](double value) { return std::isfinite(value); };
+  return std::ranges::all_of(qpos(), finite) && std::ranges::all_of(qvel(), finite);
+}
+
+Robot::Vector Robot::offset(size_t to, size_t from) const {
+  Vector gap{};
+  for (size_t i = 0; i < gap.size(); ++i) gap[i] = xpos()[(3 * to) + i] - xpos()[(3 * from) + i];
+  return gap;
+}
+
+void Robot::report_place(const env::Io& io, const Point& place, bool with_distance) const {
+  io.info("x_position", place[0]);
+  io.info("y_position", place[1]);
+  if (with_distance) io.info("distance_from_origin", norm(place));
+}
+
+void Robot::report_velocity(const env::Io& io, const Point& velocity) {
+  io.info("x_velocity", velocity[0]);
+  io.info("y_velocity", velocity[1]);
+}
+
+}  // namespace envring::envs

@@ -1,0 +1,147 @@
+"""What a trainer can ask of an env besides a step or a reset. A request is (a Call, *arguments)."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+from envring._core import Call
+from envring._envs import contexts
+from envring._shared.errors import NeedsPython
+from envring._shared.pickling import MAIN_NAMES
+from gymnasium.spaces.utils import is_space_dtype_shape_equiv
+
+Request = tuple[Any, ...]
+
+SETTERS = (Call.SetOuterAttr, Call.SetWrapperAttr)
+# Properties that give the same answer for as long as the env lives.
+_CONSTANT_PROPERTIES = {"observation_space", "action_space", "metadata", "render_mode", "spec", "dt"}
+
+
+def layers(env: gym.Env) -> Iterator[gym.Env]:
+    """From the outermost wrapper to the env itself."""
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
+    yield env
+
+
+def get_attr(env: gym.Env, name: str) -> Any:
+    return env.get_wrapper_attr(name)
+
+
+def has_attr(env: gym.Env, name: str) -> bool:
+    try:
+        env.get_wrapper_attr(name)
+    except AttributeError:
+        return False
+    return True
+
+
+def set_outer_attr(env: gym.Env, name: str, value: Any) -> None:
+    setattr(env, name, value)
+
+
+def set_wrapper_attr(env: gym.Env, name: str, value: Any) -> None:
+    env.set_wrapper_attr(name, value)
+
+
+def method(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name == "render":
+        prepare_to_render(env)
+    return env.get_wrapper_attr(name)(*args, **kwargs)
+
+
+def invoke(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Gymnasium's: the attribute, or its result if it can be called."""
+    if name in ("reset", "step", "close"):
+        raise ValueError(f"`call` cannot run {name}(); use the vector env's own {name}()")
+    value = env.get_wrapper_attr(name)
+    if name == "render":
+        prepare_to_render(env)
+    return value(*args, **kwargs) if callable(value) else value
+
+
+def prepare_to_render(env: gym.Env) -> None:
+    renderer = getattr(env.unwrapped, "mujoco_renderer", None)
+    if renderer is None or env.unwrapped.render_mode is None:
+        return
+    if renderer.viewer is None:
+        contexts.choose_mujoco_backend()
+    else:
+        renderer.viewer.make_context_current()  # another env in this worker may have drawn since
+
+
+def render(env: gym.Env) -> Any:
+    return method(env, "render", (), {})
+
+
+def is_wrapped(env: gym.Env, module: str, name: str) -> bool:
+    """By name, since a class from the main module may be here twice: imported, and as a copy."""
+    modules = MAIN_NAMES if module in MAIN_NAMES else (module,)
+    classes = (cls for layer in layers(env) if isinstance(layer, gym.Wrapper) for cls in type(layer).__mro__)
+    return any(cls.__qualname__ == name and cls.__module__ in modules for cls in classes)
+
+
+def check_spaces(env: gym.Env, same: bool, observations: gym.Space, actions: gym.Space) -> tuple[bool, bool]:
+    own = env.observation_space
+    fits = observations == own if same else is_space_dtype_shape_equiv(observations, own)
+    return bool(fits), bool(actions == env.action_space)
+
+
+def bequeath(env: gym.Env) -> Any:
+    return env.unwrapped._np_random, env.unwrapped._np_random_seed
+
+
+def inherit(env: gym.Env, stream: Any) -> None:
+    env.unwrapped._np_random, env.unwrapped._np_random_seed = stream
+
+
+_ANSWERS: dict[int, Callable[..., Any]] = {
+    Call.Render: render,
+    Call.GetAttr: get_attr,
+    Call.HasAttr: has_attr,
+    Call.SetOuterAttr: set_outer_attr,
+    Call.SetWrapperAttr: set_wrapper_attr,
+    Call.Method: method,
+    Call.Invoke: invoke,
+    Call.IsWrapped: is_wrapped,
+    Call.CheckSpaces: check_spaces,
+    Call.Bequeath: bequeath,
+    Call.Inherit: inherit,
+}
+
+
+def choose(answers: dict[int, Callable[..., Any]], number: int) -> Callable[..., Any]:
+    if number not in answers:
+        raise ValueError(f"this worker does not take the call {Call(number).name}")
+    return answers[number]
+
+
+def answer(env: gym.Env, request: Request) -> Any:
+    return choose(_ANSWERS, request[0])(env, *request[1:])
+
+
+def renders(request: Request) -> bool:
+    return request[0] == Call.Render or (request[0] in (Call.Method, Call.Invoke) and request[1] == "render")
+
+
+def reads(request: Request, name: str) -> bool:
+    return request[0] in (Call.GetAttr, Call.Invoke) and request[1] == name
+
+
+def answer_constant(env: gym.Env, request: Request, changing: frozenset[str]) -> Any:
+    """For an env that stands in for a native one, and so knows only what never changes."""
+    kind = request[0]
+    if kind not in (Call.GetAttr, Call.Invoke, Call.Method, *SETTERS):
+        return answer(env, request)
+    name = request[1]
+    if kind not in SETTERS:
+        value = env.get_wrapper_attr(name)
+        computed = any(isinstance(getattr(type(layer), name, None), property) for layer in layers(env))
+        constant = name in _CONSTANT_PROPERTIES or not (computed or callable(value) or name in changing)
+        if constant and kind != Call.Method and not isinstance(value, gym.Env):
+            return value
+    raise NeedsPython(
+        f"cannot {'set' if kind in SETTERS else 'reach'} {name!r}: these envs run natively, so "
+        'only their constant attributes can be read. Pass backend="python", or set ENVRING_BACKEND=python.'
+    )

@@ -1,0 +1,70 @@
+"""GPU and OpenGL contexts: whether one forbids a fork, and which kind works without a display."""
+
+import ctypes
+import importlib
+import os
+import re
+import sys
+
+from envring._shared import threads
+from envring._shared.errors import Error
+
+_CURRENT_CONTEXT = {
+    "libOSMesa": "OSMesaGetCurrentContext",
+    "libEGL": "eglGetCurrentContext",
+    "libGLX": "glXGetCurrentContext",
+    "libGL": "glXGetCurrentContext",
+}
+# A driver is loaded by the first context, and its threads outlive that context.
+_DRIVER = re.compile(r"_dri\.so|libgallium|libnvidia-\w*core")
+
+
+def any_live() -> bool:
+    """Whether this process has a CUDA or GL context, which a fork of it could not use or replace."""
+    torch = sys.modules.get("torch")
+    if torch is not None and torch.cuda.is_initialized():
+        return True
+    # Mesa's software renderer keeps its threads when its last context is closed, and a fork would wait for them.
+    if any(name.startswith("llvmpipe") for name in threads.names()):
+        return True
+    with open("/proc/self/maps") as maps:
+        paths = {line.split(maxsplit=5)[-1].strip() for line in maps if ".so" in line}
+    for path in paths:
+        function = _CURRENT_CONTEXT.get(os.path.basename(path).partition(".so")[0])
+        if _DRIVER.search(path) or (function and os.path.exists(path) and _has_context(path, function)):
+            return True
+    return False
+
+
+def _has_context(path: str, function: str) -> bool:
+    current = getattr(ctypes.CDLL(path), function)
+    current.restype = ctypes.c_void_p
+    return bool(current())
+
+
+def works(backend: str) -> bool:
+    """Tries it in a fork, since PyOpenGL keeps the first platform that it is given."""
+    pid = os.fork()
+    if pid == 0:
+        status = 1
+        try:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            context = importlib.import_module(f"mujoco.{backend}").GLContext(8, 8)
+            context.make_current()
+            status = int(backend == "glfw" and not sys.modules["glfw"].get_current_context())  # it only warns
+        finally:
+            os._exit(status)
+    return os.waitpid(pid, 0)[1] == 0
+
+
+def choose_mujoco_backend() -> None:
+    """With no display and no MUJOCO_GL, sets that to a backend that works."""
+    if any(os.environ.get(name) for name in ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")):
+        return
+    backend = next(filter(works, ("egl", "osmesa")), None)
+    if backend is None:
+        raise Error(
+            "MuJoCo cannot draw here: there is no display, and neither EGL nor OSMesa works. "
+            "Install one (on Debian or Ubuntu: apt install libosmesa6), or set MUJOCO_GL."
+        )
+    os.environ["MUJOCO_GL"] = backend

@@ -1,0 +1,170 @@
+"""The Python side of a worker: it builds, answers for and closes the envs that the C++ loop steps."""
+
+import collections
+import contextlib
+import dataclasses
+import functools
+import math
+import sys
+import traceback
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+import gymnasium as gym
+import numpy as np
+from envring._core import Backend, Call, Verdict
+from envring._envs import calls, drawing, packing
+from envring._server import libraries, rebuilding, rehearsal, twin
+from envring._server.child import Child
+from envring._shared import errors, pickling, spaces
+from envring._shared.source import Source, make_env
+
+
+@dataclasses.dataclass
+class Report:
+    """Becomes a Built message."""
+
+    verdict: int = Verdict.Ready
+    packable: bool = False
+    label: str = ""
+    reason: str = ""
+    surprising: bool = False
+    preload: Sequence[str] = ()
+    recipe: Any = None
+    observation: Sequence[spaces.Leaf] = ()
+    action: spaces.Leaf | None = None
+    pickled_paths: bytes = b""
+
+
+class Host:
+    def __init__(self, source: Source | BaseException | None, child: Child, imports: libraries.Watch) -> None:
+        """`source` may be why there is none, or None if Build messages name the envs."""
+        self._source, self._child, self._imports = source, child, imports
+        self._settings: dict[type, set[int]] = collections.defaultdict(set)  # after each env was made
+        self._envs: dict[int, gym.Env] = {}
+        self._twin: twin.Twin | None = None
+        self._building = 0
+        self._spill = -1
+
+    def build(self, begin: int, end: int, num_envs: int, backend: int, rebuilt: bool, recipe: Any) -> Report:
+        if isinstance(self._source, BaseException):
+            raise self._source
+        source = self._source = self._source or _source_of(recipe, num_envs)
+        with rebuilding.keeping_monitor_files() if rebuilt else contextlib.nullcontext():
+            for index in range(begin, end):
+                watched = index == 0 and self._child.start.rehearses and not rebuilt
+                with rehearsal.watching() if watched else contextlib.nullcontext():
+                    self._envs[index] = self._make(source, index)
+            first = self._envs[begin]
+            report = Report(label=first.spec.id if first.spec else type(first.unwrapped).__name__)
+            if backend != Backend.Python:
+                self._try_native(source, report, insist=backend == Backend.Native)
+        self._child.stand_for(min(self._envs))
+        if report.verdict == Verdict.Ready:
+            self._describe_envs(first, report, with_spaces=begin == 0)
+        return report
+
+    def _make(self, source: Source, index: int) -> gym.Env:
+        self._building = index
+        self._child.stand_for(index)
+        env = source[index]()
+        if not isinstance(env, gym.Env) and "stable_baselines3" in sys.modules:
+            from stable_baselines3.common.vec_env.patch_gym import _patch_env
+
+            env = _patch_env(env)  # an env of the old Gym
+        if not isinstance(env, gym.Env):
+            raise TypeError(f"`env_fns[{index}]` must return a gymnasium.Env, got {type(env)}")
+        self._settings[type(env.unwrapped)].add(packing.process_settings(env))
+        return env
+
+    def _need_own_processes(self) -> bool:
+        return any(len(settings) > 1 for settings in self._settings.values())
+
+    def _make_for_twin(self, source: Source, index: int) -> gym.Env:
+        env = self._make(source, index)
+        if self._need_own_processes():
+            env.close()
+            raise twin.StaysInPython(f"making env {index} changes its class or its module")
+        return env
+
+    def _try_native(self, source: Source, report: Report, insist: bool) -> None:
+        candidate = twin.Twin(self._envs[0])
+        try:
+            report.recipe = candidate.make_recipe(source, functools.partial(self._make_for_twin, source))
+        except twin.StaysInPython as refusal:
+            candidate.close_others()
+            if insist:
+                error = errors.NotNative(f'{refusal}. Use backend="auto" or "python".')
+                error.reason = str(refusal)
+                raise error from None
+            report.reason, report.surprising = str(refusal), refusal.surprising
+            report.verdict = Verdict.Again if candidate.has_touched_envs else Verdict.Ready
+        else:
+            report.verdict, self._twin = Verdict.GoNative, candidate
+
+    def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
+        envs = self._envs.values()
+        distinct = len({id(env.unwrapped) for env in envs}) == len(envs)
+        report.packable = distinct and not self._need_own_processes() and all(map(packing.is_packable, envs))
+        if with_spaces:
+            report.preload = self._imports.imported_since()
+            report.observation = spaces.leaves_of(first.observation_space)
+            report.action = spaces.Leaf(first.action_space)
+            report.pickled_paths = pickling.to_trainer.dumps([leaf.path for leaf in report.observation])
+
+    def bind(self, pickled_paths: bytes, spill: int) -> tuple[int, list[gym.Env], list[tuple[Any, ...]]]:
+        self._spill = spill
+        if self._twin is not None:
+            self._twin.spill = spill
+            return 0, [], []
+        return min(self._envs), list(self._envs.values()), pickling.loads(pickled_paths)
+
+    @staticmethod
+    def reset(env: gym.Env, seed: Any, options: Any, always_options: bool = False) -> Any:
+        if isinstance(seed, np.ndarray) and seed.dtype == np.uint32:  # a C++ trainer's large seed
+            seed = int.from_bytes(seed.tobytes(), "little")
+        if options is None and not always_options:
+            return env.reset(seed=seed)
+        return env.reset(seed=seed, options=options)
+
+    @staticmethod
+    def reward_as_number(reward: Any) -> float:
+        """For episode statistics. The trainer gets the reward itself, and decides whether it will do."""
+        try:
+            return float(reward.item() if getattr(reward, "shape", ()) else reward)
+        except Exception:
+            return math.nan
+
+    @staticmethod
+    def refuse_flag(name: str, value: Any) -> NoReturn:
+        raise ValueError(f"the env's `{name}` must be one bool, and it is {errors.describe_value(value)}")
+
+    def call(self, index: int, number: int, *arguments: Any) -> Any:
+        if self._twin is not None:
+            return self._twin.call(number, *arguments)
+        if number == Call.FindSharedData:
+            return packing.shared_data(self._envs) if index == min(self._envs) else None
+        if number == Call.Draw:
+            return drawing.draw_into(self._envs[index], self._spill, *arguments)
+        return calls.answer(self._envs[index], (number, *arguments))
+
+    def describe(self, error: BaseException, index: int | None, what: str) -> tuple[str, bytes]:
+        who = "the twin" if self._twin else f"env {self._building if index is None else index}"
+        return errors.pack(error, f"{who} in {what}")
+
+    def close(self) -> None:
+        if self._twin is not None:
+            self._twin.close_others()
+        for index, env in self._envs.items():
+            try:
+                env.close()
+            except BaseException:
+                print(f"envring: env {index} raised in close():", file=sys.stderr)
+                traceback.print_exc()
+
+
+def _source_of(recipe: dict[str, Any], num_envs: int) -> Source:
+    env_id, kwargs = recipe["id"], recipe["kwargs"] or {}
+    if isinstance(kwargs, list):
+        return Source([functools.partial(make_env, env_id, own) for own in kwargs])
+    return Source([functools.partial(make_env, env_id, kwargs)] * num_envs, uniform=True)

@@ -1,0 +1,85 @@
+"""What a fresh interpreter takes over from the trainer, so that envs are built as they would be there."""
+
+import contextlib
+import functools
+import multiprocessing
+import os
+import pickle
+import sys
+from multiprocessing import forkserver, spawn, util
+from typing import Any
+
+import gymnasium as gym
+from envring import _loop
+from envring._server import kept_sources, libraries, main_module
+from envring._server.child import Child, tracker
+from envring._server.parcels import Packer, Parcel, Span
+from envring._server.registry import Registry
+from envring._shared import pickling
+from envring._shared.source import Source
+
+
+def _open_and_call(parcel: Parcel, file: int) -> gym.Env:
+    return parcel.open(file)()
+
+
+def _preparation(child: Child, imports_main: bool) -> dict[str, Any]:
+    default = multiprocessing.get_start_method(allow_none=True)
+    data = spawn.get_preparation_data("")
+    multiprocessing.set_start_method(default, force=True)  # which that has fixed
+    del data["dir"]  # a child starts there anyway, even if the path is no longer one that it may follow
+    data["start_method"] = child.start.method
+    data["sys_path"] = [path for path in data["sys_path"] if path] + [os.getcwd()] * ("" in sys.path)
+    return {key: value for key, value in data.items() if imports_main or not key.startswith("init_main")}
+
+
+class Inheritance:
+    """Made in the trainer, and pickled into the file that holds its parcels."""
+
+    def __init__(self, source: Source, child: Child, packer: Packer, may_restart: bool) -> None:
+        self.child, self.uniform = child, source.uniform
+        self.script = main_module.plan() if child.start.imports_main else main_module.Plan()
+        self.preparation = _preparation(child, self.script.imported)
+        self.flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
+        self.sources = kept_sources.collect() if may_restart else {}
+        self.env_fns = packer.pack_all(source)
+        self.modules = sorted(packer.modules.keys() - pickling.MAIN_NAMES)
+        needed = [name for name in self.modules if packer.modules[name]]
+        self.registry = Registry(packer)
+        self.classes = {**pickling.main_classes(), **packer.classes}
+
+        main = vars(sys.modules["__main__"])
+        used = [main[name] for name in self.script.names if name in main]
+        self.libraries = libraries.needed_by([*needed, *self.registry.packages], used)
+        asked = forkserver._forkserver._preload_modules if child.start.method == "forkserver" else ()  # type: ignore[attr-defined]
+        self.preload = [name for name in asked if name != "__main__"]
+
+        self.tracker_fd = None if child.outlives_trainer else tracker()._fd
+        self.fds = [fd for fd in (*packer.fds, self.tracker_fd) if fd is not None]
+        self.file = -1
+
+    @staticmethod
+    def read(file: int, span: Span) -> "Inheritance":
+        inheritance: Inheritance = pickle.loads(_loop.map_private(file, *span))
+        inheritance.file = file
+        inheritance.pass_on(False)
+        return inheritance
+
+    def pass_on(self, to_programs: bool) -> None:
+        for fd in (self.file, *self.fds):
+            os.set_inheritable(fd, to_programs)
+
+    def prepare(self, env: int) -> Source:
+        """In each worker, for its first env. It runs the user's imports, and raises what they raise."""
+        tracker()._fd = self.tracker_fd
+        kept_sources.serve(self.sources)
+        libraries.load(self.preload)
+        spawn.prepare({**self.preparation, "name": self.child.stand_for(env)})
+        namespace: dict[str, Any] = {"__name__": "__mp_main__"}
+        for statement in self.script.statements:
+            with contextlib.suppress(Exception):
+                exec(statement, namespace)
+        pickling.adopt(self.classes)
+        libraries.load(self.modules)
+        self.registry.install(lambda parcel: parcel.open(self.file))
+        return Source([functools.partial(_open_and_call, parcel, self.file) for parcel in self.env_fns], self.uniform)

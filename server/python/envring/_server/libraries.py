@@ -1,0 +1,97 @@
+"""What a template imports for its workers to share: libraries only, and never the user's modules.
+
+A start's time is in importing libraries. These ones keep no file, generator or thread from their
+import that a fork would get wrong, but for the generators that entropy.py renews.
+"""
+
+import contextlib
+import importlib
+import os
+import sys
+import types
+from collections.abc import Iterable
+from typing import Any
+
+from envring._server import forking
+from envring._shared import threads
+from envring._shared.pickling import MAIN_NAMES
+
+_SHAREABLE = frozenset({
+    "numpy", "scipy", "pandas", "sklearn", "matplotlib", "PIL", "cv2", "imageio", "yaml", "tqdm", "rich",
+    "torch", "torchvision", "tensorboard", "jax", "flax", "optax", "stable_baselines3", "sb3_contrib",
+    "gymnasium", "mujoco", "Box2D", "pygame", "ale_py", "envring",
+})  # fmt: skip
+# They read these as they are imported.
+_SETTINGS = ("MUJOCO_", "OMP_", "MKL_", "OPENBLAS_", "CUDA_", "TORCH_", "JAX_", "XLA_", "MPL", "SDL_VIDEODRIVER")
+
+
+def _package(module: str) -> str:
+    return module.partition(".")[0]
+
+
+def _homes(values: Iterable[Any]) -> set[str]:
+    """The modules that these are, or are defined in."""
+    homes = set()
+    for value in values:
+        if issubclass(type(value), types.ModuleType):
+            homes.add(vars(value).get("__name__"))
+        elif issubclass(type(value), type | types.FunctionType):
+            homes.add(value.__module__)
+    return {home for home in homes if isinstance(home, str)}
+
+
+def needed_by(modules: Iterable[str], values: Iterable[Any]) -> list[str]:
+    """In the trainer: the shareable modules that those modules and values come to import, as far as they show it."""
+    skipped = {*sys.stdlib_module_names, *MAIN_NAMES}
+    seen: set[str] = set()
+    new = {*modules, *_homes(values)}
+    while new := {name for name in new - seen if name in sys.modules and _package(name) not in skipped}:
+        seen |= new
+        others = (sys.modules[name] for name in new if _package(name) not in _SHAREABLE)
+        new = _homes(value for module in others for value in list(getattr(module, "__dict__", {}).values()))
+    return sorted(name for name in seen if _package(name) in _SHAREABLE)
+
+
+def load(modules: Iterable[str]) -> None:
+    for name in modules:
+        # A worker that needs it gets the error from its own import.
+        with contextlib.suppress(Exception):
+            importlib.import_module(name)
+
+
+def _open_files() -> set[tuple[str, str]]:
+    files = set()
+    for fd in os.listdir("/proc/self/fd"):
+        with contextlib.suppress(OSError):
+            files.add((fd, os.readlink(f"/proc/self/fd/{fd}")))
+    return {(fd, path) for fd, path in files if path not in (os.devnull, "/dev/urandom")}
+
+
+def load_for_forks(modules: Iterable[str]) -> bool:
+    """Returns whether this process is still as safe to fork: with no more open files, and no threads."""
+    missing = [name for name in modules if name not in sys.modules]
+    if not missing:
+        return True
+    files = _open_files()
+    load(missing)
+    # OpenBLAS ends its threads before a fork, and starts them again when it needs them.
+    if (pid := forking.fork()) == 0:
+        os._exit(0)
+    os.waitpid(pid, 0)
+    return _open_files() <= files and len(threads.names()) == 1
+
+
+class Watch:
+    """In a pool's first worker: finds the libraries that the template could import for the others."""
+
+    def __init__(self) -> None:
+        self._modules, self._settings = set(sys.modules), self._read_settings()
+
+    @staticmethod
+    def _read_settings() -> dict[str, str]:
+        return {name: value for name, value in os.environ.items() if name.startswith(_SETTINGS)}
+
+    def imported_since(self) -> list[str]:
+        if self._read_settings() != self._settings:
+            return []
+        return [name for name in list(sys.modules) if name not in self._modules and _package(name) in _SHAREABLE]

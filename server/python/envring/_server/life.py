@@ -1,0 +1,88 @@
+"""A Python worker's life, from its fork or its interpreter's start to its exit status."""
+
+import contextlib
+import dataclasses
+import faulthandler
+import os
+import signal
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from envring import _core, _loop
+from envring._server import debugger, entropy, libraries, mujoco_log
+from envring._server.child import Child, tracker
+from envring._server.host import Host
+from envring._shared import pickling
+from envring._shared.source import Source
+
+
+@dataclasses.dataclass
+class Birth:
+    """What a template gives a worker."""
+
+    number: int  # differs for each process of the pool
+    first_env: int
+    socket: int
+    last_words: int
+    sentinel: int  # of the parent
+
+
+def _take_no_notice(*_: Any) -> None:
+    """What an env gets back from signal.signal(), and may put back later."""
+
+
+def shield() -> None:
+    """See shared/shield.h. It replaces the trainer's handlers, which would each save a checkpoint here."""
+    for number in _core.JOB_SIGNALS:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, _take_no_notice)
+    _loop.shield()
+
+
+def _settle(birth: Birth, child: Child) -> None:
+    for fd in (birth.socket, birth.last_words, birth.sentinel):
+        os.set_inheritable(fd, False)
+    child.begin()
+    pickling.to_trainer.same_machine = child.start.same_machine
+    shield()
+    signal.signal(_loop.INTERRUPT_SIGNAL, signal.default_int_handler)
+    faulthandler.enable(birth.last_words)
+    faulthandler.register(_loop.TRACE_SIGNAL, birth.last_words)
+    debugger.install(None if child.outlives_trainer else child.trainer_group)
+    entropy.renew([birth.number, child.first_number, *child.ancestors])
+    mujoco_log.install()
+    with contextlib.suppress(Exception):
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+
+
+def _serve(birth: Birth, host: Host) -> None:
+    try:
+        _loop.run_worker(birth.socket, host, pickling.to_trainer.dumps, pickling.loads)
+    except KeyboardInterrupt:
+        pass  # the server's, when it closes a pool whose env is busy
+    except Exception as error:
+        os.write(birth.last_words, f"{type(error).__name__}: {error}\n".encode())
+        raise
+    finally:
+        signal.signal(_loop.INTERRUPT_SIGNAL, signal.SIG_IGN)
+        host.close()
+
+
+def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) -> int:
+    """`prepare` gets the first env's number. It gives None if Build messages name the envs."""
+    _settle(birth, child)
+    imports = libraries.Watch()
+    source: Source | BaseException | None
+    try:
+        source = prepare(birth.first_env)
+    except BaseException as error:
+        source = error  # the first Build reports it
+    shield()  # the script's top level may have set handlers
+    child.stand_for(birth.first_env)
+    host = Host(source, child, imports)
+    inherited = tracker()._pid
+    status = child.run(lambda: _serve(birth, host), birth.sentinel)
+    if tracker()._pid not in (None, inherited):
+        tracker()._stop()  # lets it clean up, before the template ends all that this worker started
+    return status

@@ -1,0 +1,160 @@
+"""The twin: the real Python envs behind a native pool.
+
+It decides whether the pool may run natively, and afterwards answers for constant attributes and
+draws frames. It keeps one env for each variant, which is each distinct set of settings.
+"""
+
+import functools
+import hashlib
+import pickle
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from envring._core import Call
+from envring._envs import calls, catalogue, drawing, inspection, mujoco_table
+from envring._envs.inspection import StaysInPython
+from envring._server import rollout
+from envring._shared.monitors import MonitorSettings
+from envring._shared.source import Source
+from envring._shared.tiles import Place
+from gymnasium.envs.registration import load_env_creator
+
+# Later variants differ only in their settings, which a few steps show.
+_FIRST_CHECK_STEPS, _LATER_CHECK_STEPS = 110, 12
+_CHECKED_AT_ONCE = 256
+
+
+def _is_made_by_its_class(env: gym.Env) -> bool:
+    """A function as the entry point could make each env differently."""
+    entry = env.unwrapped.spec.entry_point if env.unwrapped.spec else None
+    return (load_env_creator(entry) if isinstance(entry, str) else entry) is type(env.unwrapped)
+
+
+class Twin:
+    def __init__(self, first: gym.Env) -> None:
+        self.has_touched_envs = False
+        self._envs = [first]
+        self._variant_of: list[int] = []
+        self._monitors: list[MonitorSettings | None] = []
+        self._seeds: list[int | None] = []
+        self._models: dict[str, bytes] = {}  # compiled, by their digests
+        self._poser = drawing.Poser()
+        self.spill = -1
+
+    def make_recipe(self, source: Source, make: Callable[[int], gym.Env]) -> dict[str, Any]:
+        """The recipe of server/worker/native_envs.h. Raises StaysInPython."""
+        first = self._envs[0]
+        found = [self._examine(first)]
+        self.has_touched_envs = True
+        variants = [found[0]]
+        self._variant_of = [0] * len(source)
+        if source.uniform and _is_made_by_its_class(first):
+            found *= len(source)
+        known = {pickle.dumps((found[0].kwargs, found[0].constants)): 0}
+        for index in range(len(found), len(source)):
+            env = make(index)
+            self._envs.append(env)
+            findings = self._examine_other(env, index, found[0])
+            variant = known.setdefault(pickle.dumps((findings.kwargs, findings.constants)), len(variants))
+            self._variant_of[index] = variant
+            if variant == len(variants):
+                variants.append(findings)
+            else:
+                self._envs.pop().close()
+            found.append(findings)
+
+        self._check(self._envs[:1], variants[:1], _FIRST_CHECK_STEPS)
+        for begin in range(1, len(variants), _CHECKED_AT_ONCE):
+            some = slice(begin, begin + _CHECKED_AT_ONCE)
+            self._check(self._envs[some], variants[some], _LATER_CHECK_STEPS)
+        kwargs, self._models = self._with_models(variants), {}
+        self._monitors = [findings.monitor for findings in found]
+        self._seeds = [-1 if f.seed is None and f.stream is not None else f.seed for f in found]
+        streams = [findings.stream for findings in found]
+        return {
+            "id": found[0].native_id,
+            "kwargs": kwargs,
+            "variants": np.array(self._variant_of, np.uint32) if len(variants) > 1 else None,
+            "streams": streams if any(stream is not None for stream in streams) else None,
+        }
+
+    def _examine(self, env: gym.Env) -> inspection.Findings:
+        findings = inspection.examine(env)
+        if model := findings.kwargs.pop("mujoco.model", None):
+            findings.kwargs["mujoco.digest"] = digest = hashlib.sha256(model).hexdigest()
+            self._models.setdefault(digest, model)
+        return findings
+
+    def _with_models(self, variants: list[inspection.Findings]) -> list[dict[str, Any]]:
+        """Their kwargs. Each model goes only with the first that uses it."""
+        unsent = dict(self._models)
+        return [
+            {**one.kwargs, "mujoco.model": unsent.pop(one.kwargs.get("mujoco.digest", ""), None)} for one in variants
+        ]
+
+    def _examine_other(self, env: gym.Env, index: int, first: inspection.Findings) -> inspection.Findings:
+        try:
+            findings = self._examine(env)
+        except StaysInPython as refusal:
+            raise StaysInPython(f"env {index}: {refusal}", refusal.surprising) from None
+        model = self._envs[0]
+        same_spaces = (env.observation_space, env.action_space) == (model.observation_space, model.action_space)
+        if (findings.native_id, findings.wrappers) != (first.native_id, first.wrappers) or not same_spaces:
+            raise StaysInPython(f"env {index} has another class, other wrappers or other spaces than env 0")
+        return findings
+
+    def _check(self, envs: list[Any], variants: list[inspection.Findings], steps: int) -> None:
+        native_id = variants[0].native_id
+        for env, findings in zip(envs, variants, strict=True) if self._models else ():
+            # A divergence in the check is none of the user's business.
+            sys.modules["mujoco"].set_mju_user_warning(lambda _: None)
+            try:
+                findings.kwargs.update(mujoco_table.kwargs_for(env.unwrapped.model, env.unwrapped.data))
+            except (LookupError, OSError, AttributeError) as error:
+                raise StaysInPython(f"{native_id}: {error}") from None
+        # Below the Monitor, which would write the check's episodes to its file.
+        unmonitored = [env.env if variants[0].monitor else env for env in envs]
+        used = rollout.check(unmonitored, native_id, self._with_models(variants), steps)
+        for env in envs:
+            inspection.check_leftovers(env.unwrapped, used)
+
+    def call(self, number: int, *arguments: Any) -> Any:
+        answers: dict[int, Callable[..., Any]] = {
+            Call.Monitors: lambda: self._monitors,
+            Call.Seeds: self._take_seeds,
+            Call.AnswerAs: self._answer_as,
+            Call.RenderAs: self._render_as,
+            Call.DrawAs: self._draw_as,
+        }
+        return calls.choose(answers, number)(*arguments)
+
+    def _take_seeds(self) -> list[int | None]:
+        """Only the first trainer gets the seeds that the closures left. They apply once."""
+        seeds, self._seeds = self._seeds, [None] * len(self._seeds)
+        return seeds
+
+    def _answer_as(self, request: calls.Request, envs: list[int]) -> tuple[dict[int, Any], list[int]]:
+        """The answer of each variant among them, and each env's variant. A large pool has few."""
+        variants = [self._variant_of[env] for env in envs]
+        answer = functools.partial(calls.answer_constant, request=request, changing=catalogue.CHANGING)
+        return {variant: answer(self._envs[variant]) for variant in set(variants)}, variants
+
+    def _render_as(self, poses: list[dict[str, Any]], envs: list[int]) -> list[Any]:
+        return [calls.render(twin) for twin in map(self._posed, envs, poses)]
+
+    def _draw_as(self, poses: list[dict[str, Any]], envs: list[int], places: list[Place], follow: bool) -> list[Any]:
+        twins = map(self._posed, envs, poses)
+        return [drawing.draw_into(twin, self.spill, place, follow) for twin, place in zip(twins, places, strict=True)]
+
+    def _posed(self, env: int, state: dict[str, Any]) -> gym.Env:
+        twin = self._envs[self._variant_of[env]].unwrapped
+        self._poser.pose(twin, env, state)
+        return twin
+
+    def close_others(self) -> None:
+        """All but the first env, which is the host's."""
+        while len(self._envs) > 1:
+            self._envs.pop().close()

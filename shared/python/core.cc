@@ -1,0 +1,49 @@
+// envring._core: the protocol's enums, and what both sides' Python asks of the machine.
+#include <nanobind/nanobind.h>
+#include <nanobind/stl/vector.h>
+
+#include "control_generated.h"
+#include "proto/layout.h"
+#include "shared/errors.h"
+#include "shared/machine.h"
+#include "shared/shield.h"
+
+namespace {
+
+namespace nb = nanobind;
+
+// A plain IntEnum, so that the other modules take its members as numbers.
+template <class Values, class NameOf>
+void add_enum(nb::module_& module, const char* name, const Values& values, const NameOf& name_of) {
+  const nb::dict members;
+  for (const auto value : values) members[name_of(value)] = static_cast<int>(value);
+  module.attr(name) = nb::module_::import_("enum").attr("IntEnum")(
+      name, members, nb::arg("module") = "envring._core");
+}
+
+// The values of Gymnasium's AutoresetMode.
+const char* name_of_autoreset(envring::Autoreset mode) {
+  if (mode == envring::Autoreset::kNextStep) return "NextStep";
+  return mode == envring::Autoreset::kSameStep ? "SameStep" : "Disabled";
+}
+
+}  // namespace
+
+NB_MODULE(_core, module) {
+  using namespace envring;           // NOLINT(google-build-using-namespace)
+  using namespace envring::control;  // NOLINT(google-build-using-namespace)
+  add_enum(module, "Backend", EnumValuesBackend(), EnumNameBackend);
+  add_enum(module, "Call", EnumValuesCall(), EnumNameCall);
+  add_enum(module, "Cause", EnumValuesCause(), EnumNameCause);
+  add_enum(module, "Fault", EnumValuesFault(), EnumNameFault);
+  add_enum(module, "SpaceKind", EnumValuesSpaceKind(), EnumNameSpaceKind);
+  add_enum(module, "Verdict", EnumValuesVerdict(), EnumNameVerdict);
+  add_enum(module, "Autoreset",
+           std::array{Autoreset::kNextStep, Autoreset::kSameStep, Autoreset::kDisabled},
+           name_of_autoreset);
+
+  module.def("available_memory", &available_memory);
+  module.def("usable_cores", &usable_cores);
+  module.def("limit_behind", &limit_behind);
+  module.attr("JOB_SIGNALS") = std::vector(kJobSignals.begin(), kJobSignals.end());
+}

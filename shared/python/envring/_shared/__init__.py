@@ -1,0 +1,1 @@
+"""What both a trainer and a pool's Python processes use."""

@@ -1,0 +1,17 @@
+"""Where the package's C++ programs and headers are."""
+
+import os
+
+from envring import _core
+
+_FOLDER = os.path.dirname(_core.__file__)
+SERVER = os.path.join(_FOLDER, "envring-server")
+WORKER = os.path.join(_FOLDER, "envring-worker")
+RECORDER = os.path.join(_FOLDER, "envring-recorder")
+BUILT_IN_ENVS = os.path.join(_FOLDER, "libenvring_envs.so")
+CHECK = os.path.join(_FOLDER, "envring-check")
+
+
+def get_include() -> str:
+    """The folder to give a compiler, so that a plug-in finds <envring/env.hpp> and <envring/env.h>."""
+    return os.path.join(_FOLDER, "include")

@@ -1,0 +1,132 @@
+"""What every implementation of envring._pool.protocol.Pool must do. It takes a new pool of four CartPoles."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from compare import assert_same
+from envring import Error
+from envring._client import Infos
+from envring._core import Call
+from envring._shared import pickling
+
+MAKE = {"id": "CartPole-v1", "num_envs": 4, "autoreset_mode": "SameStep"}
+INFOS = Infos(pickling.loads, None)
+
+
+def check(pool, kill_a_worker):
+    theirs = [gym.make("CartPole-v1") for _ in range(4)]
+    assert (pool.num_envs, pool.action_space) == (4, theirs[0].action_space)
+    assert pool.observation_space == theirs[0].observation_space
+    for part in (resets, steps, first_ready, refusals, calls, steps):
+        part(pool, theirs)
+    the_end(pool, kill_a_worker)
+
+
+def expect_step(results, theirs, envs, action):
+    assert (results.reward_dtype, results.outcomes) == (np.float64, {})
+    for row, env in enumerate(envs):
+        observation, *outcome, info = theirs[env].step(action)
+        assert [results.rewards[row], results.terminated[row], results.truncated[row]] == outcome
+        assert INFOS.by_env(results, None)[row] == info
+        assert (row in results.resets) == (outcome[1] or outcome[2])
+        if row in results.resets:
+            assert_same(results.resets[row][0], observation)
+            observation, _ = theirs[env].reset()
+        assert_same(results.leaves[0][row], observation)
+
+
+def resets(pool, theirs):
+    seen = np.zeros((4, 4), np.float32)
+    for envs in ([0, 1, 2, 3], [3], [0, 2]):
+        pool.send_resets(envs, [(len(envs) + env, None) for env in envs])
+        seen[envs] = [theirs[env].reset(seed=len(envs) + env)[0] for env in envs]
+        results = pool.receive_all(None)
+        assert results.envs is None
+        assert_same(results.leaves, (seen,))
+
+
+def steps(pool, theirs):
+    endings = 0
+    for actions in [np.ones(4, int), [1] * 4, np.ones(4, np.int8)] * 4:
+        pool.send_actions(actions, None, iter)
+        assert pool.stats()["num_envs"] == 4
+        results = pool.receive_all(30)
+        expect_step(results, theirs, range(4), 1)
+        endings += len(results.resets)
+    assert endings >= 4
+
+    for _ in range(2):  # the second drops the results of the first, and drain() those of the second
+        pool.send_actions([0] * 4, None, iter)
+        for env in theirs:
+            if env.step(0)[2]:
+                env.reset()
+    pool.drain()
+    with pytest.raises(Error, match="no results"):
+        pool.receive_all(None)
+
+
+def first_ready(pool, theirs):
+    pool.send_actions([0, 0], [3, 0], iter)
+    assert pool.pending() == 2
+    with pytest.raises(ValueError, match="pending"):
+        pool.send_actions([0], [3], iter)
+    with pytest.raises(ValueError, match="only 2 envs"):
+        pool.receive(3)
+    results = pool.receive(2)
+    assert (sorted(results.envs), pool.pending()) == ([0, 3], 0)
+    expect_step(results, theirs, results.envs, 0)
+
+
+def refusals(pool, _):
+    wrong = [[0] * 3, np.full(4, 0.5), np.zeros((4, 2), int), [0, 0, 0, "left"]]
+    for actions in wrong + [np.array([0, 0, 0, 2]), [0, 0, 0, -1]] * (pool.backend == "native"):
+        with pytest.raises(ValueError, match=r"action"):
+            pool.send_actions(actions, None, iter)
+    with pytest.raises(AttributeError):
+        pool.call_all((Call.GetAttr, "missing"))
+    with pytest.raises(ValueError):
+        pool.call_all((200,))
+
+
+def calls(pool, theirs):
+    assert pool.call([(Call.HasAttr, name) for name in ("spec", "missing", "spec")], [3, 0, 3]) == [True, False, True]
+    assert pool.start_call((Call.Invoke, "action_space", (), {}))(30) == [theirs[0].action_space] * 4
+    streams = pool.call([(Call.GetAttr, "np_random")] * 2, [2, 1])
+    assert [stream.bit_generator.state for stream in streams] == [
+        theirs[env].np_random.bit_generator.state for env in (2, 1)
+    ]
+    if pool.backend == "native":
+        with pytest.raises(ValueError, match="finite"):
+            pool.set_parameters([0, 3], [{"gravity": np.ones(1)}, {"gravity": np.full(1, np.nan)}])
+        assert [own["gravity"] for own in pool.get_parameters([3, 0])] == [9.8, 9.8]
+
+
+def the_end(pool, kill_a_worker):
+    uses = [
+        lambda: (pool.send_actions([0] * 4, None, iter), pool.receive_all(None)),
+        pool.check,
+        pool.drain,
+        pool.snapshot,
+        lambda: pool.restore(b""),
+        lambda: pool.send_resets([0], [(0, None)]),
+        lambda: pool.send_actions([0], [0], iter),
+        lambda: pool.receive(1),
+        lambda: pool.receive_all(None),
+        lambda: pool.call([(Call.GetAttr, "np_random_seed")], [0]),
+        lambda: pool.start_call((Call.GetAttr, "spec"))(None),
+        lambda: pool.get_parameters([0]),
+        lambda: pool.set_parameters([0], [{}]),
+    ]
+
+    def errors_of(uses):
+        raised = [pytest.raises(Error, use).value for use in uses]
+        return {(type(error).__name__, str(error)) for error in raised}
+
+    kill_a_worker()
+    ((kind, text),) = errors_of(uses)
+    assert kind == "WorkerDied" and "SIGKILL" in text
+    assert not all(worker["alive"] for worker in pool.stats()["workers"])
+    for _ in range(2):
+        pool.close()
+    assert errors_of([*uses, pool.stats]) == {("Error", "the pool is closed")}
+    assert pool.processes() == []

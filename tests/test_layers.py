@@ -1,0 +1,69 @@
+"""The package's modules import only downwards, as cmake/Layers.cmake makes C++ do."""
+
+import ast
+import graphlib
+
+from helpers import ROOT
+
+# What each part may import, besides itself.
+SHARED = {"_core", "_shared"}
+POOL = SHARED | {"_envs", "_client", "_video", "_pool"}
+FACES = POOL | {"_face"}
+MAY_IMPORT = {
+    "_shared": SHARED,
+    "_envs": SHARED,
+    "_server": SHARED | {"_envs", "_loop"},
+    "_video": SHARED | {"_client"},
+    "_pool": POOL,
+    "_face": POOL,
+    "_gymnasium": FACES,
+    "sb3": FACES,
+    "ray": FACES | {"_gymnasium", "sb3"},
+    "": SHARED | {"_gymnasium"},
+    "_bench": POOL | {"", "sb3"},
+    "_cli": POOL | {"", "_bench"},
+    "__main__": {"_cli"},
+}
+ENTRY_POINT = ("envring._pool.launch", "envring._server.entry")
+FOLDERS = {"_shared": "shared", "_envs": "envs", "_server": "server"}
+
+FILES = {
+    ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
+    for root in ROOT.glob("*/python")
+    for path in root.rglob("*.py*")
+    if path.suffix in (".py", ".pyi")
+}
+
+
+def part_of(module):
+    return [*module.split("."), ""][1]
+
+
+def imports_of(module):
+    """Those inside functions and under TYPE_CHECKING too."""
+    found = set()
+    for node in ast.walk(ast.parse(FILES[module].read_text())):
+        if isinstance(node, ast.Import):
+            found.update(alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            assert node.level == 0, f"{module} has a relative import"
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            found.update(name if name in FILES else node.module for name in names)
+    return found & FILES.keys()
+
+
+GRAPH = {module: imports_of(module) for module in FILES}
+
+
+def test_no_module_imports_upwards_or_across():
+    edges = {(module, other) for module in GRAPH for other in GRAPH[module] if part_of(module) != part_of(other)}
+    assert {edge for edge in edges if part_of(edge[1]) not in MAY_IMPORT[part_of(edge[0])]} == {ENTRY_POINT}
+
+
+def test_no_modules_import_each_other_in_a_circle():
+    assert len(list(graphlib.TopologicalSorter(GRAPH).static_order())) == len(FILES)
+
+
+def test_each_part_is_in_its_layers_folder():
+    for module, path in FILES.items():
+        assert path.relative_to(ROOT).parts[0] == FOLDERS.get(part_of(module), "client"), module
