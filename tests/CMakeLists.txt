@@ -12,6 +12,8 @@ target_link_libraries(envring_tests PRIVATE envring::client envring_session envr
 target_compile_definitions(envring_tests PRIVATE
   PROBE_ENV="$<TARGET_FILE:probe_env>" COUNT_ALLOCATIONS="$<TARGET_FILE:count_allocations>"
   SERVER="$<TARGET_FILE:envring-server>")
+# GoogleMock's headers take longer to compile than the tests do.
+set_target_properties(envring_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 add_dependencies(envring_tests probe_env count_allocations)
 
 # The sanitizers have allocators of their own, which the counter cannot stand in front of. A report

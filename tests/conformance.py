@@ -119,8 +119,12 @@ def the_end(pool, kill_a_worker):
     ]
 
     def errors_of(uses):
-        raised = [pytest.raises(Error, use).value for use in uses]
-        return {(type(error).__name__, str(error)) for error in raised}
+        errors = set()
+        for use in uses:
+            with pytest.raises(Error) as raised:
+                use()
+            errors.add((raised.typename, str(raised.value)))
+        return errors
 
     kill_a_worker()
     ((kind, text),) = errors_of(uses)

@@ -24,7 +24,7 @@ void run_private() {
   constexpr rlim_t kFewestFds = 16;
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < kFewestFds) {
     Channel trainer{Fd(kFirstInheritedFd)};
-    return trainer.send(Message(
+    return trainer.send(Message::event(
         failure(control::Fault::Other,
                 std::string("envring's server has too few descriptors") + limit_behind(EMFILE))));
   }

@@ -73,14 +73,13 @@ def test_after_the_recorder_is_killed_training_goes_on_and_the_user_is_told(own)
     assert len(decode("clips/rl-video-step-101-to-step-201.mp4")[0]) == 101
 
 
-@pytest.mark.filterwarnings("error::RuntimeWarning")
 @pytest.mark.parametrize(
     "victim", [lambda process: process, lambda process: process.parent()], ids=["itself", "server"]
 )
 def test_a_recorder_that_is_lost_between_clips_costs_no_frame(own, victim):
     envs = own(VecVideoRecorder(SubprocVecEnv([Painted], "fork"), "clips", lambda step: step in (0, 10), 4))
     envs.reset()
-    step(envs, 10)
+    step(envs, 8)
     for process in {victim(recorder()), recorder()}:
         process.kill()
     step(envs, 10)

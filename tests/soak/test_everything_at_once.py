@@ -87,7 +87,8 @@ class Machine(RuleBasedStateMachine):
     def teardown(self):
         if hasattr(self, "envs"):
             self.envs.close()
-            wait_until(lambda: resources() == self.before)
+            # There may be fewer threads, since OpenBLAS ends its own at a fork.
+            wait_until(lambda: all(count <= self.before[kind] for kind, count in resources().items()))
 
     def expect(self, sent, results, envs=ALL):
         for row, env in enumerate(envs):
@@ -226,5 +227,8 @@ class Machine(RuleBasedStateMachine):
 @pytest.mark.filterwarnings("ignore:restarted a worker")
 def test_no_hang_no_wrong_row_and_nothing_left(monkeypatch):
     monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    model = Model("NextStep")
+    model.reset(0)
+    model.worlds[0].render()  # so that pygame has what it keeps
     count = settings(max_examples=soak_count(300), stateful_step_count=30, phases=[Phase.generate])
     run_state_machine_as_test(Machine, settings=count)

@@ -69,6 +69,7 @@ def test_envring_run_closes_superseded_writers_with_no_callback(tmp_path):
 )
 def test_stepping_is_flat(own, env_id, backend, steps):
     """In every process of the pool. LunarLander is not among the envs, since it leaks at every reset itself."""
+    gc.collect()
     before = set(descendants())
     envs = own(envring.make_vec(env_id, 16, backend=backend))
     envs.reset(seed=0)
@@ -82,7 +83,9 @@ def test_stepping_is_flat(own, env_id, backend, steps):
             if i % 100 == 0:  # work for the server, the template and the twin
                 envs.stats(), envs.get_attr("spec")
         # Without files' pages, which the kernel drops and reads again as it likes.
-        return np.array([((use := p.memory_info()).rss - use.shared, p.num_fds()) for p in processes])
+        # The least of a few counts, since the template opens files for a moment whenever it measures.
+        samples = [[((use := p.memory_info()).rss - use.shared, p.num_fds()) for p in processes] for _ in range(9)]
+        return np.min(samples, axis=0)
 
     warm = usage_after(500)
     growth = usage_after(soak_count(steps)) - warm
