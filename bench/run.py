@@ -4,6 +4,7 @@ import argparse
 import os
 import tempfile
 
+import against
 import cluster
 import costs
 import scaling
@@ -28,7 +29,9 @@ SUITES = {
     "ray": cluster.on_ray,
     "returns": training.returns,
     "soak": soak.soak,
+    "against": against.against,
 }
+ON_REQUEST = ("returns", "soak", "against")
 
 
 def main() -> None:
@@ -39,7 +42,7 @@ def main() -> None:
         epilog=f"suites:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("suites", nargs="*", metavar="SUITE", help="default: all but returns and soak")
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all but {', '.join(ON_REQUEST)}")
     parser.add_argument("--rounds", type=int, default=15, help="default: 15")
     parser.add_argument("--seconds", type=float, default=0.25, help="of each contender in a round; default: 0.25")
     parser.add_argument("--scale", type=float, default=1, help="the share of the soak's length to run")
@@ -47,6 +50,7 @@ def main() -> None:
     parser.add_argument(
         "--python", type=os.path.abspath, action="append", default=[], help="an interpreter with a peer"
     )
+    parser.add_argument("--other", type=os.path.abspath, help="an interpreter with another build of envring")
     arguments = parser.parse_args()
     for name in set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {name!r}")
@@ -56,7 +60,7 @@ def main() -> None:
     )
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
-        for name in arguments.suites or [name for name in SUITES if name not in ("returns", "soak")]:
+        for name in arguments.suites or [name for name in SUITES if name not in ON_REQUEST]:
             SUITES[name](arguments)
 
 

@@ -187,6 +187,7 @@ class Machine(RuleBasedStateMachine):
         self.settle()
         if twin := processes_of(self.envs).get("twin"):
             twin.kill()
+            wait_until_gone([twin])
 
     @rule(sent=actions, victim=st.sampled_from(["worker", "twin", "template", "server"] * 3 + ["worker for good"]))
     def stop(self, sent, victim):
