@@ -25,7 +25,7 @@ endif()
 
 if(ENVRING_PYTHON)
   nanobind_add_module(_client NOMINSIZE NB_SUPPRESS_WARNINGS
-    bindings/handle.cc bindings/info_columns.cc bindings/infos.cc bindings/module.cc bindings/rules.cc
+    bindings/handle.cc bindings/info_columns.cc bindings/layout.cc bindings/module.cc bindings/rules.cc
     bindings/turn_lock.cc bindings/unpacker.cc)
   target_link_libraries(_client PRIVATE envring_session envring_python)
   envring_ship(_client)

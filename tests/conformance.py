@@ -5,12 +5,13 @@ import numpy as np
 import pytest
 from compare import assert_same
 from envring import Error
-from envring._client import Infos
+from envring._client import Layout
 from envring._core import Call
+from envring._face.batching import Batcher
 from envring._shared import pickling
 
 MAKE = {"id": "CartPole-v1", "num_envs": 4, "autoreset_mode": "SameStep"}
-INFOS = Infos(pickling.loads, None)
+LAYOUT = Layout(pickling.loads, Batcher(gym.spaces.Discrete(2)), None)
 
 
 def check(pool, kill_a_worker):
@@ -27,7 +28,7 @@ def expect_step(results, theirs, envs, action):
     for row, env in enumerate(envs):
         observation, *outcome, info = theirs[env].step(action)
         assert [results.rewards[row], results.terminated[row], results.truncated[row]] == outcome
-        assert INFOS.by_env(results, None)[row] == info
+        assert LAYOUT.infos_by_env(results)[row] == info
         assert (row in results.resets) == (outcome[1] or outcome[2])
         if row in results.resets:
             assert_same(results.resets[row][0], observation)
@@ -54,12 +55,15 @@ def steps(pool, theirs):
         expect_step(results, theirs, range(4), 1)
         endings += len(results.resets)
     assert endings >= 4
+    if results := pool.try_step(np.ones(4, int), False):
+        expect_step(results, theirs, range(4), 1)
 
     for _ in range(2):  # the second drops the results of the first, and drain() those of the second
         pool.send_actions([0] * 4, None, iter)
         for env in theirs:
             if env.step(0)[2]:
                 env.reset()
+    assert pool.try_step(np.ones(4, int), False) is None
     pool.drain()
     with pytest.raises(Error, match="no results"):
         pool.receive_all(None)

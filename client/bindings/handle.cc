@@ -100,6 +100,8 @@ nb::dict Handle::describe() {
 void Handle::set_hooks(nb::object hooks, bool report_episodes) {
   const Turn turn = take_turn();
   hooks_ = std::move(hooks);
+  taps_ = nb::cast<nb::list>(hooks_.attr("taps"));
+  turn_lock_ = nb::cast<TurnLock*>(hooks_.attr("lock"));
   turn.open->unpacker.emplace(*turn, codec_, hooks_);
   turn->settings().report_episodes = report_episodes;
 }
@@ -149,6 +151,19 @@ bool Handle::send_rows(nb::handle actions, const std::optional<Envs>& envs) {
   turn->write_actions(type_of(PyArray_DESCR(rows)), PyArray_DATA(rows), targets);
   send(turn, Op::kStep, targets);
   return true;
+}
+
+nb::object Handle::try_step(nb::handle actions, bool views) {
+  if (turn_lock_ == nullptr) return nb::none();
+  const std::scoped_lock in_turn(*turn_lock_);
+  if (!open_ || awaited_ || pending() > 0 || taps_.size() > 0) return nb::none();
+  const Turn turn = take_turn();
+  const std::span<const uint32_t> all = turn->all_envs();
+  PyArrayObject* rows = as_rows(turn->action_rules(), actions, all.size());
+  if (rows == nullptr || !turn->is_well() || turn->any_needs_reset()) return nb::none();
+  turn->write_actions(type_of(PyArray_DESCR(rows)), PyArray_DATA(rows), all);
+  send(turn, Op::kStep, all);
+  return await_results(turn, std::nullopt, views);
 }
 
 void Handle::send_each(const nb::list& actions, const std::optional<Envs>& envs) {
@@ -224,7 +239,11 @@ bool Handle::await_all(const Turn& turn, bool calls, std::optional<double> timeo
 }
 
 nb::object Handle::receive_all(std::optional<double> timeout, bool views) {
-  const Turn turn = take_turn();
+  return await_results(take_turn(), timeout, views);
+}
+
+nb::object Handle::await_results(const Turn& turn, std::optional<double> timeout, bool views) {
+  turn.open->unpacker.value().prepare(views);
   if (!await_all(turn, false, timeout)) return nb::none();
   const bool stepped = std::exchange(awaited_, std::nullopt) == Op::kStep;
   return turn.open->unpacker.value().results(turn->all_envs(), stepped ? turn->all_envs() : reset_,

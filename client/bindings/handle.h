@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "client/bindings/turn_lock.h"
 #include "client/bindings/unpacker.h"
 #include "client/src/session.h"
 
@@ -35,7 +36,10 @@ class Handle {
   // Sends a step to `envs`, or to all after dropping what is pending. Sends nothing and returns
   // false unless `actions` is an array that fits the rows as it is.
   bool send_rows(nb::handle actions, const std::optional<Envs>& envs);
-  // The same for a list with each env's action. It is an array if the envs are native.
+  // A whole step of all envs, in one turn of the hooks' lock. It does nothing and returns None if
+  // send_rows() would, if anything is pending, or if a clip is being taken.
+  nb::object try_step(nb::handle actions, bool views);
+  // As send_rows(), for a list with each env's action. It is an array if the envs are native.
   void send_each(const nb::list& actions, const std::optional<Envs>& envs);
   // These drop what is pending first.
   void send_resets(Envs envs, const nb::list& requests);
@@ -107,11 +111,14 @@ class Handle {
   void write_requests(const Turn& turn, Op op, std::span<const uint32_t> envs,
                       const nb::list& requests);
   bool await_all(const Turn& turn, bool calls, std::optional<double> timeout);
+  nb::object await_results(const Turn& turn, std::optional<double> timeout, bool views);
   nb::list read_replies(const Turn& turn, std::span<const uint32_t> slots);
 
   ObjectCodec codec_;
   ObjectCodec calls_;
   nb::object hooks_;
+  nb::list taps_;  // the hooks', as is the next
+  TurnLock* turn_lock_ = nullptr;
   std::shared_ptr<Open> open_;  // null once it is closed. Only changed with the GIL
   std::optional<Op> awaited_;   // what receive_all() or replies() may wait for
   Envs reset_;                  // by the last send_resets()

@@ -9,7 +9,7 @@
 
 namespace envring::python {
 
-void TurnLock::enter() {
+void TurnLock::lock() {
   const std::thread::id self = std::this_thread::get_id();
   if (depth_ == 0 || owner_ == self || guard_.forked()) {
     owner_ = self;
@@ -25,7 +25,7 @@ void TurnLock::enter() {
   while (std::ranges::count(queue_, &waiter) > 0) {
     if (PyErr_CheckSignals() < 0) {
       // The handler may have run for long enough that the turn has come.
-      if (queue_.remove(&waiter) == 0) leave();
+      if (queue_.remove(&waiter) == 0) unlock();
       throw nanobind::python_error();
     }
     const nanobind::gil_scoped_release gil;
@@ -33,7 +33,7 @@ void TurnLock::enter() {
   }
 }
 
-void TurnLock::leave() {
+void TurnLock::unlock() {
   if (--depth_ > 0 || queue_.empty() || guard_.forked()) return;
   Waiter& next = *queue_.front();
   queue_.pop_front();

@@ -17,8 +17,8 @@ namespace envring::python {
 class TurnLock {
  public:
   // Throws what a signal handler raises while it waits.
-  void enter();
-  void leave();
+  void lock();
+  void unlock();
 
  private:
   struct Waiter {

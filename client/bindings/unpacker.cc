@@ -1,16 +1,32 @@
 #include "client/bindings/unpacker.h"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 #include <memory>
 #include <utility>
 
-#include "client/bindings/results.h"
 #include "shared/result.h"
 
 namespace envring::python {
 namespace {
+
+// A worker's core has just written these. In a small pool, fetching them one after another would be
+// a tenth of the step.
+void prefetch(const Batch& batch) {
+  const auto first_lines = [&](const void* rows, uint64_t stride) {
+    const uint64_t bytes = std::min<uint64_t>(stride * batch.num_envs, 8 * kCacheLine);
+    for (uint64_t at = 0; at < bytes; at += kCacheLine)
+      __builtin_prefetch(static_cast<const char*>(rows) + at);
+  };
+  for (const uint8_t* flags : {batch.status, batch.reward_types, batch.terminated, batch.truncated})
+    first_lines(flags, 1);
+  first_lines(batch.rewards, sizeof(double));
+  for (const Column& leaf : batch.observations) first_lines(leaf.data, leaf.stride);
+}
+
+Column column_of(uint8_t type, void* rows) {
+  return {type, {}, 1, size_of_type(type), static_cast<char*>(rows)};
+}
 
 nb::object share(const std::shared_ptr<Batch>& batch) {
   using Share = std::shared_ptr<Batch>;
@@ -29,7 +45,21 @@ Unpacker::Unpacker(client::Session& session, ObjectCodec& codec, nb::object hook
       results_type_(hooks_.attr("results_type")),
       on_episode_(hooks_.attr("on_episode")),
       mapping_(share(session.shared_batch())),
-      bare_(nb::cast<bool>(hooks_.attr("bare")) && batch_.observations.size() == 1) {}
+      bare_(nb::cast<bool>(hooks_.attr("bare")) && batch_.observations.size() == 1),
+      rewards_{column_of(ENVRING_FLOAT64, batch_.rewards)},
+      terminated_{column_of(ENVRING_BOOL, batch_.terminated)},
+      truncated_{column_of(ENVRING_BOOL, batch_.truncated)} {
+  for (const Column& leaf : batch_.observations) leaves_.push_back({leaf});
+}
+
+void Unpacker::prepare(bool views) {
+  const auto make_spare = [&](Source& source) {
+    if (source.spare || source.column.type == ENVRING_NO_TYPE) return;
+    source.spare = new_array(source.column.type, batch_.num_envs, source.column.shape);
+  };
+  for (Source* source : {&rewards_, &terminated_, &truncated_}) make_spare(*source);
+  if (!views) std::ranges::for_each(leaves_, make_spare);
+}
 
 void Unpacker::forget_leaves(uint32_t env) {
   const size_t leaves = batch_.observations.size();
@@ -52,7 +82,12 @@ void Unpacker::keep_leaf(uint32_t env, Reader reader) {
   slot = std::move(value);
 }
 
-void Unpacker::read_record(uint32_t env, size_t row, const Sparse& sparse) {
+void Unpacker::put(nb::object& dict, size_t row, nb::handle value) const {
+  if (dict.is(nothing_)) dict = nb::dict();
+  checked(PyDict_SetItem(dict.ptr(), nb::int_(row).ptr(), value.ptr()));
+}
+
+void Unpacker::read_record(uint32_t env, size_t row, Fields& fields) {
   // An info stays encoded, in items_, unless Python has to see it here.
   nb::object info;
   nb::object final_observation;
@@ -75,7 +110,7 @@ void Unpacker::read_record(uint32_t env, size_t row, const Sparse& sparse) {
       case Part::kLeaf:
         return keep_leaf(env, Reader(values));
       case Part::kOutcome:
-        sparse.outcomes[nb::int_(row)] = codec_.decode(values);
+        put(fields[kOutcomes], row, codec_.decode(values));
         return;
       case Part::kEpisode: {
         if (!info) codec_.read_items(items_, info = nb::dict());
@@ -104,11 +139,10 @@ void Unpacker::read_record(uint32_t env, size_t row, const Sparse& sparse) {
     }
   });
   if (step_info) {
-    const nb::int_ key(row);
-    sparse.infos[key] = step_info;
-    sparse.resets[key] = nb::make_tuple(final_observation, take_info());
+    put(fields[kInfos], row, step_info);
+    put(fields[kResets], row, nb::make_tuple(final_observation, take_info()));
   } else if (info || !items_.empty()) {
-    sparse.infos[nb::int_(row)] = take_info();
+    put(fields[kInfos], row, take_info());
   }
 }
 
@@ -132,23 +166,24 @@ nb::object Unpacker::final_observation(uint32_t env, std::string_view rows) {
   return hooks_.attr("nest")(leaves);
 }
 
-nb::object Unpacker::gather(uint8_t type, std::span<const uint64_t> shape, void* rows, Envs envs,
-                            bool views) const {
-  if (session_.is_all(envs)) {
-    return views ? view_array(type, batch_.num_envs, shape, rows, mapping_)
-                 : copy_array(type, batch_.num_envs, shape, rows);
+nb::object Unpacker::gather(Source& source, Envs envs, bool views) const {
+  const Column& column = source.column;
+  const bool all = session_.is_all(envs);
+  if (all && views)
+    return view_array(column.type, batch_.num_envs, column.shape, column.data, mapping_);
+  nb::object array = all && source.spare ? std::move(source.spare)
+                                         : new_array(column.type, std::ssize(envs), column.shape);
+  if (all) {
+    std::memcpy(data_of(array), column.data, envs.size() * column.stride);
+    return array;
   }
-  size_t bytes = size_of_type(type);
-  for (const uint64_t length : shape) bytes *= length;
-  nb::object array = new_array(type, std::ssize(envs), shape);
   for (size_t i = 0; i < envs.size(); ++i) {
-    std::memcpy(data_of(array) + (i * bytes), static_cast<const char*>(rows) + (envs[i] * bytes),
-                bytes);
+    std::memcpy(data_of(array) + (i * column.stride), column.row(envs[i]), column.stride);
   }
   return array;
 }
 
-nb::object Unpacker::leaves(Envs envs, bool views) const {
+nb::object Unpacker::leaves(Envs envs, bool views) {
   const size_t count = batch_.observations.size();
   nb::object leaves = checked(PyTuple_New(static_cast<Py_ssize_t>(count)));
   for (size_t leaf = 0; leaf < count; ++leaf) {
@@ -156,7 +191,7 @@ nb::object Unpacker::leaves(Envs envs, bool views) const {
     const auto is_odd = [&](uint32_t env) { return odd_leaves_[(env * count) + leaf].is_valid(); };
     nb::object batched;
     if (column.type != ENVRING_NO_TYPE && (odd_count_ == 0 || std::ranges::none_of(envs, is_odd))) {
-      batched = gather(column.type, column.shape, column.data, envs, views);
+      batched = gather(leaves_[leaf], envs, views);
     } else {
       nb::list values;
       for (const uint32_t env : envs) values.append(leaf_of(env, leaf, column.row(env)));
@@ -187,26 +222,24 @@ nb::object Unpacker::reward_dtype(Envs envs) const {
 }
 
 nb::object Unpacker::results(Envs envs, Envs fresh, bool views) {
+  prefetch(batch_);
   session_.check_results(fresh);
   const bool all = session_.is_all(envs);
-  const Sparse sparse;
+  Fields fields;
+  fields[kInfos] = fields[kResets] = fields[kOutcomes] = nothing_;
   const Records records = batch_.results;
   for (size_t i = 0; i < fresh.size(); ++i) {
     if (odd_count_ > 0) forget_leaves(fresh[i]);
-    if (!records.empty(fresh[i])) read_record(fresh[i], all ? fresh[i] : i, sparse);
+    if (!records.empty(fresh[i])) read_record(fresh[i], all ? fresh[i] : i, fields);
   }
 
-  std::array<nb::object, kResultsFields> fields;
   fields[kEnvs] = all ? nb::none() : new_array(ENVRING_INT64, std::ssize(envs));
   if (!all) std::ranges::copy(envs, data_of<int64_t>(fields[kEnvs]));
   fields[kLeaves] = leaves(envs, views);
-  fields[kRewards] = gather(ENVRING_FLOAT64, {}, batch_.rewards, envs, false);
+  fields[kRewards] = gather(rewards_, envs, false);
   fields[kRewardDtype] = reward_dtype(envs);
-  fields[kTerminated] = gather(ENVRING_BOOL, {}, batch_.terminated, envs, false);
-  fields[kTruncated] = gather(ENVRING_BOOL, {}, batch_.truncated, envs, false);
-  fields[kInfos] = sparse.infos;
-  fields[kResets] = sparse.resets;
-  fields[kOutcomes] = sparse.outcomes;
+  fields[kTerminated] = gather(terminated_, envs, false);
+  fields[kTruncated] = gather(truncated_, envs, false);
   // As tuple.__new__() makes a subclass's, without the Python code of a NamedTuple's constructor.
   auto* type = reinterpret_cast<PyTypeObject*>(results_type_.ptr());
   nb::object results = checked(type->tp_alloc(type, kResultsFields));

@@ -2,11 +2,13 @@
 // envring._pool.protocol.Results.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "client/bindings/results.h"
 #include "client/src/session.h"
 #include "shared/python/objects.h"
 
@@ -19,26 +21,29 @@ class Unpacker {
 
   Unpacker(client::Session& session, ObjectCodec& codec, nb::object hooks);
 
+  // Makes the arrays for the next results of all envs. Call it while the workers are busy.
+  void prepare(bool views);
   // A row for each of `envs`, with the records of `fresh`: the same envs, or some if those are all.
   // With `views`, and if `envs` are all, the observations are views of the segment.
   nb::object results(Envs envs, Envs fresh, bool views);
 
  private:
-  // The dicts of a Results.
-  struct Sparse {
-    nb::dict infos;
-    nb::dict resets;
-    nb::dict outcomes;
+  // An array of the batch.
+  struct Source {
+    Column column;
+    nb::object spare;  // from prepare()
   };
+  using Fields = std::array<nb::object, kResultsFields>;
 
-  void read_record(uint32_t env, size_t row, const Sparse& sparse);
+  // Makes that dict of the Results when it gets its first item.
+  void put(nb::object& dict, size_t row, nb::handle value) const;
+  void read_record(uint32_t env, size_t row, Fields& fields);
   void keep_leaf(uint32_t env, Reader reader);
   void forget_leaves(uint32_t env);
   nb::object leaf_of(uint32_t env, size_t leaf, const char* row) const;
   nb::object final_observation(uint32_t env, std::string_view rows);
-  nb::object leaves(Envs envs, bool views) const;
-  nb::object gather(uint8_t type, std::span<const uint64_t> shape, void* rows, Envs envs,
-                    bool views) const;
+  nb::object leaves(Envs envs, bool views);
+  nb::object gather(Source& source, Envs envs, bool views) const;
   nb::object reward_dtype(Envs envs) const;
 
   client::Session& session_;
@@ -47,8 +52,13 @@ class Unpacker {
   nb::object hooks_;
   nb::object results_type_;
   nb::object on_episode_;
+  nb::dict nothing_;
   nb::object mapping_;  // what views keep alive
   bool bare_;           // whether an observation is its one leaf
+  Source rewards_;
+  Source terminated_;
+  Source truncated_;
+  std::vector<Source> leaves_;
   // For each env and leaf, the value that did not fit the row. They last until the env's next
   // result.
   std::vector<nb::object> odd_leaves_;

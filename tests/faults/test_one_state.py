@@ -72,6 +72,21 @@ def test_a_call_from_another_thread_takes_its_turn_between_steps(own, face):
             envs.step_wait()
 
 
+@FACES
+def test_step_calls_halves_that_the_user_has_put_in(own, make):
+    envs, calls = own(make("CartPole-v1", 2)), []
+    subclass = type(
+        "Own", (type(envs),), {"step_wait": lambda self: calls.append("class") or super(subclass, self).step_wait()}
+    )
+    derived = own(subclass([lambda: gym.make("CartPole-v1")] * 2))
+    wait = envs.step_wait
+    envs.step_wait = lambda: calls.append("instance") or wait()
+    for one in (envs, derived):
+        one.reset()
+        one.step(NOTHING)
+    assert calls == ["instance", "class"]
+
+
 def test_other_threads_run_while_send_waits_for_a_new_worker(own, tmp_path):
     def make():
         if os.path.exists("rebuilding"):

@@ -16,11 +16,11 @@ class Batcher:
     def __init__(self, space: gym.Space) -> None:
         self.space = space
         self.leaves = leaves_of(space)
-        self._bare = [leaf.path for leaf in self.leaves] == [()]
+        self.bare = [leaf.path for leaf in self.leaves] == [()]
 
     def batch(self, values: Sequence[Any], envs: Any) -> Any:
         """It takes the `leaves` and the `envs` of a Results."""
-        if self._bare and type(values[0]) is not list:
+        if self.bare and type(values[0]) is not list:
             return values[0]
         pairs = zip(self.leaves, values, strict=True)
         return nest(

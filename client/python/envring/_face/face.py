@@ -1,7 +1,7 @@
 """The methods that envring adds to each library's class."""
 
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from envring._pool.protocol import Pool
 from envring._shared.source import Source
 from envring._shared.start import Start
 
+_HALVES = ("step_async", "step_wait")
 # A plug-in's arrays are flat, and MuJoCo's users know these with three columns.
 _THREE_COLUMNS = ("body_inertia", "geom_friction")
 
@@ -20,11 +21,24 @@ _THREE_COLUMNS = ("body_inertia", "geom_friction")
 class Face:
     _open_pool: Callable[[Source, Options, Start], Pool] = LocalPool
     _batcher: Batcher
+    _our_halves: ClassVar[dict[str, Any]]
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if Face in cls.__bases__:
+            cls._our_halves = {name: getattr(cls, name) for name in _HALVES}
 
     def _open(self, env_fns: Any, options: Options, start: Start) -> None:
         self._pool = type(self)._open_pool(Source.of(env_fns), options, start)
         self._turns = self._pool.turns
         self.backend = self._pool.backend
+        # step() may pass over its halves, unless the user has put in their own.
+        self._has_our_halves = all(getattr(type(self), name) is self._our_halves[name] for name in _HALVES)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in _HALVES:
+            self._has_our_halves = False
+        super().__setattr__(name, value)
 
     def _settle(self, method: str) -> None:
         """In a turn: raises if this thread has a call pending, and drops a step that was interrupted."""

@@ -78,7 +78,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         self._open(env_fns, options, start)
         self._first_ready = False
         self._batcher = Batcher(self._pool.observation_space)
-        self._infos = _client.Infos(pickling.loads, add_info)
+        self._layout = _client.Layout(pickling.loads, self._batcher, add_info)
         self.num_envs = self._pool.num_envs
         try:
             self._take_spaces()
@@ -183,9 +183,13 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
 
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
         results = self._end("reset", timeout, not self.copy)
-        return self._batcher.batch(results.leaves, None), self._infos.by_key(results)
+        return self._batcher.batch(results.leaves, None), self._layout.infos_by_key(results)
 
     def step(self, actions: Any) -> StepResult:
+        turns = self._turns
+        if self._has_our_halves and not (turns.begun or turns.aside or self._first_ready):  # noqa: SIM102
+            if results := self._pool.try_step(actions, not self.copy):
+                return self._step_result(results) if results.outcomes else self._layout.step_by_key(results)
         try:
             self.step_async(actions)
             return self.step_wait()
@@ -208,9 +212,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     def _step_result(self, results: Results) -> StepResult:
         if results.outcomes:
             fill_in_rewards(results)
-        infos = self._infos.by_key(results) if results.infos else {}
-        observations = self._batcher.batch(results.leaves, results.envs)
-        return observations, results.rewards, results.terminated, results.truncated, infos
+        return self._layout.step_by_key(results)
 
     def send(self, actions: Any, env_ids: Iterable[int] | None = None) -> None:
         """Starts a step of `env_ids`, or of all envs, and returns at once. `actions` has a row each."""

@@ -5,6 +5,7 @@ from typing import Any, NoReturn
 
 import gymnasium as gym
 
+from envring._client import TurnLock
 from envring._pool.protocol import Results
 from envring._shared.monitors import Monitors
 from envring._shared.spaces import leaves_of, nest
@@ -21,13 +22,14 @@ class Hooks:
     results_type = Results
     raise_reset_needed = staticmethod(raise_reset_needed)
 
-    def __init__(self, space: gym.Space, monitors: Monitors, taps: list[Tap], warn: Callable[[str], None]) -> None:
-        self._space, self._taps = space, taps
+    def __init__(self, space: gym.Space, monitors: Monitors, lock: TurnLock, warn: Callable[[str], None]) -> None:
+        self._space, self.lock = space, lock
+        self.taps: list[Tap] = []
         self.bare = [leaf.path for leaf in leaves_of(space)] == [()]
         self.on_episode, self.warn = monitors.on_episode, warn
 
     def on_tap(self, file: int, reply: int, env: int, seconds: float) -> None:
-        self._taps.append(Tap(file, reply, env, seconds))
+        self.taps.append(Tap(file, reply, env, seconds))
 
     def nest(self, values: list[Any]) -> Any:
         return nest(self._space, iter(values))

@@ -64,7 +64,9 @@ class LocalPool(Pool):
             self.observation_space = self.call([(Call.GetAttr, "observation_space")], [0])[0]
             self.action_space = self.call([(Call.GetAttr, "action_space")], [0])[0]
             self._actions = Actions(self.action_space, self._envs.native)
-            self._hooks = Hooks(self.observation_space, self._monitors, self._taps, warn)
+            self._hooks = Hooks(self.observation_space, self._monitors, self.turns.lock, warn)
+            self._taps = self._hooks.taps
+            self.try_step = self.handle.try_step  # type: ignore[method-assign, assignment]
             self.set_monitors(self._envs.monitors)
             if options.workers and (text := self._envs.warning_about_packing(self.all)):
                 warn(text)

@@ -20,7 +20,7 @@ Split = Callable[[Any], Iterable[Any]]
 class Results(NamedTuple):
     """What some envs gave for a step or a reset, in no library's form. Arrays have a row for each.
 
-    The dicts are by row, and most rows are in none. An info may be bytes, which envring._client.Infos reads.
+    The dicts are by row, and most rows are in none. Nobody may change them. An info may be bytes, which envring._client.Layout reads.
     After a reset, only `leaves` and `infos` mean anything. client/bindings/results.h has the fields' places.
     """
 
@@ -36,7 +36,7 @@ class Results(NamedTuple):
 
 
 class Pool(abc.ABC):
-    """Its caller holds `turns.lock`, but for close().
+    """Its caller holds `turns.lock`, but for try_step() and close().
 
     A method that is refused has moved no env. Once the pool has ended, each raises the same error, but for
     stats() while the server still has the pool, processes() and close().
@@ -76,6 +76,13 @@ class Pool(abc.ABC):
 
         With `views`, the observations may be memory that the next step overwrites.
         """
+
+    def try_step(self, actions: Any, views: bool) -> Results | None:
+        """A short cut for send_actions() to all and receive_all(), which takes the lock itself.
+
+        It may do nothing and return None, and must if anything is pending.
+        """
+        return None
 
     @abc.abstractmethod
     def receive(self, min_envs: int) -> Results:

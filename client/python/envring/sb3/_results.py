@@ -47,15 +47,16 @@ def batcher_for(space: spaces.Space) -> Batcher:
     return _DeepBatcher(space) if any(len(leaf.path) > 1 for leaf in batcher.leaves) else batcher
 
 
-def stack_outcomes(results: Results, dones: np.ndarray, infos: Sequence[Any]) -> tuple[np.ndarray, np.ndarray]:
+def with_outcomes(step: tuple[Any, ...], results: Results) -> Any:
     """For rewards and flags of unusual types, such as an array or the integer 1."""
+    observations, _, dones, infos = step
     usual = results.reward_dtype.type
     rewards = [None if env in results.outcomes else usual(reward) for env, reward in enumerate(results.rewards)]
     flags = list(dones)
     for env, (reward, terminated, truncated) in results.outcomes.items():
         rewards[env], flags[env] = reward, terminated or truncated
         infos[env][CUT_SHORT] = truncated and not terminated
-    return _stack_alike("reward", rewards), _stack_alike("`terminated` or `truncated`", flags)
+    return observations, _stack_alike("reward", rewards), _stack_alike("`terminated` or `truncated`", flags), infos
 
 
 def _stack_alike(field: str, values: list[Any]) -> np.ndarray:

@@ -17,13 +17,12 @@ from envring._core import Autoreset, Call
 from envring._envs.calls import Request
 from envring._face.face import Face
 from envring._pool.options import Options
+from envring._pool.protocol import Results
 from envring._shared import pickling
 from envring._shared.errors import Error
 from envring._shared.source import EnvFn
 from envring._shared.start import Start
-from envring.sb3._results import CUT_SHORT, batcher_for, stack_outcomes
-
-_FLOAT64 = np.dtype(np.float64)
+from envring.sb3._results import CUT_SHORT, batcher_for, with_outcomes
 
 
 class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
@@ -44,7 +43,7 @@ class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
         options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, Autoreset.SameStep)
         self._open(env_fns, options, Start(start_method or "forkserver"))
         self._batcher = batcher_for(self._pool.observation_space)
-        self._infos = _client.Infos(pickling.loads, None)
+        self._layout = _client.Layout(pickling.loads, self._batcher, None)
         self.closed = False
         try:
             VecEnv.__init__(self, self._pool.num_envs, self._pool.observation_space, self._pool.action_space)
@@ -75,7 +74,7 @@ class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
                 self._forget_arguments()
                 raise
             self._forget_arguments()
-            self.reset_infos = self._infos.by_env(results, None)  # type: ignore[assignment]
+            self.reset_infos = self._layout.infos_by_env(results)
             return self._batcher.batch(results.leaves, None)
 
     def _forget_arguments(self) -> None:
@@ -83,6 +82,10 @@ class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
         self._reset_options()
 
     def step(self, actions: np.ndarray) -> VecEnvStepReturn:
+        turns = self._turns
+        if self._has_our_halves and not (turns.begun or turns.aside):  # noqa: SIM102
+            if results := self._pool.try_step(actions, False):
+                return self._step_result(results)
         try:
             self.step_async(actions)
             return self.step_wait()
@@ -102,20 +105,13 @@ class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
 
     def step_wait(self) -> VecEnvStepReturn:
         with self._turns.lock:
-            results = (self._turns.take("step") or self._interrupted_step())(None)
-            infos: Any = self._infos.by_env(results, CUT_SHORT)
-            if results.resets:
-                reset_infos = list(self.reset_infos)
-                for env, (final_observation, info) in results.resets.items():
-                    infos[env]["terminal_observation"] = final_observation
-                    reset_infos[env] = self._infos.decode(info)
-                self.reset_infos = tuple(reset_infos)  # type: ignore[assignment]
-        rewards, dones = results.rewards, results.terminated | results.truncated
-        if results.outcomes:
-            rewards, dones = stack_outcomes(results, dones, infos)
-        elif results.reward_dtype is not _FLOAT64:
-            rewards = rewards.astype(results.reward_dtype)
-        return self._batcher.batch(results.leaves, None), rewards, dones, infos
+            return self._step_result((self._turns.take("step") or self._interrupted_step())(None))
+
+    def _step_result(self, results: Results) -> VecEnvStepReturn:
+        step = self._layout.step_by_env(results, CUT_SHORT, "terminal_observation")
+        if results.resets:
+            self.__dict__["reset_infos"] = self._layout.reset_infos(results, self.reset_infos)  # past Face.__setattr__
+        return with_outcomes(step, results) if results.outcomes else step
 
     def _interrupted_step(self) -> Callable[..., Any]:
         """step_wait() may be called again after Ctrl-C or a timeout."""

@@ -30,7 +30,9 @@ class Monitors:
         # From 3.12 on, sum() adds back what rounding lost.
         if sys.version_info >= (3, 12) and math.isfinite(lost):
             total += lost
-        episode = {"r": round(total, 6), "l": steps, "t": round(time.time() - settings.t_start, 6)}
+        # round(x, 6) goes by way of a text, and takes as long as a step of a small pool.
+        seconds = round(1e6 * (time.time() - settings.t_start)) / 1e6
+        episode = {"r": total if total.is_integer() else round(total, 6), "l": steps, "t": seconds}
         for key in settings.info_keywords:
             episode[key] = info[key]
         info["episode"] = episode

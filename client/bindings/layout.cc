@@ -1,0 +1,144 @@
+#include "client/bindings/layout.h"
+
+#include <stdexcept>
+
+#include "client/bindings/info_columns.h"
+#include "client/bindings/results.h"
+
+namespace envring::python {
+namespace {
+
+nb::handle field(const nb::tuple& results, size_t place) {
+  if (PyTuple_GET_SIZE(results.ptr()) != kResultsFields)
+    throw std::invalid_argument("these are no Results");
+  return PyTuple_GET_ITEM(results.ptr(), place);
+}
+
+std::span<const bool> flags_in(nb::handle flags) {
+  PyArrayObject* array = as_array(flags.ptr());
+  if (array == nullptr || PyArray_TYPE(array) != NPY_BOOL || !PyArray_ISCARRAY_RO(array)) {
+    throw std::invalid_argument("the results' flags are not a contiguous array of bools");
+  }
+  return {static_cast<const bool*>(PyArray_DATA(array)), static_cast<size_t>(PyArray_SIZE(array))};
+}
+
+size_t row_of(nb::handle key, size_t rows) {
+  const auto row = nb::cast<size_t>(key);
+  if (row >= rows) throw std::invalid_argument("the results have an info with no row");
+  return row;
+}
+
+}  // namespace
+
+Layout::Layout(nb::object loads, const nb::object& batcher, nb::object add_info)
+    : codec_(nb::none(), std::move(loads)),
+      batch_(batcher.attr("batch")),
+      bare_(nb::cast<bool>(batcher.attr("bare"))),
+      add_info_(std::move(add_info)) {}
+
+nb::object Layout::observations(const nb::tuple& results) const {
+  const nb::handle leaves = field(results, kLeaves);
+  if (bare_) {
+    PyObject* leaf = PyTuple_GetItem(leaves.ptr(), 0);
+    if (leaf == nullptr) throw nb::python_error();
+    if (as_array(leaf) != nullptr) return nb::borrow(leaf);
+  }
+  return batch_(leaves, field(results, kEnvs));
+}
+
+nb::object Layout::decode(nb::handle info) {
+  if (!PyBytes_CheckExact(info.ptr())) return nb::borrow(info);
+  nb::dict items;
+  codec_.read_items(view_of(nb::borrow<nb::bytes>(info)), items);
+  return items;
+}
+
+nb::dict Layout::infos_by_key(const nb::tuple& results) {
+  const auto infos = nb::cast<nb::dict>(field(results, kInfos));
+  if (infos.size() == 0) return {};
+  const size_t rows = flags_in(field(results, kTerminated)).size();
+  const auto resets = nb::cast<nb::dict>(field(results, kResets));
+  InfoColumns columns(codec_, add_info_, rows);
+  for (auto [key, info] : infos) {
+    const size_t row = row_of(key, rows);
+    if (PyObject* found = resets.size() > 0 ? PyDict_GetItem(resets.ptr(), key.ptr()) : nullptr) {
+      const auto reset = nb::cast<nb::tuple>(nb::handle(found));
+      columns.add_ending(row, reset[0], decode(info));
+      info = reset[1];
+    }
+    if (PyBytes_CheckExact(info.ptr())) {
+      columns.add_items(row, view_of(nb::borrow<nb::bytes>(info)));
+    } else {
+      columns.add_info(row, info);
+    }
+  }
+  return columns.infos;
+}
+
+nb::object Layout::infos_by_env(const nb::tuple& results) { return infos_or(results, nb::dict()); }
+
+nb::object Layout::infos_or(const nb::tuple& results, const nb::dict& usual) {
+  const size_t rows = flags_in(field(results, kTerminated)).size();
+  nb::object infos = checked(PyTuple_New(static_cast<Py_ssize_t>(rows)));
+  for (const auto [key, info] : nb::cast<nb::dict>(field(results, kInfos))) {
+    const size_t row = row_of(key, rows);
+    PyTuple_SET_ITEM(infos.ptr(), row, decode(info).release().ptr());
+  }
+  for (size_t row = 0; row < rows; ++row) {
+    if (PyTuple_GET_ITEM(infos.ptr(), row) != nullptr) continue;
+    PyTuple_SET_ITEM(infos.ptr(), row, checked(PyDict_Copy(usual.ptr())).release().ptr());
+  }
+  return infos;
+}
+
+nb::object Layout::step_by_key(const nb::tuple& results) {
+  const nb::dict infos = infos_by_key(results);
+  return checked(PyTuple_Pack(5, observations(results).ptr(), field(results, kRewards).ptr(),
+                              field(results, kTerminated).ptr(), field(results, kTruncated).ptr(),
+                              infos.ptr()));
+}
+
+nb::object Layout::step_by_env(const nb::tuple& results, nb::handle cut_key, nb::handle final_key) {
+  const std::span terminated = flags_in(field(results, kTerminated));
+  const std::span truncated = flags_in(field(results, kTruncated));
+  if (truncated.size() != terminated.size())
+    throw std::invalid_argument("the results' flags differ in length");
+  // Copying a dict is quicker than filling one.
+  const nb::dict usual;
+  usual[cut_key] = false;
+  const nb::object infos = infos_or(results, usual);
+  const nb::object ended = new_array(ENVRING_BOOL, std::ssize(terminated));
+  const auto put = [&](size_t row, nb::handle key, nb::handle value) {
+    checked(PyObject_SetItem(PyTuple_GET_ITEM(infos.ptr(), row), key.ptr(), value.ptr()));
+  };
+  for (size_t row = 0; row < terminated.size(); ++row) {
+    data_of<bool>(ended)[row] = terminated[row] || truncated[row];
+  }
+  for (const auto [row, info] : nb::cast<nb::dict>(field(results, kInfos))) {
+    put(nb::cast<size_t>(row), cut_key, Py_False);
+  }
+  for (size_t row = 0; row < terminated.size(); ++row) {
+    if (truncated[row] && !terminated[row]) put(row, cut_key, Py_True);
+  }
+  for (const auto [row, reset] : nb::cast<nb::dict>(field(results, kResets))) {
+    put(row_of(row, terminated.size()), final_key, nb::cast<nb::tuple>(reset)[0]);
+  }
+  nb::object rewards = nb::borrow(field(results, kRewards));
+  const nb::handle dtype = field(results, kRewardDtype);
+  if (dtype.ptr() != reinterpret_cast<PyObject*>(dtype_of(ENVRING_FLOAT64)) &&
+      nb::len(field(results, kOutcomes)) == 0) {
+    rewards = rewards.attr("astype")(dtype);
+  }
+  return checked(
+      PyTuple_Pack(4, observations(results).ptr(), rewards.ptr(), ended.ptr(), infos.ptr()));
+}
+
+nb::object Layout::reset_infos(const nb::tuple& results, nb::handle earlier) {
+  const auto infos = nb::borrow<nb::list>(checked(PySequence_List(earlier.ptr())));
+  for (const auto [row, reset] : nb::cast<nb::dict>(field(results, kResets))) {
+    infos[row_of(row, infos.size())] = decode(nb::cast<nb::tuple>(reset)[1]);
+  }
+  return checked(PyList_AsTuple(infos.ptr()));
+}
+
+}  // namespace envring::python
