@@ -19,6 +19,9 @@ class Records {
 
   bool empty(uint32_t slot) const { return sizes_[slot] == 0; }
 
+  // Of the record's first bytes.
+  const char* address(uint32_t slot) const { return slots_ + (slot * slot_bytes_); }
+
   // Writes only where needed, so that empty records stay in both sides' caches.
   void clear(uint32_t slot) const {
     if (!empty(slot)) discard(slot);

@@ -230,7 +230,11 @@ nb::object Unpacker::results(Envs envs, Envs fresh, bool views) {
   const Records records = batch_.results;
   for (size_t i = 0; i < fresh.size(); ++i) {
     if (odd_count_ > 0) forget_leaves(fresh[i]);
-    if (!records.empty(fresh[i])) read_record(fresh[i], all ? fresh[i] : i, fields);
+    if (records.empty(fresh[i])) continue;
+    for (size_t line = 0; line < 4 && i + 2 < fresh.size(); ++line) {
+      __builtin_prefetch(records.address(fresh[i + 2]) + (line * kCacheLine));
+    }
+    read_record(fresh[i], all ? fresh[i] : i, fields);
   }
 
   fields[kEnvs] = all ? nb::none() : new_array(ENVRING_INT64, std::ssize(envs));

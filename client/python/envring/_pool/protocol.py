@@ -20,8 +20,9 @@ Split = Callable[[Any], Iterable[Any]]
 class Results(NamedTuple):
     """What some envs gave for a step or a reset, in no library's form. Arrays have a row for each.
 
-    The dicts are by row, and most rows are in none. Nobody may change them. An info may be bytes, which envring._client.Layout reads.
-    After a reset, only `leaves` and `infos` mean anything. client/bindings/results.h has the fields' places.
+    The dicts are by row, most rows are in none, and nobody may change them. An info may be bytes, which
+    envring._client.Layout reads. After a reset, only `leaves` and `infos` mean anything.
+    client/bindings/results.h has the fields' places.
     """
 
     envs: np.ndarray | None  # whose rows these are, and None for all in order
