@@ -130,8 +130,10 @@ lint() {
   say "mypy and clang-tidy"
   mypy &
   local typing=$!
-  configure lint -DENVRING_PYTHON=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF
+  # A target at a time, since the headers take far longer to parse than our code does.
+  configure lint -DENVRING_PYTHON=ON -DCMAKE_COMPILE_WARNING_AS_ERROR=OFF -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
   cmake --build build/lint --target envring_schema -- --quiet
-  printf '%s\n' "${sources[@]}" | grep '\.cc$' | xargs -P "$JOBS" -n 1 clang-tidy -p build/lint --quiet 2> >(grep -v ' generated\.$' >&2)
+  python -c 'import json, sys; print(*{unit["file"] for unit in json.load(sys.stdin)}, sep="\n")' <build/lint/compile_commands.json |
+    grep -v nanobind | sort | xargs -P "$JOBS" -n 1 clang-tidy -p build/lint --quiet 2> >(grep -v ' generated\.$' >&2)
   wait $typing
 }

@@ -113,7 +113,7 @@ void Handle::drain() { drop_pending(take_turn()); }
 void Handle::drop_pending(const Turn& turn) {
   if (!turn->is_well() || turn->exchange().pending() > 0) {
     const nb::gil_scoped_release gil;
-    turn->finish_all();
+    turn->drain();
   }
   awaited_.reset();
 }
@@ -156,7 +156,7 @@ bool Handle::send_rows(nb::handle actions, const std::optional<Envs>& envs) {
 nb::object Handle::try_step(nb::handle actions, bool views) {
   if (turn_lock_ == nullptr) return nb::none();
   const std::scoped_lock in_turn(*turn_lock_);
-  if (!open_ || awaited_ || pending() > 0 || taps_.size() > 0) return nb::none();
+  if (!open_ || awaited_ || pending() > 0 || !taps_.empty()) return nb::none();
   const Turn turn = take_turn();
   const std::span<const uint32_t> all = turn->all_envs();
   PyArrayObject* rows = as_rows(turn->action_rules(), actions, all.size());

@@ -55,13 +55,13 @@ nb::object Layout::decode(nb::handle info) {
 
 nb::dict Layout::infos_by_key(const nb::tuple& results) {
   const auto infos = nb::cast<nb::dict>(field(results, kInfos));
-  if (infos.size() == 0) return {};
+  if (infos.empty()) return {};
   const size_t rows = flags_in(field(results, kTerminated)).size();
   const auto resets = nb::cast<nb::dict>(field(results, kResets));
   InfoColumns columns(codec_, add_info_, rows);
   for (auto [key, info] : infos) {
     const size_t row = row_of(key, rows);
-    if (PyObject* found = resets.size() > 0 ? PyDict_GetItem(resets.ptr(), key.ptr()) : nullptr) {
+    if (PyObject* found = !resets.empty() ? PyDict_GetItem(resets.ptr(), key.ptr()) : nullptr) {
       const auto reset = nb::cast<nb::tuple>(nb::handle(found));
       columns.add_ending(row, reset[0], decode(info));
       info = reset[1];

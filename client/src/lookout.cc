@@ -13,9 +13,7 @@ using control::Fault;
 // What a step's timeout gets on top for anything but a step, since a process may have to start.
 constexpr Nanos kSlack = 5 * kSecond;
 // How long the server may be silent, for a trainer that has set no step timeout.
-constexpr Nanos kSilenceLimit = 60 * kSecond;
-// As server/daemon/pool.h gives a worker that is replaced gently.
-constexpr Nanos kGentleStop = 8 * kSecond;
+constexpr Nanos kServerSilence = 60 * kSecond;
 
 struct WorkerLost {};
 
@@ -76,7 +74,7 @@ std::optional<Message> Lookout::request(Nanos limit, Message message) {
 }
 
 Value Lookout::ask(Message message) {
-  const Nanos limit = watchdog_ ? settings_.step_timeout + kSlack : kSilenceLimit;
+  const Nanos limit = watchdog_ ? settings_.step_timeout + kSlack : kServerSilence;
   const std::optional<Message> answer = request(limit, std::move(message));
   if (!answer) {
     connection_->close(0);
@@ -186,7 +184,7 @@ void Lookout::replace(size_t worker, bool gently, const std::string& reason) {
   restart.reason = reason.substr(0, reason.find('\n'));
   supervisor_.on_replacing(worker);
   exchange_.restart(worker);
-  const Nanos limit = watchdog_ ? patience_ + (gently ? kGentleStop : 0) : kNever;
+  const Nanos limit = watchdog_ ? patience_ + (gently ? kDefaultGrace : 0) : kNever;
   const std::optional<Message> answer = request(limit, Message(restart));
   if (!answer) {
     give_up(worker, death(Cause::BuildStuck,

@@ -74,6 +74,11 @@ void LostEpisodes::truncate(uint32_t index, Autoreset mode) const {
   batch_.status[index] = 0;
 }
 
+void LostEpisodes::take_back(uint32_t index) const {
+  batch_.set_rows(index, envs_[index].last.value().rows);
+  batch_.status[index] = 0;
+}
+
 void LostEpisodes::save(uint32_t index, Value& saved) const {
   if (!is_lost(index)) return;
   const Env& env = envs_[index];

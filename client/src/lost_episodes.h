@@ -36,6 +36,8 @@ class LostEpisodes {
   void inherit(uint32_t env, std::string_view rows, bool ended, const std::string& reason);
   // Fills the slot of a lost env with the result of the step that ends its episode.
   void truncate(uint32_t env, Autoreset mode) const;
+  // Undoes that, if the trainer will not get the result. The next step then ends the episode.
+  void take_back(uint32_t env) const;
 
   // These take an env's dict of proto/snapshot.h. check() throws std::invalid_argument.
   void save(uint32_t env, Value& saved) const;

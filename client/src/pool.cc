@@ -166,7 +166,7 @@ std::span<const uint8_t> Pool::truncated() const { return {open().batch.truncate
 
 void Pool::reset(std::optional<uint64_t> seed) {
   Impl& pool = open();
-  pool.session.finish_all();
+  pool.session.drain();
   for (const uint32_t env : pool.session.all_envs()) pool.write_reset(env, seed, env);
   pool.session.send(Op::kReset, pool.session.all_envs());
   pool.session.finish_all();
@@ -184,7 +184,7 @@ void Pool::reset_env(uint32_t env, std::optional<uint64_t> seed) {
 
 void Pool::step(Elements actions) {
   Impl& pool = open();
-  pool.session.finish_all();
+  pool.session.drain();
   pool.write_actions(actions, pool.session.all_envs());
   pool.session.send(Op::kStep, pool.session.all_envs());
   pool.session.finish_all();

@@ -44,6 +44,15 @@ void Recovery::push(Op op, uint32_t begin, uint32_t end) {
   if (end > begin) exchange_.push(settings_.command(op, begin, end));
 }
 
+void Recovery::keep_losses() {
+  for (uint32_t env = 0; episodes_.any() && env < batch_.num_envs; ++env) {
+    const bool was_cut = exchange_.turn(env) == Turn::kReady && exchange_.last_op(env) == Op::kStep;
+    if (!was_cut || !episodes_.is_lost(env)) continue;
+    episodes_.take_back(env);
+    exchange_.set(env, env + 1, Turn::kIdle);
+  }
+}
+
 void Recovery::on_taken(uint32_t begin, uint32_t end) {
   for (uint32_t env = begin; (settings_.restart || episodes_.any()) && env < end; ++env) {
     const Op op = exchange_.last_op(env);

@@ -27,6 +27,8 @@ class Recovery {
   // Looks for a result whose env has raised, or whose worker is past its memory limit, and deals
   // with the first. Returns whether there was one.
   bool inspect();
+  // Before ready results are dropped, so that the news of a lost episode is not.
+  void keep_losses();
   void on_taken(uint32_t begin, uint32_t end);
   // One try at replacing a lost worker. The commands that it had are then sent again.
   void revive(size_t worker);

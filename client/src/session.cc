@@ -10,8 +10,6 @@
 namespace envring::client {
 namespace {
 
-constexpr double kDefaultGraceSeconds = 8;
-
 std::shared_ptr<Batch> map_batch(Message& attached) {
   const control::AttachedT* pool = attached.body.AsAttached();
   if (pool == nullptr || !pool->shape || attached.fds.size() != 2)
@@ -77,7 +75,7 @@ void Session::close(std::optional<double> grace_seconds) {
   batch_->spill.reset();
   const char* configured = std::getenv("ENVRING_CLOSE_TIMEOUT");
   lookout_.release(from_seconds(grace_seconds.value_or(
-      configured != nullptr ? std::strtod(configured, nullptr) : kDefaultGraceSeconds)));
+      configured != nullptr ? std::strtod(configured, nullptr) : to_seconds(kDefaultGrace))));
 }
 
 void Session::check_usable() {
@@ -194,6 +192,14 @@ bool Session::finish_all(Nanos deadline) {
   return true;
 }
 
+void Session::drain() {
+  check_usable();
+  if (exchange_.pending() == 0) return;
+  wait(exchange_.pending());
+  recovery_.keep_losses();
+  take();
+}
+
 std::span<const uint32_t> Session::receive(uint32_t min_envs, Nanos deadline) {
   drain_calls();
   if (min_envs > exchange_.pending()) {
@@ -236,8 +242,10 @@ uint32_t Session::ask_twin(std::string_view request) {
   const uint32_t slot = batch_->workers[twin].begin;
   const auto ask = [&] {
     if (supervisor_.state(twin) == WorkerState::kLost) {
-      lookout_.replace(twin, false, supervisor_.death(twin).text);
+      const control::DeathT death = supervisor_.death(twin);
+      lookout_.replace(twin, false, death.text);
       supervisor_.on_restored(twin);
+      if (death.cause == control::Cause::Stuck) settings_.warn("restarted a worker: " + death.text);
     }
     lookout_.run(Op::kTimedCall, slot, request);
   };

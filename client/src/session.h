@@ -65,6 +65,8 @@ class Session {
   // Waits for all that is pending, and hands it to the user, so that all envs become idle. False if
   // the deadline came first; the commands then stay pending.
   bool finish_all(Nanos deadline = kNever);
+  // The same, for results that the user will not see.
+  void drain();
   // First-ready: waits for `min_envs` of the pending steps, and takes all that are ready.
   std::span<const uint32_t> receive(uint32_t min_envs, Nanos deadline = kNever);
   // Sends, waits for and takes just these envs, while other steps may be pending.

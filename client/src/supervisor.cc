@@ -83,7 +83,10 @@ bool Supervisor::apply(size_t worker, Event event) {
 }
 
 void Supervisor::on_death(size_t worker, const control::DeathT& death) {
-  if (apply(worker, Event::kDeath)) lose(worker, death);
+  const bool is_new = worker < workers_.size() && state(worker) == kRestoring;
+  control::DeathT known = death;
+  if (is_new && death.cause == Cause::Stuck) known.cause = Cause::BuildStuck;
+  if (apply(worker, Event::kDeath)) lose(worker, known);
 }
 
 void Supervisor::on_setback(size_t worker, const control::DeathT& death) {

@@ -23,9 +23,6 @@
 
 namespace envring::server {
 
-// How long workers get to close their envs unless the trainer says otherwise.
-inline constexpr Nanos kDefaultGrace = 8 * kSecond;
-
 class Pool {
  public:
   enum class Phase { kBuilding, kReady, kClosing, kClosed };

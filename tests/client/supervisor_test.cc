@@ -112,6 +112,18 @@ TEST(Supervisor, EndsACrashLoopButNotWorkersThatGetWorkDone) {
   }
 }
 
+TEST(Supervisor, GivesUpSoonOnReplacementsThatHangWhileTheyAreRestored) {
+  Supervisor supervisor = two_workers_and_a_twin(true);
+  supervisor.on_death(0, death(Cause::Crashed, ""));
+  for (int i = 0; i < 3; ++i) {
+    ASSERT_EQ(supervisor.next_to_replace(), 0);
+    supervisor.on_replacing(0);
+    supervisor.on_replaced(0);
+    supervisor.on_death(0, death(Cause::Stuck, ""));
+  }
+  EXPECT_EQ(supervisor.state(), PoolState::kFailed);
+}
+
 TEST(Supervisor, BlamesNobodyForAnInterruptedReplacement) {
   Supervisor supervisor = two_workers_and_a_twin(true);
   supervisor.on_death(0, death(Cause::Crashed, "the cause"));

@@ -42,6 +42,19 @@ def a_constructor_always_hangs():
         envs.step([ABORT])
 
 
+def a_replayed_set_attr_always_hangs():
+    class Slow(Faulty):
+        level = property(fset=lambda *_: os.path.exists("replaying") and time.sleep(1000), fget=lambda _: 0)
+
+    envs = envring.make_vec(Slow, **BOUNDED)
+    envs.reset()
+    envs.set_attr("level", 1)
+    yield envs
+    open("replaying", "w").close()
+    with pytest.raises(envring.WorkerDied, match=r"(?s)crash loop.*did not finish"):
+        envs.step([ABORT])
+
+
 def a_frame_hangs():
     envs = envring.make_vec(Painted, length=99, spoil=lambda _: time.sleep(1000), **BOUNDED)
     envs = envring.RecordVideo(envs, "hung", step_trigger=lambda step: step == 0, video_length=50)
@@ -85,6 +98,7 @@ def test_whatever_hangs_or_is_stopped(own):
     """They only wait, so all go on at once. Each sets itself up, and yields its envs."""
     cases = [a_constructor_hangs_once(), a_constructor_always_hangs(), a_frame_hangs(), the_twin_is_stopped()]
     cases += [is_stopped("template", envring.WorkerDied), is_stopped("server", envring.ServerGone)]
+    cases += [a_replayed_set_attr_always_hangs()]
     threads = concurrent.futures.ThreadPoolExecutor(len(cases))
     for case in cases:
         own(next(case))

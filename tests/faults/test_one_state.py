@@ -123,6 +123,26 @@ def test_after_ctrl_c_at_any_moment_every_call_works(own, make):
         chance.choice([envs.reset, envs.snapshot, calls[0], lambda: envs.get_attr("gravity")])()
 
 
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_ctrl_c_during_a_restart_does_not_lose_the_truncation(own, tmp_path, mode):
+    def make():
+        wait_until(lambda: not os.path.exists("wait"))
+        return Faulty()
+
+    envs = own(envring.make_vec(make, 2, autoreset_mode=mode, on_failure="restart"))
+    envs.reset()
+    last = envs.step(NOTHING)[0]
+    (tmp_path / "wait").touch()
+    kill_worker(envs)
+    assert is_interrupted(lambda: (envs.step_async(NOTHING), envs.step_wait()), 0.2)
+    (tmp_path / "wait").unlink()
+    envs.step_async(NOTHING)
+    envs._turns.abandon()  # as a Ctrl-C in step() does, wherever the first one came
+    observations, _, _, truncated, infos = envs.step(NOTHING)
+    assert truncated.tolist() == [True, False]
+    assert_same(infos["final_obs"][0] if mode == "SameStep" else observations[0], last[0])
+
+
 def test_a_signal_handler_may_use_the_pool_that_it_interrupts(own):
     envs, seen = own(envring.make_vec(Faulty, 2)), []
     envs.reset()

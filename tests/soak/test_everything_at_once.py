@@ -73,10 +73,14 @@ def row_of(infos, row):
 
 
 class Machine(RuleBasedStateMachine):
-    @initialize(backend=st.sampled_from(["native", "python"]), mode=st.sampled_from(["NextStep", "SameStep"]))
-    def open(self, backend, mode):
+    @initialize(
+        backend=st.sampled_from(["native", "python"]),
+        mode=st.sampled_from(["NextStep", "SameStep"]),
+        last_victim=st.sampled_from([None, "template", "server"]),
+    )
+    def open(self, backend, mode, last_victim):
         gc.collect()
-        self.before, self.snapshots = resources(), []
+        self.before, self.snapshots, self.last_victim = resources(), [], last_victim
         self.envs = envring.make_vec(
             "CartPole-v1", COUNT, autoreset_mode=mode, backend=backend, workers=2, on_failure="restart",
             step_timeout=2, **KWARGS,
@@ -86,9 +90,23 @@ class Machine(RuleBasedStateMachine):
 
     def teardown(self):
         if hasattr(self, "envs"):
-            self.envs.close()
+            with contextlib.closing(self.envs):
+                self.settle()
+                processes = processes_of(self.envs)
+                if self.last_victim:
+                    processes[self.last_victim].kill()
+                    self.expect_one_error()
+            wait_until_gone(processes.values())
             # There may be fewer threads, since OpenBLAS ends its own at a fork.
             wait_until(lambda: all(count <= self.before[kind] for kind, count in resources().items()))
+
+    def expect_one_error(self):
+        with pytest.raises(envring.Error, match=self.last_victim) as first:
+            wait_until(lambda: not self.envs.stats())
+        for call in (self.envs.reset, self.envs.render, self.envs.snapshot, lambda: self.envs.step([0] * COUNT)):
+            with pytest.raises(first.type) as again:
+                call()
+            assert str(again.value) == str(first.value)
 
     def expect(self, sent, results, envs=ALL):
         for row, env in enumerate(envs):

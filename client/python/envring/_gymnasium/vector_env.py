@@ -264,7 +264,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     def call_async(self, name: str, /, *args: Any, **kwargs: Any) -> None:
         with self._turns.lock:
             self._begin("call_async")
-            self._refuse_first_ready(name)
+            self._refuse_first_ready(f"call({name!r})")
             self._turns.begun = ("call", get_ident(), self._pool.start_call((Call.Invoke, name, args, kwargs)))
 
     def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
