@@ -8,10 +8,11 @@ import time
 from typing import Any
 
 import envring
-import envs as toys
 import gymnasium as gym
 import psutil
 from envring._bench.rounds import Contender, compare
+
+import envs as toys
 
 _SIZES = (16, 64, 256, 1024, 4096)
 
