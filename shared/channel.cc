@@ -40,6 +40,32 @@ void check(const Frame& frame, uint32_t max_bytes) {
   }
 }
 
+template <class Element>
+bool is_aligned(const flatbuffers::Vector<Element>* vector) {
+  return vector == nullptr || vector->size() == 0 ||
+         reinterpret_cast<uintptr_t>(vector->Data()) % alignof(Element) == 0;
+}
+
+bool is_aligned(const control::Leaf* leaf) {
+  return leaf == nullptr ||
+         (is_aligned(leaf->shape()) && is_aligned(leaf->low()) && is_aligned(leaf->high()));
+}
+
+// The verifier aligns a vector only to its length's four bytes. Only leaves have wider elements.
+bool is_aligned(const control::Envelope& envelope) {
+  const control::Shape* shape = nullptr;
+  if (const control::Attached* attached = envelope.body_as_Attached()) shape = attached->shape();
+  if (const control::Serve* serve = envelope.body_as_Serve()) shape = serve->shape();
+  const control::Spaces* spaces = shape != nullptr ? shape->spaces() : nullptr;
+  if (const control::Built* built = envelope.body_as_Built()) spaces = built->spaces();
+  if (spaces == nullptr) return true;
+  bool aligned = is_aligned(spaces->action());
+  for (size_t i = 0; spaces->observation() != nullptr && i < spaces->observation()->size(); ++i) {
+    aligned = aligned && is_aligned(spaces->observation()->Get(i));
+  }
+  return aligned;
+}
+
 }  // namespace
 
 Message Message::parse(std::span<const uint8_t> bytes) {
@@ -56,6 +82,7 @@ Message Message::parse(std::span<const uint8_t> bytes) {
                            event->news_type() > control::News::MAX)) {
     throw ProtocolError("an event has no known news");
   }
+  if (!is_aligned(*envelope)) throw ProtocolError("a message has a misaligned vector");
   control::EnvelopeT unpacked;
   envelope->UnPackTo(&unpacked);
   Message message;
