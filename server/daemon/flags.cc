@@ -18,7 +18,9 @@ namespace {
 
 void expect_answer(const std::string& socket) {
   Channel channel(connect_to(socket));
-  channel.send(Message(control::StatsT()));
+  Message stats(control::StatsT{});
+  stats.request = 1;
+  channel.send(std::move(stats));
   if (!wait_for_fd(channel.fd(), POLLIN, 3 * kSecond) ||
       channel.receive().body.AsReport() == nullptr) {
     throw std::runtime_error("the daemon at " + socket + " does not answer");

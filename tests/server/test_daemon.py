@@ -234,3 +234,9 @@ def test_ps_shows_escape_codes_as_text(own):
     own(envring.make_vec(type("Red\x1b[31m\x9b", (Faulty,), {})))
     table = envring_command("ps")[0]
     assert r"Red\x1b[31m\x9b" in table and table.replace("\n", "").isprintable()
+
+
+def test_ping_says_whether_a_daemon_answers(serve):
+    envring_command("serve", "--ping", status=1)
+    serve()
+    envring_command("serve", "--ping")
