@@ -1,9 +1,14 @@
 """This build beside another build of envring, to see what a change has cost."""
 
 import argparse
+import contextlib
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-from envring._bench.rounds import Contender, Spread, compare
+from envring._bench.rounds import Contender, Runner, Spread, compare
+from training import PPO_WORK
 
 WORKLOADS = [
     ("HalfCheetah-v5", 16, "native"),
@@ -17,11 +22,15 @@ FACES = ("envring_gymnasium", "envring_sb3")
 STARTS = 3
 
 
-def against(arguments: argparse.Namespace) -> None:
-    """the headline workloads, beside the envring that the interpreter after --other has"""
+def _builds(arguments: argparse.Namespace) -> dict[str, str]:
     if arguments.other is None:
-        sys.exit("the suite `against` needs --other")
-    pythons = {"this": sys.executable, "other": arguments.other}
+        sys.exit("this suite needs --other")
+    return {"this": sys.executable, "other": arguments.other}
+
+
+def against(arguments: argparse.Namespace) -> None:
+    """tight loops, beside the envring that the interpreter after --other has"""
+    pythons = _builds(arguments)
     print("\n| Steps/s as a multiple of the other build's | Gymnasium's face | SB3's face |\n|---|--:|--:|")
     for env, count, backend in WORKLOADS:
         field = [
@@ -35,3 +44,42 @@ def against(arguments: argparse.Namespace) -> None:
             for face in FACES
         )
         print(f"| {count} {env}, {backend} | {' | '.join(str(Spread.of(each)) for each in ratios)} |", flush=True)
+
+
+def _at_once(arguments: argparse.Namespace, env: str, n: int, copies: int, kind: str, **fields: Any) -> Spread:
+    """The ratio of the builds' steps/s, each summed over so many copies of a contender that run at the same time."""
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(copies) as threads:
+
+        def turn(runners: list[Runner], seconds: float | None) -> list[Any]:
+            return list(threads.map(lambda runner: runner.ask(seconds), runners))
+
+        def rate(runners: list[Runner]) -> float:
+            return sum(one["rate"] if isinstance(one, dict) else one for one in turn(runners, arguments.seconds))
+
+        sides = []
+        for build, python in _builds(arguments).items():
+            sides.append(
+                [Runner(Contender(build, kind, python=python, **fields), env, n, stack) for _ in range(copies)]
+            )
+            turn(sides[-1], None)
+            rate(sides[-1])
+        orders = ((-1) ** number for number in range(arguments.rounds))
+        pairs = ([*map(rate, sides[::order])][::order] for order in orders)
+        return Spread.of([this / other for this, other in pairs])
+
+
+def crowded(arguments: argparse.Namespace) -> None:
+    """one allowed core, and two programs at once, beside the envring after --other"""
+    core, ppo = [min(os.sched_getaffinity(0))], {"trainer": "ppo", "cls": "envring"}
+    cases: dict[str, tuple[int, str, dict[str, Any]]] = {
+        "A tight loop on one core": (1, "envring_sb3", {"cores": core}),
+        "PPO on one core": (1, "trainers:sb3", {"cores": core, "settings": ppo}),
+        "Two tight loops": (2, "envring_sb3", {}),
+        "Two PPOs of one thread each": (2, "trainers:sb3", {"settings": {**ppo, "threads": 1}}),
+        "Two PPOs with default threads": (2, "trainers:sb3", {"settings": ppo}),
+    }
+    headings = " | ".join(f"{n} {env}" for env, n in PPO_WORK)
+    print(f"\n| Steps/s as a multiple of the other build's | {headings} |\n|---|{'--:|' * len(PPO_WORK)}")
+    for title, (copies, kind, fields) in cases.items():
+        ratios = (_at_once(arguments, env, n, copies, kind, **fields) for env, n in PPO_WORK)
+        print(f"| {title} | {' | '.join(map(str, ratios))} |", flush=True)

@@ -28,6 +28,10 @@ class Images(gym.Env):
         return self._observe(), 0.0, False, self._steps >= 500, {}
 
 
+def grey_images() -> gym.Env:
+    return Images((84, 84, 1))
+
+
 def small_images() -> gym.Env:
     return Images((84, 84, 4))
 

@@ -14,13 +14,16 @@ import training
 import video
 
 SUITES = {
-    "headline": stepping.headline,
+    "ppo": training.ppo,
+    "trainers": training.trainers,
+    "zoo": training.zoo,
+    "peers": stepping.peers,
     "native": stepping.native,
     "few": stepping.few,
     "python": stepping.python,
     "drop-in": stepping.drop_in,
     "first-ready": stepping.first_ready,
-    "ppo": training.ppo,
+    "wrappers": stepping.wrappers,
     "envs": scaling.many_envs,
     "workers": scaling.many_workers,
     "start-up": costs.start_up,
@@ -30,8 +33,9 @@ SUITES = {
     "returns": training.returns,
     "soak": soak.soak,
     "against": against.against,
+    "crowded": against.crowded,
 }
-ON_REQUEST = ("returns", "soak", "against")
+ON_REQUEST = ("returns", "soak", "against", "crowded")
 
 
 def main() -> None:

@@ -11,8 +11,12 @@ SUBPROC = Contender("SubprocVecEnv", "sb3", {"cls": "SubprocVecEnv"})
 ASYNC = Contender("AsyncVectorEnv", "gymnasium", {"cls": "AsyncVectorEnv"})
 
 
-def race(arguments: argparse.Namespace, env: str, n: int, backend: str, ours: list[str], others: list[str]) -> Result:
+def race(
+    arguments: argparse.Namespace, env: str, n: int, backend: str, ours: list[str], others: list[str] | None = None
+) -> Result:
+    """`others` are all peers and the limit, unless they are named."""
     lineup = Lineup(Subject.examine(env, backend), n, arguments.python)
+    others = others or [label for label in (*lineup.options, *lineup.missing) if not label.startswith(OURS)]
     result = lineup.race(arguments.rounds, arguments.seconds, ours + others)
     print(f"\n{report.table(result, ours)}", flush=True)
     return result
@@ -23,16 +27,10 @@ def show(arguments: argparse.Namespace, env: str, field: list[Contender]) -> Non
     print(f"\n{report.table(compare(env, 16, field, arguments.rounds, arguments.seconds), ours)}", flush=True)
 
 
-def headline(arguments: argparse.Namespace) -> None:
-    """16 envs beside every peer, with the README's chart"""
-    peers = ["SubprocVecEnv", "DummyVecEnv", "AsyncVectorEnv", "PufferLib"]
-    results = [
-        race(arguments, "HalfCheetah-v5", 16, "native", [OURS, OURS_SB3], [*peers, "EnvPool", "mujoco.batch", LIMIT]),
-        race(
-            arguments, "CartPole-v1", 16, "native", [OURS, OURS_SB3], [*peers, "EnvPool", "Gymnasium's NumPy version"]
-        ),
-        race(arguments, "envs:lunar_lander", 16, "python", [OURS, OURS_SB3], [*peers, LIMIT]),
-    ]
+def peers(arguments: argparse.Namespace) -> None:
+    """16 envs in a tight loop beside every peer that runs them, with a chart"""
+    work = [("HalfCheetah-v5", "native"), ("CartPole-v1", "native"), ("envs:lunar_lander", "python")]
+    results = [race(arguments, env, 16, backend, [OURS, OURS_SB3]) for env, backend in work]
     results[-1].env = "LunarLander-v3"
     report.draw(results, os.path.join(arguments.plots, "peers.png"))
 
@@ -76,6 +74,19 @@ def drop_in(arguments: argparse.Namespace) -> None:
     for env in ("CartPole-v1", "envs:lunar_lander", "LunarLander-v3", "HalfCheetah-v5"):
         show(arguments, env, [*field, one_each])
     for env in ("envs:normalized_cheetah", "envs:small_images", "envs:large_images"):
+        show(arguments, env, field)
+
+
+def wrappers(arguments: argparse.Namespace) -> None:
+    """our VecNormalize and VecFrameStack beside SB3's, over the same pool"""
+    for wrapper, env in [
+        ("VecNormalize", "CartPole-v1"),
+        ("VecNormalize", "HalfCheetah-v5"),
+        ("VecFrameStack", "CartPole-v1"),
+        ("VecFrameStack", "envs:grey_images"),
+    ]:
+        owners = {f"{OURS}'s {wrapper}": True, f"SB3's {wrapper}": False}
+        field = [Contender(who, "programs:wrapped", {"wrapper": wrapper, "ours": ours}) for who, ours in owners.items()]
         show(arguments, env, field)
 
 

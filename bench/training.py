@@ -1,47 +1,64 @@
-"""Whole trainings, with the learner's time included."""
+"""Whole trainings, with the learner's time included and PyTorch's threads as they come."""
 
 import argparse
-import contextlib
 import subprocess
 import sys
-import time
-from typing import Any
 
-from envring._bench.rounds import Spread
+from envring._bench import training
+from envring._bench.lineup import OURS
+from envring._bench.rounds import Contender, Result, Spread, compare
 
+PPO_WORK = [("CartPole-v1", 8), ("HalfCheetah-v5", 8), ("LunarLander-v3", 16)]
+_ZOO_WORK = [
+    *(("ppo", env, n) for env in ("CartPole-v1", "LunarLander-v3", "HalfCheetah-v4") for n in (1, 4, 16)),
+    ("a2c", "CartPole-v1", 8),
+    ("a2c", "LunarLander-v3", 8),
+    ("dqn", "CartPole-v1", 1),
+    ("dqn", "LunarLander-v3", 1),
+    ("sac", "HalfCheetah-v4", 1),
+]
 # The mean and the deviation over episodes, from the zoo's benchmark.md.
 _PUBLISHED = {"CartPole-v1": "500.0 +/- 0.0", "Pendulum-v1": "-172.2 +/- 104.2", "Acrobot-v1": "-73.5 +/- 18.2"}
 
 
-def _train(envs: Any) -> tuple[float, Any]:
-    """The seconds that one rollout and its update take with PPO's defaults, and the weights."""
-    from stable_baselines3 import PPO
+def _checked(result: Result) -> Result:
+    if result.missing or training.differing(result):
+        sys.exit(training.table(result, "This race does not count"))
+    return result
 
-    model = PPO("MlpPolicy", envs, seed=0, device="cpu")
-    start = time.perf_counter()
-    model.learn(model.n_steps * envs.num_envs)
-    return time.perf_counter() - start, model.policy.parameters_to_vector()
+
+def _show(result: Result, title: str) -> None:
+    print(f"\n{training.table(_checked(result), title)}", flush=True)
 
 
 def ppo(arguments: argparse.Namespace) -> None:
-    """SB3's PPO on 16 HalfCheetahs, to the same weights as on SubprocVecEnv"""
-    import envring.sb3
-    from stable_baselines3.common import env_util, vec_env
+    """SB3's PPO, beside DummyVecEnv, SubprocVecEnv and a free env"""
+    for env, n in PPO_WORK:
+        _show(training.race(env, n, "ppo", arguments.rounds), "SB3's PPO")
 
-    theirs = env_util.make_vec_env(
-        "HalfCheetah-v5", 16, vec_env_cls=vec_env.SubprocVecEnv, vec_env_kwargs={"start_method": "fork"}
+
+def trainers(arguments: argparse.Namespace) -> None:
+    """the same for SB3's SAC, SBX's PPO and the single-file PPO"""
+    _show(training.race("HalfCheetah-v5", 8, "sac", arguments.rounds), "SB3's SAC")
+    for env, n in PPO_WORK:
+        _show(training.race(env, n, "sbx", arguments.rounds), "SBX's PPO")
+    field = [Contender(cls, "programs:single_file", {"cls": cls}) for cls in (OURS, "SyncVectorEnv", "AsyncVectorEnv")]
+    field.append(Contender(training.FREE, "programs:single_file", {"cls": OURS, "free": True}))
+    for env in ("CartPole-v1", "LunarLander-v3"):
+        _show(compare(env, 16, field, arguments.rounds, 0), "examples/ppo.py")
+
+
+def zoo(arguments: argparse.Namespace) -> None:
+    """rl-zoo's own settings with 1 to 16 envs, beside its default of DummyVecEnv"""
+    print(
+        "\n| Trainer | Env | Envs | µs a step in envs | in DummyVecEnv | The whole run is x |\n|---|---|--:|--:|--:|--:|"
     )
-    pairs = []
-    with contextlib.closing(theirs), contextlib.closing(envring.sb3.make_vec_env("HalfCheetah-v5", 16)) as ours:
-        for turn in range(max(1, arguments.rounds // 5)):
-            order = -1 if turn % 2 else 1
-            (our_time, our_weights), (their_time, their_weights) = [*map(_train, (ours, theirs)[::order])][::order]
-            if our_weights.tobytes() != their_weights.tobytes():
-                raise SystemExit("the weights differ")
-            pairs.append((our_time, their_time))
-    our_times, their_times = zip(*pairs, strict=True)
-    print(f"\nSeconds: envring {Spread.of(our_times)}, SubprocVecEnv {Spread.of(their_times)}.")
-    print(f"envring is {Spread.of([b / a for a, b in pairs])} times as fast, and the weights are equal.")
+    for algo, env, n in _ZOO_WORK:
+        field = [Contender(label, "programs:zoo", {"algo": algo, "ours": label == OURS}) for label in (OURS, "dummy")]
+        result = _checked(compare(env, n, field, arguments.rounds, 0))
+        ours, theirs = (Spread.of(training.figures(result, label, "env_us")).median for label in result.rates)
+        cells = f"{algo.upper()} | {env} | {n} | {ours:,.0f} | {theirs:,.0f} | {result.ratio(OURS, 'dummy')}"
+        print(f"| {cells} |", flush=True)
 
 
 def returns(_: argparse.Namespace) -> None:

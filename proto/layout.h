@@ -29,7 +29,7 @@
 namespace envring {
 
 // Covers this layout, record.h and control.fbs. Processes of different versions refuse each other.
-inline constexpr uint32_t kProtocolVersion = 3;
+inline constexpr uint32_t kProtocolVersion = 4;
 inline constexpr uint64_t kSegmentMagic = 0x31'67'6e'69'72'76'6e'65;  // "envring1"
 
 inline constexpr size_t kCacheLine = 64;
@@ -44,12 +44,14 @@ struct RingPositions {
 // A futex word that counts what has been announced. It wraps around.
 struct alignas(kCacheLine) BellWord {
   std::atomic<uint32_t> count;
+  std::atomic<int64_t> rung_at;  // on CLOCK_MONOTONIC, in ns; written just after the count
 };
 
 // What one waiter tells those who ring for it. The waiter writes it.
 struct alignas(kCacheLine) Sleeper {
   std::atomic<uint32_t> asleep;   // how many of its threads are
   std::atomic<uint32_t> wake_at;  // the trainer is not woken before the count gets here
+  std::atomic<uint32_t> core;     // one more than the core that it was last seen on, or zero
 };
 
 // Bucket 4k + j holds latencies from 2^k * (1 + j/4) ns.
@@ -60,6 +62,7 @@ struct alignas(kCacheLine) TrainerCounters {
   std::atomic<uint64_t> env_steps;
   std::atomic<uint64_t> env_ns;      // from sending actions to having the results
   std::atomic<uint64_t> learner_ns;  // from having the results to sending the next actions
+  std::atomic<uint64_t> late_ns;     // of env_ns: from the last completion until it had a core
   std::atomic<uint64_t> latency[kLatencyBuckets];
 };
 
@@ -91,8 +94,15 @@ struct WorkerBlock {
 struct LaneBlock {
   RingPositions completions;
   alignas(kCacheLine) std::atomic<uint64_t> working;  // the packed Entry in hand, or zero
-  std::atomic<uint64_t> busy_ns;
+  std::atomic<uint64_t> busy_ns;                      // in steps
+  std::atomic<uint64_t> preempted_ns;                 // of busy_ns: without a core
+  std::atomic<uint64_t> late_ns;                      // from a command to step until it had a core
 };
+
+// Relaxed: a counter has one writer, and is only ever displayed.
+inline void add_to(std::atomic<uint64_t>& counter, uint64_t amount) {
+  counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
+}
 
 enum class Op : uint8_t {
   kStep = 1,       // the action is in its row, or in the request record if its type is zero

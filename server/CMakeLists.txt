@@ -10,7 +10,8 @@ target_link_libraries(envring-server PRIVATE envring_daemon)
 envring_ship(envring-server)
 
 add_library(envring_driver STATIC
-  worker/claims.cc worker/crew.cc worker/deadlocks.cc worker/driver.cc worker/template.cc worker/worker.cc)
+  worker/claims.cc worker/crew.cc worker/deadlocks.cc worker/driver.cc worker/lane_meter.cc
+  worker/placement.cc worker/template.cc worker/waiter.cc worker/worker.cc)
 target_link_libraries(envring_driver PUBLIC envring_shared layer_server)
 add_library(envring_native STATIC
   worker/fields.cc worker/host.cc worker/in_process.cc worker/native_calls.cc worker/native_envs.cc

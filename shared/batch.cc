@@ -106,6 +106,7 @@ bool WorkerView::idle() const {
 void WorkerView::clear() const {
   commands.clear();
   block->sleeper.asleep.store(0);
+  block->sleeper.core.store(0);
   block->stop.store(0);
   block->helpers.store(0);
   block->debugging.store(0);

@@ -20,6 +20,21 @@ struct Patience {
   Nanos yielding = 0;
 };
 
+// A shorter wait is not searched for a delay, since looking costs a cache miss.
+inline constexpr Nanos kNoticeableWait = 20 * kMicrosecond;
+
+// Relaxed, both: where a waiter runs only tunes how the others wait.
+inline void publish_core(Sleeper& self) {
+  const auto core = static_cast<uint32_t>(sched_getcpu() + 1);
+  if (self.core.load(std::memory_order_relaxed) != core)
+    self.core.store(core, std::memory_order_relaxed);
+}
+
+inline bool is_on_this_core(const Sleeper& other) {
+  const uint32_t core = other.core.load(std::memory_order_relaxed);
+  return core != 0 && core == static_cast<uint32_t>(sched_getcpu() + 1);
+}
+
 inline void relax_cpu() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -49,7 +64,7 @@ class Doorbell {
  public:
   static constexpr uint32_t kEveryone = ~uint32_t{0};
 
-  explicit Doorbell(BellWord& word) : count_(&word.count) {}
+  explicit Doorbell(BellWord& word) : count_(&word.count), rung_at_(&word.rung_at) {}
 
   // Several sleepers share one word, and each has a bit, so one system call wakes any set of them.
   static uint32_t bit_of(size_t sleeper) { return uint32_t{1} << (sleeper % 32); }
@@ -64,10 +79,20 @@ class Doorbell {
 
   // The next two and sleep() are sequentially consistent. So either the ringer sees `asleep`, or
   // the sleeper sees the new count. With weaker orders both could miss, and a wake would be lost.
-  uint32_t announce(uint32_t amount) const { return count_->fetch_add(amount) + amount; }
+  uint32_t announce(uint32_t amount) const {
+    const uint32_t count = count_->fetch_add(amount) + amount;
+    rung_at_->store(now(), std::memory_order_relaxed);
+    return count;
+  }
   static bool is_asleep(const Sleeper& sleeper) { return sleeper.asleep.load() != 0; }
 
   void wake(uint32_t bits) const;
+
+  // For a wait from `start` until `end`: how long it went on after the last ring in it.
+  Nanos lateness(Nanos start, Nanos end) const {
+    const Nanos rung_at = rung_at_->load(std::memory_order_relaxed);
+    return rung_at > start && rung_at < end ? end - rung_at : 0;
+  }
 
   // For a doorbell with one sleeper, who is woken only at its threshold.
   void ring(const Sleeper& sleeper, uint32_t amount) const {
@@ -92,6 +117,7 @@ class Doorbell {
 
  private:
   std::atomic<uint32_t>* count_;
+  std::atomic<int64_t>* rung_at_;
 };
 
 }  // namespace envring

@@ -9,7 +9,8 @@
 namespace envring::client {
 namespace {
 
-constexpr Patience kPatience{20 * kMicrosecond, 500 * kMicrosecond};
+constexpr Nanos kBusySpin = 20 * kMicrosecond;
+constexpr Nanos kYieldingSpin = 500 * kMicrosecond;
 
 }  // namespace
 
@@ -28,6 +29,14 @@ size_t Exchange::lanes_at_work() const {
   const size_t workers = ends_.size() - batch_.twin.has_value();
   // Only a native worker, which is alone, has helpers. Relaxed: this only tunes a wait.
   return workers + batch_.workers[0].block->helpers.load(std::memory_order_relaxed);
+}
+
+bool Exchange::shares_core() const {
+  for (size_t worker = 0; worker < ends_.size(); ++worker) {
+    if (ends_[worker].in_flight > 0 && is_on_this_core(batch_.workers[worker].block->sleeper))
+      return true;
+  }
+  return false;
 }
 
 size_t Exchange::worker_of(uint32_t slot) const {
@@ -72,6 +81,7 @@ void Exchange::submit_queued() {
 
 void Exchange::ring() {
   const Doorbell doorbell(batch_.header->commands);
+  publish_core(batch_.header->trainer);
   doorbell.announce(1);
   uint32_t sleepers = 0;
   for (size_t worker = 0; worker < ends_.size(); ++worker) {
@@ -123,9 +133,13 @@ void Exchange::wait(uint32_t missing, uint32_t events_seen, Nanos timeout) {
   };
 
   // Unless a core is spare, even a yielding trainer is in the workers' way: it halves their speed.
-  const bool spare_core = lanes_at_work() < batch_.cores;
-  if (!spin_until(stirred, spare_core ? kPatience : Patience())) {
-    doorbell.sleep(batch_.header->trainer, Doorbell::kEveryone, target, timeout, stirred);
+  const bool spins = lanes_at_work() < batch_.cores && !shares_core();
+  const Nanos start = now();
+  if (!spins || !spin_until(stirred, {kBusySpin, 0})) {
+    if (!spins || !spin_until(stirred, {0, kYieldingSpin}))
+      doorbell.sleep(batch_.header->trainer, Doorbell::kEveryone, target, timeout, stirred);
+    publish_core(batch_.header->trainer);
+    if (Doorbell::reached(doorbell.count(), target)) lateness_ += doorbell.lateness(start, now());
   }
   collect();
 }

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <utility>
 #include <vector>
 
 #include "shared/batch.h"
@@ -46,6 +47,9 @@ class Exchange {
   // The first slot from `begin` on that has this turn, or the number of slots.
   uint32_t find(Turn turn, uint32_t begin) const;
   size_t worker_of(uint32_t slot) const;
+  size_t lanes_at_work() const;
+  // Since the last call: how long waits went on after their completions had come.
+  Nanos take_lateness() { return std::exchange(lateness_, 0); }
 
  private:
   struct End {
@@ -56,7 +60,8 @@ class Exchange {
     bool pushed = false;
   };
 
-  size_t lanes_at_work() const;
+  // Whether a worker that has work was last seen on the trainer's core.
+  bool shares_core() const;
   void submit(Entry command);
   void submit_queued();
 
@@ -68,6 +73,7 @@ class Exchange {
   uint32_t ready_ = 0;
   uint32_t max_in_flight_;
   std::deque<Entry> queued_;
+  Nanos lateness_ = 0;
 };
 
 }  // namespace envring::client

@@ -70,7 +70,9 @@ Session::~Session() {
 }
 
 void Session::close(std::optional<double> grace_seconds) {
-  if (state() == PoolState::kClosed || forked()) return;
+  if (forked()) return brake_.forget();
+  brake_.release();
+  if (state() == PoolState::kClosed) return;
   supervisor_.end(PoolState::kClosed, {});
   batch_->spill.reset();
   const char* configured = std::getenv("ENVRING_CLOSE_TIMEOUT");
@@ -138,8 +140,9 @@ void Session::send(Op op, std::span<const uint32_t> envs) {
     recovery_.push(op, envs[first], envs[next - 1] + 1);
     first = next;
   }
-  exchange_.ring();
+  // Before the ring, after which a worker may take this core.
   if (op == Op::kStep) meter_.on_sent();
+  exchange_.ring();
 }
 
 bool Session::wait(uint32_t count, Nanos deadline) {
@@ -162,6 +165,14 @@ void Session::finish(uint32_t begin, uint32_t end) {
   exchange_.set(begin, end, Turn::kIdle);
 }
 
+void Session::count_steps(uint32_t steps) {
+  const Nanos late = exchange_.take_lateness();
+  if (steps == 0) return;
+  const auto [pause, step, time] = meter_.on_taken(steps, late);
+  if (const Nanos rollout = rollout_.on_step(pause, step); rollout > 0)
+    brake_.hold(time, time + rollout, exchange_.lanes_at_work(), batch_->cores);
+}
+
 void Session::count_as_reset() {
   for (const uint32_t env : all_) exchange_.complete(env, Op::kReset);
   finish(0, batch_->num_envs);
@@ -176,7 +187,7 @@ std::span<const uint32_t> Session::take() {
     steps += exchange_.last_op(env) == Op::kStep;
     finish(env, env + 1);
   }
-  meter_.on_taken(steps);
+  count_steps(steps);
   return taken_;
 }
 
@@ -186,7 +197,7 @@ bool Session::finish_all(Nanos deadline) {
   if (exchange_.ready() < batch_->num_envs) {
     take();
   } else {
-    meter_.on_taken(exchange_.last_op(0) == Op::kStep ? batch_->num_envs : 0);
+    count_steps(exchange_.last_op(0) == Op::kStep ? batch_->num_envs : 0);
     finish(0, batch_->num_envs);
   }
   return true;

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "client/src/action_rules.h"
+#include "client/src/openmp_brake.h"
 #include "client/src/recovery.h"
 #include "client/src/step_meter.h"
 
@@ -105,6 +106,7 @@ class Session {
   // Hands the ready envs to the user.
   std::span<const uint32_t> take();
   void finish(uint32_t begin, uint32_t end);
+  void count_steps(uint32_t steps);
 
   Settings settings_;
   Message attached_;
@@ -117,6 +119,8 @@ class Session {
   bool may_replace_;
   ActionRules action_rules_;
   StepMeter meter_{batch_->header->counters};
+  RolloutCredit rollout_;
+  OpenMpBrake brake_;
 
   std::vector<uint8_t> was_reset_;
   uint32_t unreset_;

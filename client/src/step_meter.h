@@ -14,27 +14,32 @@ class StepMeter {
  public:
   explicit StepMeter(TrainerCounters& counters) : counters_(counters) {}
 
+  struct Timing {
+    Nanos pause = 0;  // before it
+    Nanos step = 0;
+    Nanos ended_at = 0;
+  };
+
   void on_sent() {
     if (sent_at_ != 0) return;
     sent_at_ = now();
-    if (taken_at_ != 0) add(counters_.learner_ns, sent_at_ - taken_at_);
+    pause_ = taken_at_ != 0 ? sent_at_ - taken_at_ : 0;
+    add_to(counters_.learner_ns, pause_);
   }
 
-  void on_taken(uint32_t steps) {
-    if (steps == 0) return;
+  // `late` is how much of the time the trainer waited for a core.
+  Timing on_taken(uint32_t steps, Nanos late) {
     const Nanos began = sent_at_ != 0 ? std::exchange(sent_at_, 0) : taken_at_;
     taken_at_ = now();
-    add(counters_.env_steps, steps);
-    add(counters_.env_ns, taken_at_ - began);
-    add(counters_.latency[bucket_of(taken_at_ - began)], 1);
+    const Nanos step = taken_at_ - began;
+    add_to(counters_.env_steps, steps);
+    add_to(counters_.env_ns, step);
+    add_to(counters_.late_ns, std::min(late, step));
+    add_to(counters_.latency[bucket_of(step)], 1);
+    return {std::exchange(pause_, 0), step, taken_at_};
   }
 
  private:
-  // Relaxed: only the trainer writes these, and they are only ever displayed.
-  static void add(std::atomic<uint64_t>& counter, uint64_t amount) {
-    counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
-  }
-
   static size_t bucket_of(Nanos latency) {
     const auto value = static_cast<uint64_t>(std::max<Nanos>(latency, 4));
     const size_t power = std::bit_width(value) - 1;
@@ -44,6 +49,7 @@ class StepMeter {
   TrainerCounters& counters_;
   Nanos sent_at_ = 0;  // zero unless steps are pending
   Nanos taken_at_ = 0;
+  Nanos pause_ = 0;
 };
 
 }  // namespace envring::client

@@ -1,5 +1,6 @@
 #include "server/daemon/step_window.h"
 
+#include <algorithm>
 #include <cmath>
 #include <numeric>
 
@@ -30,10 +31,38 @@ Value percentile(const std::array<uint64_t, kLatencyBuckets>& counts, double sha
 StepWindow::Sample StepWindow::read() const {
   const TrainerCounters& counters = batch_.header->counters;
   Sample sample{now(), total_steps(), counters.env_ns.load(kRelaxed),
-                counters.learner_ns.load(kRelaxed)};
+                counters.learner_ns.load(kRelaxed), counters.late_ns.load(kRelaxed)};
   for (size_t i = 0; i < kLatencyBuckets; ++i)
     sample.latency[i] = counters.latency[i].load(kRelaxed);
+  for (const WorkerView& worker : batch_.workers) {
+    for (const LaneView& lane : worker.lanes) {
+      const auto busy = static_cast<double>(lane.block->busy_ns.load(kRelaxed));
+      const auto preempted = static_cast<double>(lane.block->preempted_ns.load(kRelaxed));
+      const auto late = static_cast<double>(lane.block->late_ns.load(kRelaxed));
+      sample.lanes.push_back({busy - preempted, preempted + late});
+    }
+  }
   return sample;
+}
+
+// A step lasts as long as its slowest lane, and no shorter than all work shared out over the cores.
+// So lanes that only wait for each other's turns on a core count as work.
+void StepWindow::split_env_time(const Sample& first, const Sample& last, Value& stats) const {
+  double all_work = 0;
+  LaneTimes most;
+  for (size_t lane = 0; lane < last.lanes.size(); ++lane) {
+    const double work = last.lanes[lane].work - first.lanes[lane].work;
+    all_work += work;
+    most.work = std::max(most.work, work);
+    most.core_wait =
+        std::max(most.core_wait, last.lanes[lane].core_wait - first.lanes[lane].core_wait);
+  }
+  const auto env = static_cast<double>(last.env_ns - first.env_ns);
+  const double work = std::min(env, std::max(most.work, all_work / batch_.cores));
+  const double core_wait =
+      std::min(env - work, most.core_wait + static_cast<double>(last.late_ns - first.late_ns));
+  stats.set("env_work_seconds", Value::real(work / kSecond))
+      .set("core_wait_seconds", Value::real(core_wait / kSecond));
 }
 
 uint64_t StepWindow::total_steps() const {
@@ -64,6 +93,7 @@ void StepWindow::report(Value& stats) const {
                                   .set("p90", percentile(last.latency, 0.9))
                                   .set("p99", percentile(last.latency, 0.99))
                                   .set("max", percentile(last.latency, 1)));
+  split_env_time(first, last, stats);
 
   uint32_t slowest = 0;
   float longest = 0;

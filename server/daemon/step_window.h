@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <deque>
+#include <vector>
 
 #include "shared/batch.h"
 #include "shared/value.h"
@@ -21,14 +22,21 @@ class StepWindow {
   uint64_t total_steps() const;
 
  private:
+  struct LaneTimes {
+    double work = 0;
+    double core_wait = 0;
+  };
   struct Sample {
     Nanos time = 0;
     uint64_t env_steps = 0;
     uint64_t env_ns = 0;
     uint64_t learner_ns = 0;
+    uint64_t late_ns = 0;
     std::array<uint64_t, kLatencyBuckets> latency{};
+    std::vector<LaneTimes> lanes{};  // NOLINT(readability-redundant-member-init)
   };
   Sample read() const;
+  void split_env_time(const Sample& first, const Sample& last, Value& stats) const;
 
   const Batch& batch_;
   std::deque<Sample> samples_;

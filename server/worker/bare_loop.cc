@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <iostream>
 #include <vector>
 
 #include "server/worker/in_process.h"
@@ -28,8 +29,8 @@ std::vector<char> random_actions(const control::LeafT& space, size_t per_row, si
 
 }  // namespace
 
-double bare_steps_per_second(const std::string& id, uint32_t num_envs, double seconds) {
-  InProcess envs(id, Value::dict(), num_envs);
+void run_bare_loop(const std::string& id, const Value& kwargs, uint32_t num_envs) {
+  InProcess envs(id, kwargs, num_envs);
   const Batch& batch = envs.batch();
   const control::LeafT& space = *envs.spaces().action;
   const std::vector<char> actions =
@@ -39,13 +40,17 @@ double bare_steps_per_second(const std::string& id, uint32_t num_envs, double se
               space.type == ENVRING_INT64 ? ENVRING_INT64 : ENVRING_FLOAT64);
 
   envs.run({0, num_envs, Op::kReset});
-  const Nanos start = now();
-  size_t steps = 0;
-  for (; steps % 16 != 0 || now() - start < from_seconds(seconds); ++steps) {
-    std::memcpy(batch.actions.data, &actions[steps % kActionBatches * bytes], bytes);
-    envs.run({0, num_envs, Op::kStep, Autoreset::kSameStep});
+  size_t turn = 0;
+  for (double seconds = 0; std::cin >> seconds;) {
+    const Nanos start = now();
+    size_t steps = 0;
+    for (; steps % 16 != 0 || now() - start < from_seconds(seconds); ++steps) {
+      std::memcpy(batch.actions.data, &actions[turn++ % kActionBatches * bytes], bytes);
+      envs.run({0, num_envs, Op::kStep, Autoreset::kSameStep});
+    }
+    std::cout << static_cast<double>(steps * num_envs) / to_seconds(now() - start) << '\n'
+              << std::flush;
   }
-  return static_cast<double>(steps * num_envs) / to_seconds(now() - start);
 }
 
 }  // namespace envring::worker

@@ -4,8 +4,11 @@
 #include <cstdint>
 #include <string>
 
+#include "shared/value.h"
+
 namespace envring::worker {
 
-double bare_steps_per_second(const std::string& id, uint32_t num_envs, double seconds);
+// For each number of seconds on standard input, steps for that long and prints the steps/s.
+void run_bare_loop(const std::string& id, const Value& kwargs, uint32_t num_envs);
 
 }  // namespace envring::worker

@@ -11,6 +11,8 @@
 #include <vector>
 
 #include "server/worker/driver.h"
+#include "server/worker/lane_meter.h"
+#include "server/worker/waiter.h"
 
 namespace envring::worker {
 namespace {
@@ -22,9 +24,6 @@ constexpr float kClaimNs = 8000;
 // Another lane is enlisted for each this much work in a step.
 constexpr float kLaneNs = 12000;
 constexpr Nanos kServerCheck = 250 * kMillisecond;
-constexpr Nanos kBusySpin = 20 * kMicrosecond;
-// Waking an idle core costs tens of microseconds, so a lane stays awake through a short inference.
-constexpr Nanos kYieldingSpin = 500 * kMicrosecond;
 
 // A moving average in which one preemption cannot pass for a slow env.
 float smoothed(float average, float sample) {
@@ -88,8 +87,10 @@ void Crew::work(uint32_t lane) {
   const LaneView& view = worker_.lanes[lane];
   RingProducer completions(view.completions);
   const Doorbell doorbell(batch_.header->completions);
+  const auto ready = [this] { return claims_.available() || stopping(); };
+  Waiter waiter(batch_, index_, lane, ready);
+  LaneMeter meter(batch_, *view.block);
   Nanos next_check = 0;
-  bool idle = false;
 
   for (uint32_t claims = 0; !stopping();) {
     const Nanos start = now();
@@ -107,27 +108,30 @@ void Crew::work(uint32_t lane) {
     const std::optional<Entry> claimed =
         claims_.available() ? claims_.claim(lane, lanes, most) : std::nullopt;
     if (!claimed) {
-      idle = !wait_for_command(lane, idle);
-      if (idle) envs_.on_idle();
+      envs_.set_waiting(true);
+      waiter.wait(other_lanes_ + lanes, lane == 0 ? kServerCheck : kNever);
+      envs_.set_waiting(false);
+      if (!ready()) envs_.on_idle();
       continue;
     }
 
-    idle = false;
+    const bool steps = claimed->op == Op::kStep;
+    if (steps) meter.on_start(start);
     take_over(batch_, *claimed);
     driver.run(*claimed);
     hand_back(batch_, *claimed);
     if (!completions.push(claimed->pack())) throw ProtocolError("a completion ring is full");
     // Release, and after the push: see WorkerView::idle().
     view.block->working.store(0, std::memory_order_release);
-    const Nanos elapsed = now() - start;
+    const Nanos end = now();
+    // Before the ring, after which the trainer may take this core.
+    if (steps) meter.on_end(start, end);
     doorbell.ring(batch_.header->trainer, claimed->count);
-    if (claimed->op == Op::kStep) account(lane, *claimed, elapsed, ++claims % 61 == 1);
+    if (steps) account(*claimed, end - start, ++claims % 61 == 1);
   }
 }
 
-void Crew::account(uint32_t lane, const Entry& done, Nanos elapsed, bool each_env) {
-  std::atomic<uint64_t>& busy = worker_.lanes[lane].block->busy_ns;
-  busy.store(busy.load(kRelaxed) + elapsed, kRelaxed);
+void Crew::account(const Entry& done, Nanos elapsed, bool each_env) {
   const float sample = std::max(1.0F, static_cast<float>(elapsed) / static_cast<float>(done.count));
   for (uint32_t env = done.begin; (each_env || done.count < 4) && env < done.end(); ++env) {
     const float average = batch_.step_ns[env].load(kRelaxed);
@@ -148,22 +152,6 @@ void Crew::account(uint32_t lane, const Entry& done, Nanos elapsed, bool each_en
     parked.announce(1);
     parked.wake(Doorbell::kEveryone);
   }
-}
-
-bool Crew::wait_for_command(uint32_t lane, bool idle) {
-  const auto ready = [&] { return claims_.available() || stopping(); };
-  // A lane keeps its core only if the trainer has one too, and never spins against other lanes.
-  const size_t lanes = other_lanes_ + enlisted_.load(kRelaxed);
-  const Patience patience{lanes < batch_.cores ? kBusySpin : 0,
-                          lanes <= batch_.cores ? kYieldingSpin : 0};
-  envs_.set_waiting(true);
-  if (!spin_until(ready, idle ? Patience() : patience)) {
-    const Doorbell doorbell(batch_.header->commands);
-    doorbell.sleep(worker_.block->sleeper, Doorbell::bit_of(index_), doorbell.count() + 1,
-                   lane == 0 ? kServerCheck : kNever, ready);
-  }
-  envs_.set_waiting(false);
-  return ready();
 }
 
 void Crew::park(uint32_t lane) {

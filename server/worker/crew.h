@@ -22,11 +22,8 @@ class Crew {
 
  private:
   void work(uint32_t lane);
-  // Returns whether one came. A lane that is `idle`, since its last wait brought none, does not
-  // spin.
-  bool wait_for_command(uint32_t lane, bool idle);
   void park(uint32_t lane);
-  void account(uint32_t lane, const Entry& done, Nanos elapsed, bool each_env);
+  void account(const Entry& done, Nanos elapsed, bool each_env);
   void stop();
   bool stopping() const;
 

@@ -1,5 +1,5 @@
 // envring-worker: a native worker, or with --template the parent of one. A server starts both.
-// With --bare ID ENVS SECONDS it prints the steps/s of the envs alone, for `envring bench`.
+// With --bare ID ENVS KWARGS_FILE it times the envs alone, for `envring bench`.
 #include <cstdio>
 #include <exception>
 #include <string>
@@ -24,8 +24,7 @@ int main(int argc, char** argv) {
       options.native_command = {beside_this_program("envring-worker")};
       worker::run_template(Fd(kFirstInheritedFd), options);
     } else if (argc == 5 && std::string_view(argv[1]) == "--bare") {
-      std::printf("%f\n",
-                  worker::bare_steps_per_second(argv[2], std::stoul(argv[3]), std::stod(argv[4])));
+      worker::run_bare_loop(argv[2], Value::decode(read_file(argv[4])), std::stoul(argv[3]));
     } else {
       shield();
       worker::install_last_words(kLastWords);

@@ -11,7 +11,9 @@ import importlib.metadata
 import itertools
 import multiprocessing
 import os
+import pickle
 import subprocess
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -65,7 +67,7 @@ def _gymnasium_face(envs: Any) -> Contender:
         yield run, getattr(envs, "backend", "")
 
 
-def _sb3_face(envs: Any) -> Contender:
+def sb3_face(envs: Any) -> Contender:
     with contextlib.closing(envs):
         envs.reset()
         yield timed(envs.step, _actions(envs.action_space, envs.num_envs), envs.num_envs), getattr(envs, "backend", "")
@@ -80,7 +82,7 @@ def envring_gymnasium(env: str, n: int, copy: bool = True, **settings: Any) -> C
 def envring_sb3(env: str, n: int, **settings: Any) -> Contender:
     from envring.sb3 import make_vec_env
 
-    yield from _sb3_face(make_vec_env(target(env), n, seed=0, **settings))
+    yield from sb3_face(make_vec_env(target(env), n, seed=0, **settings))
 
 
 def envring_first_ready(env: str, n: int, min_envs: int = 1, **settings: Any) -> Contender:
@@ -108,7 +110,7 @@ def sb3(env: str, n: int, cls: str) -> Contender:
 
     # Forked workers step as fast as any, and start in a fraction of the time.
     keywords = {"start_method": "fork"} if cls == "SubprocVecEnv" else {}
-    yield from _sb3_face(
+    yield from sb3_face(
         env_util.make_vec_env(target(env), n, 0, vec_env_cls=getattr(vec_env, cls), vec_env_kwargs=keywords)
     )
 
@@ -122,12 +124,12 @@ def gymnasium_numpy(env: str, n: int) -> Contender:
         yield run, "one random stream for all envs, float32 rewards"
 
 
-def envpool(env: str, n: int, num_threads: int, batch_size: int) -> Contender:
+def envpool(_: str, n: int, env_id: str, num_threads: int, batch_size: int) -> Contender:
     import envpool as peer
 
-    if env not in peer.list_all_envs():
+    if env_id not in peer.list_all_envs():
         raise LookupError("EnvPool has no such env")
-    envs = peer.make_gymnasium(env, num_envs=n, batch_size=batch_size, num_threads=num_threads, seed=0)
+    envs = peer.make_gymnasium(env_id, num_envs=n, batch_size=batch_size, num_threads=num_threads, seed=0)
     actions = _actions(envs.action_space, batch_size)
     note = f"version {peer.__version__}, with its own rewrite of the env and its own build of any simulator"
     if batch_size == n:
@@ -191,25 +193,6 @@ def _physics(env: str, n: int) -> tuple[Any, list[np.ndarray], Iterator[bool]]:
     return real.unwrapped, actions, itertools.cycle([True] + [False] * (length - 1))
 
 
-def bare_mj_step(env: str, n: int) -> Contender:
-    import mujoco
-
-    core, actions, restarts = _physics(env, n)
-    model, substeps = core.model, core.frame_skip
-    sims = [(data, data.ctrl) for data in (mujoco.MjData(model) for _ in range(n))]
-    starts = [(core.reset()[0], core.data.qpos.copy(), core.data.qvel.copy())[1:] for _ in sims]
-
-    def step(batch: list[np.ndarray]) -> None:
-        for (data, _), (qpos, qvel) in zip(sims, starts, strict=True) if next(restarts) else ():
-            mujoco.mj_resetData(model, data)
-            data.qpos[:], data.qvel[:] = qpos, qvel
-        for (data, ctrl), action in zip(sims, batch, strict=False):
-            ctrl[:] = action
-            mujoco.mj_step(model, data, substeps)
-
-    yield timed(step, [list(batch) for batch in actions], n), "mj_step only"
-
-
 def mujoco_batch(env: str, n: int) -> Contender:
     from mujoco.batch import Batch
 
@@ -230,11 +213,39 @@ def mujoco_batch(env: str, n: int) -> Contender:
     yield timed(step, actions, n), "physics only"
 
 
+def _recipe(env: str) -> tuple[str, dict[str, Any]]:
+    """The id and the kwargs from which a worker would build the native env."""
+    from envring import _client
+    from envring._envs import inspection, mujoco_table
+    from envring._shared.programs import BUILT_IN_ENVS
+
+    if _client.is_plugin_path(env):
+        return env, {}
+    with maker(env)() as real:
+        found, core = inspection.examine(real), vars(real.unwrapped)
+        if "mujoco.model" in found.kwargs:
+            found.kwargs.update(mujoco_table.kwargs_for(core["model"], core["data"]), **{"mujoco.digest": "bare"})
+    return f"{BUILT_IN_ENVS}:{found.native_id}", found.kwargs
+
+
 def bare_native(env: str, n: int) -> Contender:
+    """The worker's own envs and driver, in a loop in C++."""
+    from envring import _client
     from envring._shared.programs import WORKER
 
-    command = [WORKER, "--bare", env, str(n)]
-    yield lambda seconds: float(subprocess.check_output([*command, str(seconds)])), "the C++ env only"
+    native_id, kwargs = _recipe(env)
+    with tempfile.NamedTemporaryFile() as file:
+        file.write(_client.encode(kwargs, pickle.dumps))
+        file.flush()
+        command = [WORKER, "--bare", native_id, str(n), file.name]
+        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
+
+            def run(seconds: float) -> float:
+                assert worker.stdout is not None
+                print(seconds, file=worker.stdin, flush=True)
+                return float(worker.stdout.readline())
+
+            yield run, "the C++ env only"
 
 
 def _serve_share(kind: str, env: str, n: int, pipe: Any) -> None:
@@ -261,3 +272,7 @@ def limit(env: str, n: int, kind: str, processes: int | None = None) -> Contende
         return sum(pipe.recv() for pipe in pipes)
 
     yield run, [pipe.recv() for pipe in pipes][-1]
+    for pipe in pipes:
+        pipe.send(0)
+    for process in multiprocessing.active_children():
+        process.join()

@@ -20,6 +20,15 @@ OURS_SB3 = "envring, SB3's face"
 LIMIT = "Limit"
 
 
+def _plain_id(env: gym.Env) -> str | None:
+    spec = env.spec
+    registered = gym.registry.get(spec.id) if spec is not None else None
+    if spec is None or registered is None or spec.additional_wrappers:
+        return None
+    same = (repr(spec.kwargs), spec.max_episode_steps) == (repr(registered.kwargs), registered.max_episode_steps)
+    return spec.id if same else None
+
+
 @dataclasses.dataclass
 class Subject:
     """What is known of the env before anything is timed."""
@@ -29,17 +38,19 @@ class Subject:
     is_plugin: bool
     is_mujoco: bool
     has_numpy_version: bool
+    env_id: str | None  # the registered id that gives this very env
 
     @staticmethod
     def examine(env: str, backend: str | None) -> "Subject":
         with contextlib.closing(envring.make_vec(contenders.target(env), 1, backend=backend)) as envs:
             backend = envs.backend
         if _client.is_plugin_path(env):
-            return Subject(env, backend, True, False, False)
+            return Subject(env, backend, True, False, False, None)
         with contenders.maker(env)() as one:
             is_mujoco = all(hasattr(one.unwrapped, name) for name in ("model", "data", "frame_skip"))
+            env_id = _plain_id(one)
         has_numpy_version = env in gym.registry and gym.spec(env).vector_entry_point is not None
-        return Subject(env, backend, False, is_mujoco, has_numpy_version)
+        return Subject(env, backend, False, is_mujoco, has_numpy_version, env_id)
 
 
 class Lineup:
@@ -52,8 +63,7 @@ class Lineup:
         self._add_ours()
         if not subject.is_plugin:
             self._add_peers()
-        bare = "bare_mj_step" if subject.is_mujoco else "bare_native"
-        self._add(LIMIT, "limit", [{"kind": bare if subject.backend == "native" else "plain_loop"}])
+        self._add(LIMIT, "limit", [{"kind": "bare_native" if subject.backend == "native" else "plain_loop"}])
 
     def _add(self, label: str, kind: str, options: Iterable[dict[str, Any]], needs: str | None = None) -> None:
         python = sys.executable if needs is None else self._python_with(needs)
@@ -80,6 +90,7 @@ class Lineup:
     def _add_peers(self) -> None:
         n, cores = self.num_envs, self._cores
         self._add("DummyVecEnv", "sb3", [{"cls": "DummyVecEnv"}], "stable_baselines3")
+        self._add("SyncVectorEnv", "gymnasium", [{"cls": "SyncVectorEnv", "copy": False}])
         if n <= 64 * cores:
             self._add("SubprocVecEnv", "sb3", [{"cls": "SubprocVecEnv"}], "stable_baselines3")
             self._add("AsyncVectorEnv", "gymnasium", [{"cls": "AsyncVectorEnv", "copy": False}])
@@ -93,7 +104,10 @@ class Lineup:
         # Both can also hand over a part of the envs at a time, while the others run on.
         threads = [{"num_threads": count, "batch_size": n} for count in (1, min(cores, n))]
         threads += [{"num_threads": min(cores, n), "batch_size": max(1, n // 2)}]
-        self._add("EnvPool", "envpool", threads, "envpool")
+        if self.subject.env_id is None:
+            self.missing["EnvPool"] = "it runs only its own versions of registered envs"
+        else:
+            self._add("EnvPool", "envpool", [{**own, "env_id": self.subject.env_id} for own in threads], "envpool")
         forms: list[dict[str, Any]] = [{"backend": "Serial"}]
         for workers in sorted({cores - 1, cores} - {0}):
             parts = sorted({1, 2} if workers % 2 == 0 else {1}) if n % workers == 0 else ()

@@ -21,6 +21,13 @@ def _remarks(result: Result, label: str) -> str:
     return "; ".join(filter(None, [", ".join(chosen), result.notes[label]]))
 
 
+def markdown(rows: list[list[str]]) -> str:
+    """The first row is the headings. The last column is as wide as its heading, since it may hold long notes."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1] + [len(rows[0][-1])]
+    ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
+    return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in ruled)
+
+
 def table(result: Result, ours: Sequence[str] = (OURS,)) -> str:
     """Each of `ours` gets a column of its speed as a multiple of the row's."""
     ours = [label for label in ours if label in result.rates]
@@ -28,10 +35,7 @@ def table(result: Result, ours: Sequence[str] = (OURS,)) -> str:
     for label in sorted(result.rates, key=lambda label: -result.rate(label).median):
         ratios = ("" if mine == label else str(result.ratio(mine, label)) for mine in ours)
         rows.append([label, str(result.rate(label)), *ratios, _remarks(result, label)])
-    widths = [max(len(row[column]) for row in rows) for column in range(len(rows[0]) - 1)] + [5]
-    rows.insert(1, ["-" * width for width in widths])
-    lines = ["| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in rows]
-    return "\n".join(lines + [f"\nNot run: {label}: {why}" for label, why in result.missing.items()])
+    return "\n".join([markdown(rows), *(f"\nNot run: {label}: {why}" for label, why in result.missing.items())])
 
 
 def machine() -> dict[str, Any]:
@@ -53,6 +57,7 @@ def as_data(result: Result) -> dict[str, Any]:
             "rounds": rates,
             "settings": result.settings[label],
             "note": result.notes[label],
+            **({"turns": result.details[label]} if label in result.details else {}),
         }
         for label, rates in result.rates.items()
     }

@@ -22,7 +22,7 @@ _RUNNER = os.path.join(os.path.dirname(__file__), "runner.py")
 @dataclasses.dataclass
 class Contender:
     label: str
-    kind: str  # a function in contenders.py
+    kind: str  # a function in contenders.py, or "module:function"
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     python: str = sys.executable
     cores: Sequence[int] | None = None
@@ -51,6 +51,7 @@ class Result:
     env: str
     num_envs: int
     rates: dict[str, list[float]] = dataclasses.field(default_factory=dict)  # steps/s in each round
+    details: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)  # a trainer's, in each round
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
     settings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
     missing: dict[str, str] = dataclasses.field(default_factory=dict)  # why each did not run
@@ -120,5 +121,9 @@ def compare(env: str, num_envs: int, contenders: Sequence[Contender], rounds: in
         for turn in range(rounds):
             # In both directions, so that a drift in the machine's speed favours nobody.
             for label in list(runners)[:: -1 if turn % 2 else 1]:
-                result.rates[label].append(runners[label].ask(seconds))
+                answer = runners[label].ask(seconds)
+                if isinstance(answer, dict):
+                    result.details.setdefault(label, []).append(answer)
+                    answer = answer["rate"]
+                result.rates[label].append(answer)
     return result

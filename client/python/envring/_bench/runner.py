@@ -1,7 +1,7 @@
 """The process of one contender. It runs by path, so that it works where envring is not installed.
 
 It prints its note as JSON when it is ready. Then for each line of input, a number of seconds, it
-steps for that long and prints its steps/s.
+steps for that long and prints its steps/s, or a dict that has them as "rate".
 """
 
 import contextlib
@@ -18,7 +18,8 @@ def main() -> None:
     sys.path.append(os.getcwd())  # for a user's own env
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)  # what an env prints is no answer
-    make = getattr(importlib.import_module("contenders"), job["kind"])
+    module, _, name = job["kind"].rpartition(":")
+    make = getattr(importlib.import_module(module or "contenders"), name)
     with contextlib.contextmanager(make)(job["env"], job["num_envs"], **job["settings"]) as (run, note):
         print(json.dumps(note), file=answers, flush=True)
         for line in sys.stdin:

@@ -6,6 +6,7 @@ import os
 import sys
 
 import envring
+from envring._bench.trainers import TRAINERS
 from envring._cli import bench, doctor, record, run, servers, tables
 from envring._shared.programs import CHECK, SERVER
 
@@ -52,6 +53,7 @@ def _parser() -> argparse.ArgumentParser:
     race.add_argument("env", help="an id, MODULE:ID, MODULE:FUNCTION or the path of a plug-in")
     race.add_argument("-n", "--num-envs", type=_count, default=16, help="default: 16")
     race.add_argument("--backend", choices=("auto", "native", "python"), help="default: as make_vec chooses")
+    race.add_argument("--trainer", choices=TRAINERS, help="race inside SB3's PPO or SAC, or SBX's PPO")
     race.add_argument("--rounds", type=_count, default=11, help="default: 11")
     race.add_argument("--seconds", type=_seconds, default=0.2, help="of each turn; default: 0.2")
     race.add_argument("--python", action="append", default=[], help="another interpreter that has a peer; may repeat")

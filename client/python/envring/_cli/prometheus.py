@@ -10,6 +10,8 @@ _OF_POOLS = [
     ("steps_per_second", "gauge", "steps_per_second", "Env steps a second over the recent window."),
     ("window_seconds", "gauge", "window_seconds", "The length of the recent window."),
     ("env_seconds", "gauge", "env_seconds", "Time in envs within the window."),
+    ("env_work_seconds", "gauge", "env_work_seconds", "Of the time in envs, their own work."),
+    ("core_wait_seconds", "gauge", "core_wait_seconds", "Of the time in envs, waiting for a core."),
     ("learner_seconds", "gauge", "learner_seconds", "Time in the learner within the window."),
     ("slowest_env", "gauge", "slowest_env", "The index of the env with the slowest steps."),
     ("slowest_env_seconds", "gauge", "slowest_env_seconds", "The typical step of the slowest env."),

@@ -15,9 +15,15 @@ from envring._shared.imports import when_imported
 _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
        envring run -m MODULE [ARGUMENTS]
 
-Runs a Python program with envring's classes in place of SB3's SubprocVecEnv and VecVideoRecorder,
-and of Gymnasium's AsyncVectorEnv and vector RecordVideo.
+Runs a Python program with envring's classes in place of SB3's SubprocVecEnv, VecNormalize,
+VecFrameStack and VecVideoRecorder, and of Gymnasium's AsyncVectorEnv and vector RecordVideo.
 Set ENVRING_BACKEND=python to keep every env in Python."""
+_SB3 = {
+    "SubprocVecEnv": "_vec_env",
+    "VecFrameStack": "_frame_stack",
+    "VecNormalize": "_normalize",
+    "VecVideoRecorder": "_video",
+}
 
 
 def _swap(package: str, ours: type) -> None:
@@ -30,10 +36,19 @@ def _swap(package: str, ours: type) -> None:
 
 def _swap_sb3(_: Any) -> None:
     # By submodule, since this may run in the middle of the import of envring.sb3.
-    recorder = importlib.import_module("envring.sb3._video").VecVideoRecorder
-    _swap("stable_baselines3", importlib.import_module("envring.sb3._vec_env").SubprocVecEnv)
-    _swap("stable_baselines3", recorder)
+    ours = {name: getattr(importlib.import_module(f"envring.sb3.{module}"), name) for name, module in _SB3.items()}
+    for cls in ours.values():
+        _swap("stable_baselines3", cls)
+    # Its pickles then name SB3's class.
+    ours["VecNormalize"].__module__ = ours["VecNormalize"].__base__.__module__
     importlib.import_module("envring.sb3._loggers").close_superseded_everywhere()
+
+
+def swap_all() -> None:
+    _swap("gymnasium", envring.AsyncVectorEnv)
+    if hasattr(gym.wrappers.vector, "RecordVideo"):  # not in every version that we support
+        _swap("gymnasium", envring.RecordVideo)
+    when_imported("stable_baselines3", _swap_sb3)
 
 
 def main(arguments: list[str]) -> None:
@@ -48,10 +63,7 @@ def main(arguments: list[str]) -> None:
     if not (importlib.util.find_spec(target.partition(".")[0]) if is_module else os.path.exists(target)):
         sys.exit(f"envring: there is no {'module' if is_module else 'file'} called {target!r}")
 
-    _swap("gymnasium", envring.AsyncVectorEnv)
-    if hasattr(gym.wrappers.vector, "RecordVideo"):  # not in every version that we support
-        _swap("gymnasium", envring.RecordVideo)
-    when_imported("stable_baselines3", _swap_sb3)
+    swap_all()
     if is_module:
         runpy.run_module(target, run_name="__main__", alter_sys=True)
     else:

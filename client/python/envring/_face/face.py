@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from envring._face.batching import Batcher
+from envring._face.contention import Contention
 from envring._pool.local import LocalPool
 from envring._pool.options import Options, chosen_envs
 from envring._pool.processes import WorkerProcess
@@ -32,6 +33,7 @@ class Face:
         self._pool = type(self)._open_pool(Source.of(env_fns), options, start)
         self._turns = self._pool.turns
         self.backend = self._pool.backend
+        self._contention = Contention()
         # step() may pass over its halves, unless the user has put in their own.
         self._has_our_halves = all(getattr(type(self), name) is self._our_halves[name] for name in _HALVES)
 
@@ -52,7 +54,9 @@ class Face:
     def stats(self) -> dict[str, Any]:
         """Where the time and the memory go. See docs/long-runs.md."""
         with self._turns.lock:
-            return self._pool.stats()
+            stats = self._pool.stats()
+        self._contention.check(stats)
+        return stats
 
     def snapshot(self) -> bytes:
         """The whole state of every env. See docs/snapshots.md."""

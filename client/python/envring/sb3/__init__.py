@@ -4,7 +4,17 @@ import stable_baselines3  # noqa: F401  first, since `envring run` imports our m
 
 from envring.sb3._callback import StatsCallback
 from envring.sb3._factory import attach, make_vec_env
+from envring.sb3._frame_stack import VecFrameStack
+from envring.sb3._normalize import VecNormalize
 from envring.sb3._vec_env import SubprocVecEnv
 from envring.sb3._video import VecVideoRecorder
 
-__all__ = ["StatsCallback", "SubprocVecEnv", "VecVideoRecorder", "attach", "make_vec_env"]
+__all__ = [
+    "StatsCallback",
+    "SubprocVecEnv",
+    "VecFrameStack",
+    "VecNormalize",
+    "VecVideoRecorder",
+    "attach",
+    "make_vec_env",
+]

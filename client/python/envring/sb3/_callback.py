@@ -16,7 +16,8 @@ _SECONDS_BETWEEN_ASKS = 1.0
 def _flatten(stats: dict[str, Any]) -> dict[str, float]:
     values = {key: stats[key] for key in ("steps_per_second", "slowest_env")}
     if total := stats["env_seconds"] + stats["learner_seconds"]:
-        values.update(env_share=stats["env_seconds"] / total, learner_share=stats["learner_seconds"] / total)
+        for part in ("env", "env_work", "core_wait", "learner"):
+            values[f"{part}_share"] = stats[f"{part}_seconds"] / total
     for key, seconds in stats["latency_seconds"].items():
         values[f"latency_{key}_ms"] = seconds and 1e3 * seconds
     workers = stats["workers"]

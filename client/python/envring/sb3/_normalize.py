@@ -1,0 +1,95 @@
+"""SB3's VecNormalize, with its arithmetic in C++. Its state is SB3's own objects."""
+
+import copy
+import copyreg
+import inspect
+from typing import Any, SupportsIndex
+
+import numpy as np
+from stable_baselines3.common.running_mean_std import RunningMeanStd
+from stable_baselines3.common.vec_env import vec_normalize
+from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepReturn
+from stable_baselines3.common.vec_env.vec_normalize import VecNormalize as _Replaced
+
+from envring._client import normalize, update_moments
+
+# The user's own version of either, in a subclass or patched in, is called instead of our arithmetic.
+_UPDATE, _NORMALIZE = RunningMeanStd.update, _Replaced._normalize_obs
+
+
+def _update(moments: RunningMeanStd, batch: np.ndarray) -> None:
+    plain = type(moments) is RunningMeanStd and getattr(moments.update, "__func__", None) is _UPDATE
+    if not (plain and update_moments(moments, batch)):
+        moments.update(batch)
+
+
+def _normalized(wrapper: _Replaced, obs: Any, moments: Any) -> np.ndarray | None:
+    if type(moments) is not RunningMeanStd or getattr(wrapper._normalize_obs, "__func__", None) is not _NORMALIZE:
+        return None
+    return normalize(obs, moments, True, wrapper.epsilon, wrapper.clip_obs)
+
+
+class VecNormalize(_Replaced):
+    """SB3's VecNormalize, with the same numbers and the same files, over any vector env."""
+
+    def step_wait(self) -> VecEnvStepReturn:
+        obs: Any
+        obs, rewards, dones, infos = self.venv.step_wait()
+        self.old_obs, self.old_reward = obs, rewards
+        if self.training and self.norm_obs:
+            if isinstance(self.obs_rms, dict):
+                for key, moments in self.obs_rms.items():
+                    _update(moments, obs[key])
+            else:
+                _update(self.obs_rms, obs)
+        obs = self.normalize_obs(obs)
+        if self.training:
+            self._update_reward(rewards)
+        rewards = self.normalize_reward(rewards)
+
+        if ended := np.asarray(dones).nonzero()[0].tolist():
+            for env in ended:
+                if "terminal_observation" in (info := infos[env]):
+                    info["terminal_observation"] = self.normalize_obs(info["terminal_observation"])
+            self.returns[dones] = 0
+        return obs, rewards, dones, infos
+
+    def _update_reward(self, reward: np.ndarray) -> None:
+        self.returns = returns = self.returns * self.gamma + reward
+        _update(self.ret_rms, returns)
+
+    def normalize_obs(self, obs: Any) -> Any:
+        if not self.norm_obs:
+            return super().normalize_obs(obs)
+        if not (isinstance(obs, dict) and isinstance(self.obs_rms, dict)):
+            result = _normalized(self, obs, self.obs_rms)
+            return super().normalize_obs(obs) if result is None else result
+        parts = {key: _normalized(self, obs[key], self.obs_rms[key]) for key in self.norm_obs_keys or ()}
+        if any(part is None for part in parts.values()):
+            return super().normalize_obs(obs)
+        whole = copy.copy(obs)
+        whole.update({key: parts[key] if key in parts else copy.deepcopy(obs[key]) for key in obs})
+        return whole
+
+    def normalize_reward(self, reward: np.ndarray) -> np.ndarray:
+        if self.norm_reward and type(self.ret_rms) is RunningMeanStd:
+            result = normalize(reward, self.ret_rms, False, self.epsilon, self.clip_reward)
+            if result is not None:
+                return result
+        return super().normalize_reward(reward)
+
+    def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
+        """A pickle names SB3's class, so that it opens where envring is not installed."""
+        if type(self) is not VecNormalize:
+            return super().__reduce_ex__(protocol)
+        # Under `envring run`, this class goes by that name.
+        named = vec_normalize.VecNormalize
+        return copyreg._reconstructor, (named, object, None), self.__getstate__()  # type: ignore[attr-defined]
+
+    @staticmethod
+    def load(load_path: str, venv: VecEnv) -> _Replaced:
+        loaded = _Replaced.load(load_path, venv)
+        if type(loaded) is _Replaced:
+            loaded.__class__ = VecNormalize
+            loaded.class_attributes = dict(inspect.getmembers(VecNormalize))
+        return loaded

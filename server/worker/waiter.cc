@@ -1,0 +1,111 @@
+#include "server/worker/waiter.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "server/worker/placement.h"
+
+namespace envring::worker {
+namespace {
+
+constexpr Nanos kBusySpin = 20 * kMicrosecond;
+// Waking an idle core costs tens of microseconds or more, so a lane stays awake through a policy's
+// inference. It does not through a gradient step, which has a use for the core.
+constexpr Nanos kLongSpin = 2500 * kMicrosecond;
+// Under a quota of CPU time, spinning spends the trainer's share.
+constexpr Nanos kShortSpin = 100 * kMicrosecond;
+// Longer than it takes to wake a core, and shorter than the scheduler's slice.
+constexpr Nanos kDisplaced = 600 * kMicrosecond;
+constexpr Nanos kLeastCrowded = 4 * kMillisecond;
+constexpr Nanos kMostCrowded = kSecond;
+constexpr Nanos kSleepAtHome = 20 * kMillisecond;
+
+}  // namespace
+
+Waiter::Waiter(const Batch& batch, uint32_t worker, uint32_t lane, std::function<bool()> ready)
+    : batch_(batch),
+      sleeper_(batch.workers[worker].block->sleeper),
+      bit_(Doorbell::bit_of(worker)),
+      is_first_(lane == 0),
+      ready_(std::move(ready)) {
+  const Placement placement;
+  allowed_ = placement.cores();
+  // Only a worker that is alone has several lanes.
+  if (allowed_ > 1 && worker != batch.twin) home_ = placement.nth(worker + lane);
+}
+
+void Waiter::wait(size_t lanes, Nanos timeout) {
+  const Nanos start = now();
+  const bool spins = lanes <= batch_.cores && last_wait_ < kLongSpin;
+  if (!spins || !spin(lanes, start)) sleep(lanes, timeout);
+  if (is_first_) publish_core(sleeper_);
+  last_wait_ = now() - start;
+}
+
+bool Waiter::trainer_sleeps() const {
+  const Sleeper& trainer = batch_.header->trainer;
+  return Doorbell::is_asleep(trainer) &&
+         !Doorbell::reached(Doorbell(batch_.header->completions).count(), trainer.wake_at.load());
+}
+
+bool Waiter::spin(size_t lanes, Nanos start) {
+  const Sleeper& trainer = batch_.header->trainer;
+  const bool spare_core = lanes < batch_.cores;
+  const bool crowded = start < crowded_until_;
+  if (!crowded) move(lanes);
+  if (spare_core && !is_on_this_core(trainer) && spin_until(ready_, {kBusySpin, 0})) return true;
+
+  const Nanos end = start + (spare_core || allowed_ <= batch_.cores ? kLongSpin : kShortSpin);
+  for (Nanos time = now(); !ready_();) {
+    // A yield does not always give the core away, so a trainer that needs this one gets just one.
+    const bool in_the_way = is_on_this_core(trainer) && !trainer_sleeps();
+    if (time >= end || (crowded && !in_the_way)) return false;
+    sched_yield();
+    if (in_the_way) return ready_();
+    const Nanos before = std::exchange(time, now());
+    if (time - before > kDisplaced && !is_on_this_core(trainer)) {
+      on_delay(time - before, time);
+      return ready_();
+    }
+  }
+  return true;
+}
+
+void Waiter::move(size_t lanes) {
+  const int core = sched_getcpu();
+  const bool goes_home = has_home(lanes) && core != home_;
+  if (!goes_home && !(lanes < batch_.cores && is_on_this_core(batch_.header->trainer))) return;
+  const Nanos before = now();
+  if (Placement placement; goes_home) {
+    placement.keep_on(home_);
+  } else {
+    placement.keep_off(core);
+  }
+  if (is_first_) publish_core(sleeper_);
+  const Nanos time = now();
+  if (!is_on_this_core(batch_.header->trainer)) on_delay(time - before, time);
+}
+
+void Waiter::sleep(size_t lanes, Nanos timeout) {
+  const Doorbell doorbell(batch_.header->commands);
+  const Nanos start = now();
+  if (!has_home(lanes) || start < crowded_until_ || last_wait_ >= kSleepAtHome) {
+    return doorbell.sleep(sleeper_, bit_, doorbell.count() + 1, timeout, ready_);
+  }
+  // Left to itself, the kernel often wakes two lanes on one core while the trainer is on the other.
+  Placement placement;
+  placement.keep_on(home_);
+  doorbell.sleep(sleeper_, bit_, doorbell.count() + 1, kSleepAtHome, ready_);
+  const Nanos time = now();
+  on_delay(doorbell.lateness(start, time), time);
+}
+
+void Waiter::on_delay(Nanos delay, Nanos time) {
+  if (delay <= kDisplaced) return;
+  // Each try to spin on a crowded core may cost a whole slice, so the tries get ever rarer.
+  const bool again = time - delay < crowded_until_ + crowded_for_;
+  crowded_for_ = again ? std::min(2 * crowded_for_, kMostCrowded) : kLeastCrowded;
+  crowded_until_ = time + crowded_for_;
+}
+
+}  // namespace envring::worker

@@ -1,0 +1,44 @@
+// How a lane waits for its next command. docs/architecture.md has the reasons.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+
+#include "shared/batch.h"
+#include "shared/doorbell.h"
+
+namespace envring::worker {
+
+class Waiter {
+ public:
+  // `ready` says whether the wait is over.
+  Waiter(const Batch& batch, uint32_t worker, uint32_t lane, std::function<bool()> ready);
+
+  // Returns when ready, after a signal, or after about `timeout`. `lanes` are at work in the pool.
+  void wait(size_t lanes, Nanos timeout);
+
+ private:
+  // Whether the wait is over.
+  bool spin(size_t lanes, Nanos start);
+  void sleep(size_t lanes, Nanos timeout);
+  void move(size_t lanes);
+  // Whether the trainer needs no core yet.
+  bool trainer_sleeps() const;
+  bool has_home(size_t lanes) const { return home_ >= 0 && lanes == allowed_; }
+  // Takes note that this lane had to wait so long for a core, until `time`.
+  void on_delay(Nanos delay, Nanos time);
+
+  const Batch& batch_;
+  Sleeper& sleeper_;
+  uint32_t bit_;
+  bool is_first_;
+  std::function<bool()> ready_;
+
+  size_t allowed_ = 0;  // cores in the affinity mask
+  int home_ = -1;       // this lane's core, for when the pool has a lane on each
+  Nanos last_wait_ = 0;
+  Nanos crowded_until_ = 0;
+  Nanos crowded_for_ = 0;
+};
+
+}  // namespace envring::worker
