@@ -24,6 +24,7 @@ namespace {
 // A policy's inference takes less than this, and a gradient step more.
 constexpr Nanos kLongestInference = 2500 * kMicrosecond;
 constexpr Nanos kCreditToStart = 3 * kMillisecond;
+constexpr Nanos kCreditOnTrust = kMillisecond;
 constexpr Nanos kMostCredit = 20 * kMillisecond;
 
 // One loaded copy of libgomp. Wheels bring their own, so there may be several.
@@ -84,9 +85,11 @@ Nanos RolloutCredit::on_step(Nanos pause, Nanos step) {
   const Nanos usual =
       std::min(3 * std::exchange(last_pause_, pause), kLongestInference) + (2 * step);
   const Nanos earned = (std::min(pause, usual) + step) / 4;
-  credit_ = std::clamp<Nanos>(credit_ + earned - std::max<Nanos>(pause - usual, 0), 0, kMostCredit);
+  const Nanos left = credit_ + earned - std::max<Nanos>(pause - usual, 0);
+  // After a whole rollout and its update, the next is taken on trust.
+  credit_ = std::clamp<Nanos>(left, credit_ > kCreditToStart ? kCreditOnTrust : 0, kMostCredit);
   in_rollout_ = credit_ > (in_rollout_ ? 0 : kCreditToStart);
-  return in_rollout_ ? credit_ + usual + step : 0;
+  return in_rollout_ ? usual + step + std::min(credit_, kCreditToStart) : 0;
 }
 
 // A team lasts as long as the thread that began it.

@@ -18,6 +18,8 @@ constexpr Nanos kShortSpin = 100 * kMicrosecond;
 constexpr Nanos kDisplaced = 600 * kMicrosecond;
 constexpr Nanos kLeastCrowded = 4 * kMillisecond;
 constexpr Nanos kMostCrowded = kSecond;
+// The trainer's idle threads may spin on the spare cores for about so long after a gradient step.
+constexpr Nanos kAfterLearning = 10 * kMillisecond;
 constexpr Nanos kSleepAtHome = 20 * kMillisecond;
 
 }  // namespace
@@ -39,7 +41,9 @@ void Waiter::wait(size_t lanes, Nanos timeout) {
   const bool spins = lanes <= batch_.cores && last_wait_ < kLongSpin;
   if (!spins || !spin(lanes, start)) sleep(lanes, timeout);
   if (is_first_) publish_core(sleeper_);
-  last_wait_ = now() - start;
+  const Nanos end = now();
+  last_wait_ = end - start;
+  if (last_wait_ >= kLongSpin && lanes < batch_.cores) wary_until_ = end + kAfterLearning;
 }
 
 bool Waiter::trainer_sleeps() const {
@@ -51,7 +55,7 @@ bool Waiter::trainer_sleeps() const {
 bool Waiter::spin(size_t lanes, Nanos start) {
   const Sleeper& trainer = batch_.header->trainer;
   const bool spare_core = lanes < batch_.cores;
-  const bool crowded = start < crowded_until_;
+  const bool crowded = start < std::max(crowded_until_, wary_until_);
   if (!crowded) move(lanes);
   if (spare_core && !is_on_this_core(trainer) && spin_until(ready_, {kBusySpin, 0})) return true;
 

@@ -37,6 +37,7 @@ class Waiter {
   size_t allowed_ = 0;  // cores in the affinity mask
   int home_ = -1;       // this lane's core, for when the pool has a lane on each
   Nanos last_wait_ = 0;
+  Nanos wary_until_ = 0;
   Nanos crowded_until_ = 0;
   Nanos crowded_for_ = 0;
 };
