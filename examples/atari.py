@@ -3,10 +3,9 @@
 import sys
 
 import ale_py  # noqa: F401  it registers the id
-from envring.sb3 import SubprocVecEnv
+from envring.sb3 import SubprocVecEnv, VecFrameStack
 from stable_baselines3 import PPO
 from stable_baselines3.common.env_util import make_atari_env
-from stable_baselines3.common.vec_env import VecFrameStack
 
 if __name__ == "__main__":
     envs = VecFrameStack(make_atari_env("BreakoutNoFrameskip-v4", n_envs=8, seed=0, vec_env_cls=SubprocVecEnv), 4)

@@ -3,9 +3,8 @@
 import sys
 
 import pybullet_envs_gymnasium  # noqa: F401  it registers the id
-from envring.sb3 import make_vec_env
+from envring.sb3 import VecNormalize, make_vec_env
 from stable_baselines3 import PPO
-from stable_baselines3.common.vec_env import VecNormalize
 
 if __name__ == "__main__":
     # If the simulator crashes, its worker is replaced and the training goes on.

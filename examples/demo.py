@@ -5,11 +5,10 @@ import time
 
 import numpy as np
 from envring._bench.rounds import Contender, compare
-from envring.sb3 import make_vec_env
+from envring.sb3 import VecNormalize, make_vec_env
 from rich.progress import Progress, TaskID
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
-from stable_baselines3.common.vec_env import VecNormalize
 
 ENV, NUM_ENVS = "HalfCheetah-v5", 16
 

@@ -2,9 +2,8 @@
 
 import sys
 
-from envring.sb3 import make_vec_env
+from envring.sb3 import VecNormalize, make_vec_env
 from sbx import PPO
-from stable_baselines3.common.vec_env import VecNormalize
 
 if __name__ == "__main__":
     envs = VecNormalize(make_vec_env("HalfCheetah-v4", n_envs=16, seed=0))

@@ -21,8 +21,9 @@
 namespace envring::client {
 namespace {
 
-// A policy's inference takes less than this, and a gradient step more.
+// A policy's inference takes a time between these two, and a gradient step more.
 constexpr Nanos kLongestInference = 2500 * kMicrosecond;
+constexpr Nanos kShortestInference = 20 * kMicrosecond;
 constexpr Nanos kCreditToStart = 3 * kMillisecond;
 constexpr Nanos kCreditOnTrust = kMillisecond;
 constexpr Nanos kMostCredit = 20 * kMillisecond;
@@ -84,12 +85,12 @@ bool can_start_threads(unsigned count) {
 Nanos RolloutCredit::on_step(Nanos pause, Nanos step) {
   const Nanos usual =
       std::min(3 * std::exchange(last_pause_, pause), kLongestInference) + (2 * step);
-  const Nanos earned = (std::min(pause, usual) + step) / 4;
+  const Nanos earned = pause < kShortestInference ? 0 : (std::min(pause, usual) + step) / 4;
   const Nanos left = credit_ + earned - std::max<Nanos>(pause - usual, 0);
   // After a whole rollout and its update, the next is taken on trust.
   credit_ = std::clamp<Nanos>(left, credit_ > kCreditToStart ? kCreditOnTrust : 0, kMostCredit);
   in_rollout_ = credit_ > (in_rollout_ ? 0 : kCreditToStart);
-  return in_rollout_ ? usual + step + std::min(credit_, kCreditToStart) : 0;
+  return in_rollout_ ? usual + step + credit_ : 0;
 }
 
 // A team lasts as long as the thread that began it.

@@ -3,6 +3,7 @@
 import json
 
 import pytest
+from envring._bench.lineup import LIMIT, Lineup, Subject
 from helpers import PROBE_ENV, envring_command
 
 BRIEFLY = ("-n", "2", "--rounds", "3", "--seconds", "0.01")
@@ -23,12 +24,43 @@ def test_it_compares_a_users_own_env_and_writes_its_files(tmp_path):
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 
 
+def test_it_races_inside_a_trainer(tmp_path):
+    arguments = ("CartPole-v1", "-n", "1", "--rounds", "2", "--trainer", "ppo", "-o", "out")
+    out, _ = envring_command("bench", *arguments, cwd=tmp_path)
+    ran = json.loads((tmp_path / "out.json").read_text())["contenders"]
+    assert list(ran) == ["envring", "DummyVecEnv", "SubprocVecEnv", "A free env"]
+    assert all(f"| {label} " in out for label in ran) and "the same actions" in out and "The ceiling" in out
+    for own in ran.values():
+        # The time in envs is a part of the whole, and each turn trains on.
+        assert all(0 < turn["env_us"] < 1e6 / turn["rate"] for turn in own["turns"])
+        assert len({turn["actions"] for turn in own["turns"]}) == 2
+
+
+@pytest.mark.parametrize("env", ["Hopper-v5", "CartPole-v1", PROBE_ENV])
+def test_the_limit_of_a_native_env_runs_in_the_worker(env):
+    result = Lineup(Subject.examine(env, "native"), 2).race(2, 0.01, [LIMIT])
+    assert result.notes == {LIMIT: "the C++ env only"} and min(result.rates[LIMIT]) > 0
+
+
+def test_envpool_is_asked_for_just_the_envs_that_are_registered_ones(tmp_path, monkeypatch):
+    (tmp_path / "makers.py").write_text(
+        "import gymnasium as gym\n"
+        "def plain(): return gym.make('FrozenLake-v1')\n"
+        "def changed(): return gym.make('FrozenLake-v1', is_slippery=False)\n"
+        "def wrapped(): return gym.wrappers.ClipReward(plain(), 0, 0.5)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    ids = [Subject.examine(f"makers:{name}", None).env_id for name in ("plain", "changed", "wrapped")]
+    assert ids == ["FrozenLake-v1", None, None]
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
         (["Nothing-v0"], "cannot make Nothing-v0"),
         (["nowhere:make"], "No module named 'nowhere'"),
         (["CartPole-v1", "-o", "missing/out"], "cannot write in missing"),
+        (["CartPole-v1", "--trainer", "sac", "-n", "1", "--rounds", "1"], "cannot train sac on CartPole-v1"),
         ([PROBE_ENV, "--backend", "python"], "native env"),
     ],
 )

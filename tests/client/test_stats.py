@@ -21,6 +21,7 @@ def test_time_in_envs_is_told_apart_from_time_in_the_learner(own):
     stats = envs.stats()
     # Sleeps give lower bounds only.
     assert stats["env_seconds"] >= 0.25 and stats["learner_seconds"] >= 0.08
+    assert 0.2 <= stats["env_work_seconds"] <= stats["env_seconds"]
     assert stats["env_seconds"] + stats["learner_seconds"] <= stats["window_seconds"]
     assert 0.04 <= stats["latency_seconds"]["p50"] <= stats["latency_seconds"]["max"]
     assert (stats["steps"], stats["slowest_env"]) == (15, 1) and stats["steps_per_second"] > 0
@@ -49,6 +50,5 @@ def test_the_callback_writes_to_tensorboard(own, tmp_path):
     envs = own(make_vec_env("CartPole-v1", 2, vec_env_kwargs={"start_method": "fork"}))
     A2C("MlpPolicy", envs, tensorboard_log=str(tmp_path)).learn(50, StatsCallback(), log_interval=1)
     tags = EventAccumulator(str(tmp_path / "A2C_1")).Reload().Tags()["scalars"]
-    assert {"envring/steps_per_second", "envring/env_share", "envring/latency_p99_ms", "envring/worker_rss_mib"} <= set(
-        tags
-    )
+    names = ("steps_per_second", "env_share", "core_wait_share", "latency_p99_ms", "worker_rss_mib")
+    assert {f"envring/{name}" for name in names} <= set(tags)
