@@ -12,6 +12,7 @@ from envring._bench import contenders
 from envring._bench.trainers import Contender, learner, measured
 
 _SINGLE_FILE = os.path.join(os.path.dirname(__file__), "..", "examples", "ppo.py")
+NORMALIZED = "under VecNormalize"
 # An off-policy trainer's turn, in steps of each env.
 _STEPS = {"dqn": 256, "sac": 64}
 
@@ -56,7 +57,7 @@ def zoo(env: str, n: int, algo: str, ours: bool) -> Contender:
     model = manager.setup_experiment()[0]
     with contextlib.closing(model.env):
         steps = _STEPS.get(algo) or max(model.n_steps, 256)
-        yield measured(model.env, learner(model, steps)), ""
+        yield measured(model.env, learner(model, steps)), NORMALIZED if manager.normalize else ""
 
 
 def wrapped(env: str, n: int, wrapper: str, ours: bool) -> contenders.Contender:
