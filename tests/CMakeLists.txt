@@ -3,6 +3,8 @@ include(GoogleTest)
 
 add_library(probe_env MODULE probe_env.cc)
 target_link_libraries(probe_env PRIVATE envring_proto)
+add_library(puck MODULE ../examples/plugin/puck.cc)
+target_link_libraries(puck PRIVATE envring_proto)
 add_library(count_allocations SHARED count_allocations.cc)
 
 file(GLOB sources CONFIGURE_DEPENDS shared/*.cc server/*.cc client/*.cc)
@@ -28,6 +30,6 @@ gtest_discover_tests(envring_tests DISCOVERY_MODE PRE_TEST TEST_FILTER ${filter}
 
 add_subdirectory(fuzz)
 
-# For clang-tidy. tests/install builds them, against an installed copy.
-add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/ars/ars.cc ../examples/plugin/puck.cc)
+# For clang-tidy. tests/install builds it, against an installed copy.
+add_library(examples OBJECT EXCLUDE_FROM_ALL ../examples/ars/ars.cc)
 target_link_libraries(examples PRIVATE envring::client)

@@ -4,9 +4,11 @@ import json
 
 import pytest
 from envring._bench.lineup import LIMIT, Lineup, Subject
-from helpers import PROBE_ENV, envring_command
+from helpers import PROBE_ENV, ROOT, envring_command
 
 BRIEFLY = ("-n", "2", "--rounds", "3", "--seconds", "0.01")
+# The probe takes an action as an order to fail, so it cannot be given random ones.
+PUCK = str(ROOT / "build/release/tests/libpuck.so")
 
 
 def test_it_compares_a_users_own_env_and_writes_its_files(tmp_path):
@@ -36,7 +38,7 @@ def test_it_races_inside_a_trainer(tmp_path):
         assert len({turn["actions"] for turn in own["turns"]}) == 2
 
 
-@pytest.mark.parametrize("env", ["Hopper-v5", "CartPole-v1", PROBE_ENV])
+@pytest.mark.parametrize("env", ["Hopper-v5", "CartPole-v1", PUCK])
 def test_the_limit_of_a_native_env_runs_in_the_worker(env):
     result = Lineup(Subject.examine(env, "native"), 2).race(2, 0.01, [LIMIT])
     assert result.notes == {LIMIT: "the C++ env only"} and min(result.rates[LIMIT]) > 0

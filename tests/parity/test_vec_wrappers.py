@@ -154,11 +154,13 @@ def test_a_subclass_and_its_own_statistics_are_heard():
 
 @pytest.mark.parametrize(("writer", "reader"), [(envring.sb3, vec_env), (vec_env, envring.sb3)])
 def test_files_open_on_the_other_side(tmp_path, writer, reader):
-    saved, twin = (module.VecNormalize(dummy(SPACES["dict"])) for module in (writer, reader))
+    # No image, since SB3's constructor writes a new space for one into the env's own Dict, and load() does not.
+    space = spaces.Dict({key: BOXES[key] for key in ("float32", "float64", "int64")})
+    saved, twin = (module.VecNormalize(dummy(space)) for module in (writer, reader))
     play(saved, twin)
     saved.save("stats")
     assert b"envring" not in (tmp_path / "stats").read_bytes()
-    loaded = reader.VecNormalize.load("stats", dummy(SPACES["dict"]))
+    loaded = reader.VecNormalize.load("stats", dummy(space))
     assert type(loaded) is reader.VecNormalize
     play(loaded, twin)
 
