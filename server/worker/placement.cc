@@ -1,40 +1,31 @@
 #include "server/worker/placement.h"
 
+#include <sched.h>
+
 namespace envring::worker {
+namespace {
 
-Placement::Placement() { sched_getaffinity(0, sizeof(allowed_), &allowed_); }
-
-Placement::~Placement() {
-  cpu_set_t current{};
-  if (is_narrowed_ && sched_getaffinity(0, sizeof(current), &current) == 0 &&
-      CPU_EQUAL(&current, &narrowed_)) {
-    sched_setaffinity(0, sizeof(allowed_), &allowed_);
-  }
+cpu_set_t affinity() {
+  cpu_set_t cores{};
+  sched_getaffinity(0, sizeof(cores), &cores);
+  return cores;
 }
 
-int Placement::nth(size_t place) const {
-  for (int core = 0; core < CPU_SETSIZE; ++core) {
-    if (CPU_ISSET(core, &allowed_) && place-- == 0) return core;
-  }
-  return -1;
+}  // namespace
+
+size_t allowed_cores() {
+  const cpu_set_t allowed = affinity();
+  return CPU_COUNT(&allowed);
 }
 
-void Placement::keep_on(int core) {
-  CPU_ZERO(&narrowed_);
-  CPU_SET(core, &narrowed_);
-  CPU_AND(&narrowed_, &narrowed_, &allowed_);
-  narrow();
-}
-
-void Placement::keep_off(int core) {
-  narrowed_ = allowed_;
-  CPU_CLR(core, &narrowed_);
-  narrow();
-}
-
-void Placement::narrow() {
-  is_narrowed_ = CPU_COUNT(&narrowed_) > 0 && !CPU_EQUAL(&narrowed_, &allowed_) &&
-                 sched_setaffinity(0, sizeof(narrowed_), &narrowed_) == 0;
+void leave_this_core() {
+  const cpu_set_t allowed = affinity();
+  cpu_set_t others = allowed;
+  CPU_CLR(sched_getcpu(), &others);
+  if (CPU_COUNT(&others) == 0 || sched_setaffinity(0, sizeof(others), &others) != 0) return;
+  // Someone else may have set the cores meanwhile.
+  const cpu_set_t current = affinity();
+  if (CPU_EQUAL(&current, &others)) sched_setaffinity(0, sizeof(allowed), &allowed);
 }
 
 }  // namespace envring::worker

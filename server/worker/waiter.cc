@@ -20,7 +20,6 @@ constexpr Nanos kLeastCrowded = 4 * kMillisecond;
 constexpr Nanos kMostCrowded = kSecond;
 // The trainer's idle threads may spin on the spare cores for about so long after a gradient step.
 constexpr Nanos kAfterLearning = 10 * kMillisecond;
-constexpr Nanos kSleepAtHome = 20 * kMillisecond;
 
 }  // namespace
 
@@ -29,17 +28,13 @@ Waiter::Waiter(const Batch& batch, uint32_t worker, uint32_t lane, std::function
       sleeper_(batch.workers[worker].block->sleeper),
       bit_(Doorbell::bit_of(worker)),
       is_first_(lane == 0),
-      ready_(std::move(ready)) {
-  const Placement placement;
-  allowed_ = placement.cores();
-  // Only a worker that is alone has several lanes.
-  if (allowed_ > 1 && worker != batch.twin) home_ = placement.nth(worker + lane);
-}
+      ready_(std::move(ready)),
+      allowed_(allowed_cores()) {}
 
 void Waiter::wait(size_t lanes, Nanos timeout) {
   const Nanos start = now();
   const bool spins = lanes <= batch_.cores && last_wait_ < kLongSpin;
-  if (!spins || !spin(lanes, start)) sleep(lanes, timeout);
+  if (!spins || !spin(lanes, start)) sleep(timeout);
   if (is_first_) publish_core(sleeper_);
   const Nanos end = now();
   last_wait_ = end - start;
@@ -56,7 +51,7 @@ bool Waiter::spin(size_t lanes, Nanos start) {
   const Sleeper& trainer = batch_.header->trainer;
   const bool spare_core = lanes < batch_.cores;
   const bool crowded = start < std::max(crowded_until_, wary_until_);
-  if (!crowded) move(lanes);
+  if (spare_core && !crowded && is_on_this_core(trainer)) make_way();
   if (spare_core && !is_on_this_core(trainer) && spin_until(ready_, {kBusySpin, 0})) return true;
 
   const Nanos end = start + (spare_core || allowed_ <= batch_.cores ? kLongSpin : kShortSpin);
@@ -75,33 +70,17 @@ bool Waiter::spin(size_t lanes, Nanos start) {
   return true;
 }
 
-void Waiter::move(size_t lanes) {
-  const int core = sched_getcpu();
-  const bool goes_home = has_home(lanes) && core != home_;
-  if (!goes_home && !(lanes < batch_.cores && is_on_this_core(batch_.header->trainer))) return;
+void Waiter::make_way() {
   const Nanos before = now();
-  if (Placement placement; goes_home) {
-    placement.keep_on(home_);
-  } else {
-    placement.keep_off(core);
-  }
+  leave_this_core();
   if (is_first_) publish_core(sleeper_);
   const Nanos time = now();
   if (!is_on_this_core(batch_.header->trainer)) on_delay(time - before, time);
 }
 
-void Waiter::sleep(size_t lanes, Nanos timeout) {
+void Waiter::sleep(Nanos timeout) {
   const Doorbell doorbell(batch_.header->commands);
-  const Nanos start = now();
-  if (!has_home(lanes) || start < crowded_until_ || last_wait_ >= kSleepAtHome) {
-    return doorbell.sleep(sleeper_, bit_, doorbell.count() + 1, timeout, ready_);
-  }
-  // Left to itself, the kernel often wakes two lanes on one core while the trainer is on the other.
-  Placement placement;
-  placement.keep_on(home_);
-  doorbell.sleep(sleeper_, bit_, doorbell.count() + 1, kSleepAtHome, ready_);
-  const Nanos time = now();
-  on_delay(doorbell.lateness(start, time), time);
+  doorbell.sleep(sleeper_, bit_, doorbell.count() + 1, timeout, ready_);
 }
 
 void Waiter::on_delay(Nanos delay, Nanos time) {

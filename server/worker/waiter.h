@@ -20,11 +20,11 @@ class Waiter {
  private:
   // Whether the wait is over.
   bool spin(size_t lanes, Nanos start);
-  void sleep(size_t lanes, Nanos timeout);
-  void move(size_t lanes);
+  void sleep(Nanos timeout);
+  // Moves off the trainer's core.
+  void make_way();
   // Whether the trainer needs no core yet.
   bool trainer_sleeps() const;
-  bool has_home(size_t lanes) const { return home_ >= 0 && lanes == allowed_; }
   // Takes note that this lane had to wait so long for a core, until `time`.
   void on_delay(Nanos delay, Nanos time);
 
@@ -34,8 +34,7 @@ class Waiter {
   bool is_first_;
   std::function<bool()> ready_;
 
-  size_t allowed_ = 0;  // cores in the affinity mask
-  int home_ = -1;       // this lane's core, for when the pool has a lane on each
+  size_t allowed_;  // cores in the affinity mask
   Nanos last_wait_ = 0;
   Nanos wary_until_ = 0;
   Nanos crowded_until_ = 0;
