@@ -52,9 +52,8 @@ def trainers(arguments: argparse.Namespace) -> None:
 
 def zoo(arguments: argparse.Namespace) -> None:
     """rl-zoo's own settings with 1 to 16 envs, beside its default of DummyVecEnv"""
-    print(
-        "\n| Trainer | Env | Envs | µs a step in envs | in DummyVecEnv | The whole run is x |\n|---|---|--:|--:|--:|--:|"
-    )
+    print("\n| Trainer | Env | Envs | µs a step in envs | in DummyVecEnv | The whole run is x |")
+    print("|---|---|--:|--:|--:|--:|")
     for algo, env, n in _ZOO_WORK:
         field = [Contender(label, "programs:zoo", {"algo": algo, "ours": label == OURS}) for label in (OURS, "dummy")]
         result = _checked(compare(env, n, field, arguments.rounds, 0))

@@ -1,8 +1,8 @@
 #include "client/src/openmp_brake.h"
 
-#include <gtest/gtest.h>
-
 #include <vector>
+
+#include <gtest/gtest.h>
 
 namespace envring::client {
 namespace {

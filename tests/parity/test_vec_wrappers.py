@@ -116,7 +116,7 @@ def test_ordinary_steps_do_not_fall_back_on_sb3(own, monkeypatch):
     envs.reset()
     for name in ("roll", "clip", "var"):
         monkeypatch.delattr(np, name)
-    assert any([envs.step(np.zeros(4, int))[2].any() for _ in range(30)])
+    assert sum(envs.step(np.zeros(4, int))[2].sum() for _ in range(30)) > 0
 
 
 @pytest.mark.parametrize("poison", [np.nan, np.inf, 1e30])

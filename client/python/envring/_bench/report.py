@@ -23,7 +23,8 @@ def _remarks(result: Result, label: str) -> str:
 
 def markdown(rows: list[list[str]]) -> str:
     """The first row is the headings. The last column is as wide as its heading, since it may hold long notes."""
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)][:-1] + [len(rows[0][-1])]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    widths[-1] = len(rows[0][-1])
     ruled = [rows[0], ["-" * width for width in widths], *rows[1:]]
     return "\n".join("| " + " | ".join(map(str.ljust, row, widths)) + " |" for row in ruled)
 
