@@ -79,18 +79,19 @@ void Connection::poll() { read_until(last_request_ + 1); }
 std::optional<Message> Connection::request_within(Nanos limit, Message message) {
   const uint64_t number = message.request = ++last_request_;
   channel_.post(std::move(message));
-  for (RunningClock waited(2 * kTick); waited.read() < limit;) {
+  for (RunningClock waited(2 * kTick);;) {
     if (std::optional<Message> answer = read_until(number)) {
       if (const control::FailureT* failed = answer->body.AsFailure()) throw_failure(*failed);
       return answer;
     }
+    // Only now, so that a delay of our own neither holds back the request nor hides its answer.
+    if (waited.read() >= limit) return std::nullopt;
     const int16_t events = channel_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN;
     if (wait_for_fd(channel_.fd(), events, kTick)) continue;
     std::function{on_tick}();
     if (channel_.fd() < 0) throw Error("the pool is closed");
     if (last_request_ != number) throw Error("a signal handler has used the pool meanwhile");
   }
-  return std::nullopt;
 }
 
 Message Connection::request(Message message, Nanos limit) {

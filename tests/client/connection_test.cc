@@ -29,6 +29,13 @@ TEST_F(ConnectionTest, ALateAnswerIsNotTakenForTheNextRequests) {
   EXPECT_EQ(connection.request(Message(control::StatsT())).body.AsReport()->value.at(0), 2);
 }
 
+TEST_F(ConnectionTest, ARequestIsSentAndItsAnswerReadEvenIfNoTimeIsLeft) {
+  EXPECT_FALSE(connection.request_within(0, Message(control::StatsT())));
+  EXPECT_TRUE(server.poll());
+  answer(2, 1);
+  EXPECT_TRUE(connection.request_within(0, Message(control::StatsT())));
+}
+
 TEST_F(ConnectionTest, EventsStayInOrderWithTheAnswer) {
   std::vector<std::string> seen;
   connection.on_event = [&](Message& event) {
