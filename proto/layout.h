@@ -96,6 +96,7 @@ struct LaneBlock {
   alignas(kCacheLine) std::atomic<uint64_t> working;  // the packed Entry in hand, or zero
   std::atomic<uint64_t> busy_ns;                      // in steps
   std::atomic<uint64_t> preempted_ns;                 // of busy_ns: without a core
+  std::atomic<uint64_t> asleep_ns;                    // of busy_ns: with no need of one
   std::atomic<uint64_t> late_ns;                      // from a command to step until it had a core
 };
 

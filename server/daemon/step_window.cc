@@ -38,27 +38,27 @@ StepWindow::Sample StepWindow::read() const {
     for (const LaneView& lane : worker.lanes) {
       const auto busy = static_cast<double>(lane.block->busy_ns.load(kRelaxed));
       const auto preempted = static_cast<double>(lane.block->preempted_ns.load(kRelaxed));
+      const auto asleep = static_cast<double>(lane.block->asleep_ns.load(kRelaxed));
       const auto late = static_cast<double>(lane.block->late_ns.load(kRelaxed));
-      sample.lanes.push_back({busy - preempted, preempted + late});
+      sample.lanes.push_back({busy - preempted, busy - preempted - asleep, preempted + late});
     }
   }
   return sample;
 }
 
-// A step lasts as long as its slowest lane, and no shorter than all work shared out over the cores.
-// So lanes that only wait for each other's turns on a core count as work.
+// A step lasts as long as its slowest lane, and no shorter than all computing shared out over the
+// cores. So lanes that only wait for each other's turns on a core count as work.
 void StepWindow::split_env_time(const Sample& first, const Sample& last, Value& stats) const {
-  double all_work = 0;
+  double computing = 0;
   LaneTimes most;
   for (size_t lane = 0; lane < last.lanes.size(); ++lane) {
-    const double work = last.lanes[lane].work - first.lanes[lane].work;
-    all_work += work;
-    most.work = std::max(most.work, work);
+    computing += last.lanes[lane].computing - first.lanes[lane].computing;
+    most.work = std::max(most.work, last.lanes[lane].work - first.lanes[lane].work);
     most.core_wait =
         std::max(most.core_wait, last.lanes[lane].core_wait - first.lanes[lane].core_wait);
   }
   const auto env = static_cast<double>(last.env_ns - first.env_ns);
-  const double work = std::min(env, std::max(most.work, all_work / batch_.cores));
+  const double work = std::min(env, std::max(most.work, computing / batch_.cores));
   const double core_wait =
       std::min(env - work, most.core_wait + static_cast<double>(last.late_ns - first.late_ns));
   stats.set("env_work_seconds", Value::real(work / kSecond))

@@ -24,6 +24,7 @@ class StepWindow {
  private:
   struct LaneTimes {
     double work = 0;
+    double computing = 0;  // the part of the work that needs a core
     double core_wait = 0;
   };
   struct Sample {

@@ -16,13 +16,17 @@ class LaneMeter {
   void on_end(Nanos start, Nanos time);
 
  private:
-  // How long the thread has waited for a core since the last call, or zero if Linux does not say.
-  Nanos new_run_delay();
+  struct ThreadTimes {
+    Nanos running = 0;
+    Nanos without_core = 0;  // zero if Linux does not say
+  };
+  // Since the last call.
+  ThreadTimes lap();
 
   const Batch& batch_;
   LaneBlock& block_;
   Fd schedstat_;
-  Nanos run_delay_ = 0;
+  ThreadTimes totals_;
   Nanos ended_at_ = now();
   Nanos busy_since_pause_ = 0;
 };

@@ -108,7 +108,8 @@ from toy_envs import Faulty
 
 class Busy(Faulty):
     def misbehave(self, action):
-        end = time.thread_time() + 0.02
+        time.sleep({sleep})
+        end = time.thread_time() + 0.02 / {n}
         while time.thread_time() < end:
             pass
 
@@ -117,12 +118,12 @@ def hog(data=bytes(1 << 24)):
         hashlib.sha256(data)  # without the GIL
 
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-envs = envring.AsyncVectorEnv([lambda: Busy(length=99)], context="fork")
+envs = envring.AsyncVectorEnv([lambda: Busy(length=99)] * {n}, context="fork")
 envs.reset()
 for _ in range({hogs}):
     threading.Thread(target=hog, daemon=True).start()
 for _ in range(30):
-    envs.step([0])
+    envs.step([0] * {n})
 with warnings.catch_warnings(record=True) as caught:
     warnings.simplefilter("always")
     stats = [envs.stats() for _ in range(3)][0]
@@ -132,11 +133,12 @@ for warning in caught:
 """
 
 
-@pytest.mark.parametrize("hogs", [0, 4])
-def test_the_envs_work_is_told_apart_from_waiting_for_a_core(tmp_path, hogs):
-    figures, *warned = run_script(tmp_path, CROWDED.format(hogs=hogs))[0].splitlines()
+@pytest.mark.parametrize(("hogs", "n", "sleep"), [(0, 1, 0), (4, 1, 0), (8, 4, 0.02)])
+def test_the_envs_work_is_told_apart_from_waiting_for_a_core(tmp_path, hogs, n, sleep):
+    figures, *warned = run_script(tmp_path, CROWDED.format(hogs=hogs, n=n, sleep=sleep))[0].splitlines()
     in_envs, work, waited = map(float, figures.split())
     # The envs computed for 0.6 s, and with hogs they had at most a half of their core.
+    # They sleep at the same time, so sleeps do not add up.
     assert work >= 0.55 and work + waited <= 1.001 * in_envs
     assert not hogs or waited > 0.4 * in_envs
     assert len(warned) == (hogs > 0) and all("OMP_WAIT_POLICY=PASSIVE" in text for text in warned)

@@ -9,7 +9,7 @@ from envring._shared.errors import warn
 _TEXT = (
     "{:.0%} of the time in envs is spent waiting for a core, while other threads of the trainer are busy. "
     "If they are a library's idle threads, set OMP_WAIT_POLICY=PASSIVE and OPENBLAS_NUM_THREADS=1 before Python "
-    "starts, or give the trainer fewer threads. See docs/troubleshooting.md."
+    "starts, or give the trainer fewer threads."
 )
 # Shorter spells come and go on any shared machine.
 _LEAST_SECONDS = 0.5
