@@ -24,7 +24,8 @@ _PUBLISHED = {"CartPole-v1": "500.0 +/- 0.0", "Pendulum-v1": "-172.2 +/- 104.2",
 
 def _checked(result: Result) -> Result:
     # DummyVecEnv rounds rewards to float32, which VecNormalize carries into other actions than on SubprocVecEnv.
-    if result.missing or (NORMALIZED not in result.notes.values() and training.differing(result)):
+    explained = NORMALIZED in result.notes.values() or training.only_dummy_differs(result)
+    if result.missing or (training.differing(result) and not explained):
         sys.exit(training.table(result, "This race does not count"))
     return result
 
@@ -52,7 +53,7 @@ def trainers(arguments: argparse.Namespace) -> None:
 
 def zoo(arguments: argparse.Namespace) -> None:
     """rl-zoo's own settings with 1 to 16 envs, beside its default of DummyVecEnv"""
-    print("\n| Trainer | Env | Envs | µs a step in envs | in DummyVecEnv | The whole run is x |")
+    print("\n| Trainer | Env | Envs | µs in envs.step() | in DummyVecEnv | The whole run is x |")
     print("|---|---|--:|--:|--:|--:|")
     for algo, env, n in _ZOO_WORK:
         field = [Contender(label, "programs:zoo", {"algo": algo, "ours": label == OURS}) for label in (OURS, "dummy")]

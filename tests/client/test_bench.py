@@ -1,10 +1,12 @@
 """envring bench reports what it ran. No figure is asserted."""
 
+import contextlib
 import json
 
+import psutil
 import pytest
 from envring._bench.lineup import LIMIT, Lineup, Subject
-from helpers import PROBE_ENV, ROOT, envring_command
+from helpers import PROBE_ENV, ROOT, descendants, envring_command, start, wait_until, wait_until_gone
 
 BRIEFLY = ("-n", "2", "--rounds", "3", "--seconds", "0.01")
 # The probe takes an action as an order to fail, so it cannot be given random ones.
@@ -69,3 +71,25 @@ def test_envpool_is_asked_for_just_the_envs_that_are_registered_ones(tmp_path, m
 def test_bad_input_is_named(tmp_path, arguments, cause):
     errors = envring_command("bench", *arguments, cwd=tmp_path, status=1)[1]
     assert cause in errors and "Traceback" not in errors
+
+
+def test_an_envs_error_is_named(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from toy_envs import Faulty\nclass Boom(Faulty):\n    def step(self, action): raise KeyError('boom')"
+    )
+    assert "KeyError: 'boom'" in envring_command("bench", "mine:Boom", "-n", "1", "--trainer", "ppo", cwd=tmp_path, status=1)[1]
+
+
+def is_stopped(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_STOPPED
+
+
+def test_no_contender_outlives_a_killed_benchmark(tmp_path):
+    with start(["-m", "envring", "bench", "CartPole-v1", "-n", "2", "--rounds", "999"], tmp_path) as bench:
+        try:
+            wait_until(lambda: any(map(is_stopped, descendants(bench.pid))), 120)
+            processes = descendants(bench.pid)
+        finally:
+            bench.kill()
+    wait_until_gone(processes)

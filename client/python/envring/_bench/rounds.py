@@ -69,10 +69,11 @@ class Runner:
     def __init__(self, contender: Contender, env: str, num_envs: int, stack: contextlib.ExitStack) -> None:
         job = {**dataclasses.asdict(contender), "env": env, "num_envs": contender.num_envs or num_envs}
         self._errors = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
+        # A group in our own session: if we die while it is stopped, Linux hangs it up.
         self._process = subprocess.Popen(
             [contender.python, _RUNNER, json.dumps(job)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors,
-            text=True, start_new_session=True,
+            text=True, preexec_fn=os.setpgrp,
         )  # fmt: skip
         self.pid = self._process.pid
         stack.callback(self._end)

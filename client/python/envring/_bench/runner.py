@@ -27,4 +27,8 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Exception as error:
+        # The last line is shown as the reason, and a traceback's may be only a note.
+        sys.exit(f"{type(error).__name__}: {' '.join(str(error).split())}")

@@ -30,8 +30,13 @@ def differing(result: Result) -> Sequence[str]:
     return [label for label in result.rates if label != FREE and figures(result, label, "actions") != ours]
 
 
+def only_dummy_differs(result: Result) -> bool:
+    """Then SB3's own two classes differ, and we are right to follow SubprocVecEnv."""
+    return "SubprocVecEnv" in result.rates and differing(result) == ["DummyVecEnv"]
+
+
 def table(result: Result, title: str) -> str:
-    rows = [[f"{title}, {result.num_envs} x {result.env}", "µs a step in envs", "steps/s in all", f"{OURS} is x"]]
+    rows = [[f"{title}, {result.num_envs} x {result.env}", "µs in envs.step()", "steps/s in all", f"{OURS} is x"]]
     for label in result.rates:
         in_envs = "" if label == FREE else str(Spread.of(figures(result, label, "env_us")))
         rows.append([label, in_envs, str(result.rate(label)), "" if label == OURS else str(result.ratio(OURS, label))])
@@ -43,7 +48,9 @@ def table(result: Result, title: str) -> str:
     serial = next((label for label in result.rates if label not in (OURS, FREE)), None)
     if serial is not None and FREE in result.rates:
         lines.append(f"The ceiling: a free env would be {result.ratio(FREE, serial)} times as fast as {serial}.")
-    if others := differing(result):
+    if only_dummy_differs(result):
+        lines.append("The trainer took the same actions on envring and SubprocVecEnv. DummyVecEnv gives other dtypes.")
+    elif others := differing(result):
         lines.append(f"The trainer took other actions on {' and '.join(others)}. Does the env follow its seed?")
     elif serial is not None:
         lines.append("The trainer took the same actions on all of them.")
