@@ -165,6 +165,15 @@ def test_files_open_on_the_other_side(tmp_path, writer, reader):
     play(loaded, twin)
 
 
+def test_a_deep_copy_keeps_its_class_and_has_statistics_of_its_own():
+    ours, theirs = (module.VecNormalize(dummy(BOXES["float32"])) for module in (envring.sb3, vec_env))
+    play(ours, theirs)
+    copied = copy.deepcopy(ours)
+    assert type(copied) is envring.sb3.VecNormalize and copied.obs_rms is not ours.obs_rms
+    copied.set_venv(dummy(BOXES["float32"]))
+    play(copied, theirs)
+
+
 def test_envring_run_swaps_them_in_and_still_writes_sb3s_files(tmp_path):
     program = """
 from stable_baselines3.common.env_util import make_vec_env

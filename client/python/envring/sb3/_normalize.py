@@ -78,6 +78,12 @@ class VecNormalize(_Replaced):
                 return result
         return super().normalize_reward(reward)
 
+    def __deepcopy__(self, memo: dict[int, Any]) -> "VecNormalize":
+        """Unlike a pickle, a copy keeps its class."""
+        copied = memo[id(self)] = object.__new__(type(self))
+        copied.__setstate__(copy.deepcopy(self.__getstate__(), memo))
+        return copied
+
     def __reduce_ex__(self, protocol: SupportsIndex) -> Any:
         """A pickle names SB3's class, so that it opens where envring is not installed."""
         if type(self) is not VecNormalize:
