@@ -77,7 +77,10 @@ def test_an_envs_error_is_named(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from toy_envs import Faulty\nclass Boom(Faulty):\n    def step(self, action): raise KeyError('boom')"
     )
-    assert "KeyError: 'boom'" in envring_command("bench", "mine:Boom", "-n", "1", "--trainer", "ppo", cwd=tmp_path, status=1)[1]
+    assert (
+        "KeyError: 'boom'"
+        in envring_command("bench", "mine:Boom", "-n", "1", "--trainer", "ppo", cwd=tmp_path, status=1)[1]
+    )
 
 
 def is_stopped(process):

@@ -57,7 +57,9 @@ def _parser() -> argparse.ArgumentParser:
     race.add_argument("--rounds", type=_count, default=11, help="default: 11")
     race.add_argument("--seconds", type=_seconds, default=0.2, help="of each turn, without --trainer; default: 0.2")
     race.add_argument("--python", action="append", default=[], help="another interpreter that has a peer; may repeat")
-    race.add_argument("-o", "--output", default="envring-bench", help="writes OUTPUT.json, and OUTPUT.png of a tight loop")
+    race.add_argument(
+        "-o", "--output", default="envring-bench", help="writes OUTPUT.json, and OUTPUT.png of a tight loop"
+    )
     race.set_defaults(action=bench.bench)
 
     examine = commands.add_parser("doctor", help="report what works on this machine, with remedies")
