@@ -76,7 +76,8 @@ def crowded(arguments: argparse.Namespace) -> None:
         "PPO on one core": (1, "trainers:sb3", {"cores": core, "settings": ppo}),
         "Two tight loops": (2, "envring_sb3", {}),
         "Two PPOs of one thread each": (2, "trainers:sb3", {"settings": {**ppo, "threads": 1}}),
-        "Two PPOs with default threads": (2, "trainers:sb3", {"settings": ppo}),
+        # Their OpenMP threads spin against each other, which makes an update many times slower.
+        "Two PPOs with default threads": (2, "trainers:sb3", {"settings": {**ppo, "rollout": 16}}),
     }
     headings = " | ".join(f"{n} {env}" for env, n in PPO_WORK)
     print(f"\n| Steps/s as a multiple of the other build's | {headings} |\n|---|{'--:|' * len(PPO_WORK)}")

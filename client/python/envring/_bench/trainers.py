@@ -107,12 +107,15 @@ def sb3(
     free: bool = False,
     tight: bool = False,
     threads: int | None = None,
+    rollout: int | None = None,
 ) -> Contender:
     import torch  # first, as in users' programs
 
     if threads is not None:
         torch.set_num_threads(threads)
     module, name, settings, steps = TRAINERS[trainer]
+    if rollout is not None:
+        settings, steps = {**settings, "n_steps": rollout}, rollout
     with contextlib.ExitStack() as stack:
         envs, *doubles = (
             stack.enter_context(contextlib.closing(_make(env, n, cls, backend))) for _ in range(1 + tight)
