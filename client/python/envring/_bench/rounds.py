@@ -85,10 +85,11 @@ class Runner:
         with contextlib.suppress(BrokenPipeError):
             if seconds is not None:
                 print(seconds, file=self._process.stdin, flush=True)
-        line = self._process.stdout.readline()
-        self._signal(signal.SIGSTOP)
-        if line:
+        if line := self._process.stdout.readline():
+            self._signal(signal.SIGSTOP)
             return json.loads(line)
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(30)  # it gives its reason last
         self._errors.seek(0)
         raise ChildProcessError((self._errors.read().strip() or "it ended").splitlines()[-1])
 
