@@ -48,11 +48,14 @@ double number_in(const std::string& path) { return number_after(read_file(path),
 
 }  // namespace
 
-uint32_t usable_cores() {
+uint32_t allowed_cores() {
   std::vector<cpu_set_t> mask(8);  // room for 8,192 cores
   const size_t bytes = mask.size() * sizeof(cpu_set_t);
-  double cores =
-      sched_getaffinity(0, bytes, mask.data()) == 0 ? CPU_COUNT_S(bytes, mask.data()) : 1;
+  return sched_getaffinity(0, bytes, mask.data()) == 0 ? CPU_COUNT_S(bytes, mask.data()) : 1;
+}
+
+uint32_t usable_cores() {
+  double cores = allowed_cores();
   for (const std::string& directory : cgroup_directories("cpu")) {
     const std::string limit = read_file(directory + "/cpu.max");
     const bool unified = !limit.empty();

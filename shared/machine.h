@@ -8,6 +8,9 @@
 
 namespace envring {
 
+// The number of cores in the calling thread's affinity mask.
+uint32_t allowed_cores();
+
 // The affinity mask, capped by the cgroup's quota.
 uint32_t usable_cores();
 

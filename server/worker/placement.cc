@@ -13,11 +13,6 @@ cpu_set_t affinity() {
 
 }  // namespace
 
-size_t allowed_cores() {
-  const cpu_set_t allowed = affinity();
-  return CPU_COUNT(&allowed);
-}
-
 void leave_this_core() {
   const cpu_set_t allowed = affinity();
   cpu_set_t others = allowed;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "server/worker/placement.h"
+#include "shared/machine.h"
 
 namespace envring::worker {
 namespace {
