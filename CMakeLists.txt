@@ -15,7 +15,7 @@ add_subdirectory(envs)
 add_subdirectory(server)
 add_subdirectory(client)
 # It includes NumPy's header in a way of its own.
-set_source_files_properties(shared/python/numpy_api.cc DIRECTORY server client
+set_source_files_properties(shared/python/numpy_api.cc DIRECTORY envs server client
                             PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 include(cmake/Install.cmake)
 if(ENVRING_TESTS)

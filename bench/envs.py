@@ -45,12 +45,36 @@ def lunar_lander() -> gym.Env:
     return gym.make("LunarLander-v3")
 
 
+def recorded_cheetah() -> gym.Env:
+    return gym.wrappers.RecordEpisodeStatistics(gym.make("HalfCheetah-v5"))
+
+
+def timed_cheetah() -> gym.Env:
+    """As several of rl-zoo's settings have it."""
+    from sb3_contrib.common.wrappers import TimeFeatureWrapper
+    from stable_baselines3.common.monitor import Monitor
+
+    return TimeFeatureWrapper(Monitor(gym.make("HalfCheetah-v5")))
+
+
 def normalized_cheetah() -> gym.Env:
-    """The wrappers of a typical single-file PPO."""
-    env: gym.Env = gym.wrappers.ClipAction(gym.make("HalfCheetah-v5"))
+    """The seven wrappers of a typical single-file PPO."""
+    env: gym.Env = gym.wrappers.FlattenObservation(gym.make("HalfCheetah-v5"))
+    env = gym.wrappers.ClipAction(gym.wrappers.RecordEpisodeStatistics(env))
     env = gym.wrappers.NormalizeObservation(env)
     env = gym.wrappers.TransformObservation(env, lambda obs: np.clip(obs, -10, 10), env.observation_space)
-    return gym.wrappers.ClipReward(gym.wrappers.NormalizeReward(env), -10, 10)
+    return gym.wrappers.TransformReward(gym.wrappers.NormalizeReward(env), lambda r: np.clip(r, -10, 10))  # type: ignore[call-overload]
+
+
+class StayUpright(gym.Wrapper):
+    def step(self, action: Any) -> Any:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        pitch = self.unwrapped.data.qpos[2]  # type: ignore[attr-defined]
+        return observation, reward - 0.1 * abs(pitch), terminated, truncated, info
+
+
+def shaped_cheetah() -> gym.Env:
+    return StayUpright(gym.make("HalfCheetah-v5"))
 
 
 class Sleeper(Images):

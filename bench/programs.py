@@ -68,3 +68,14 @@ def wrapped(env: str, n: int, wrapper: str, ours: bool) -> contenders.Contender:
     cls = getattr(envring.sb3 if ours else vec_env, wrapper)
     envs = envring.sb3.make_vec_env(contenders.target(env), n, 0, workers=len(os.sched_getaffinity(0)))
     yield from contenders.sb3_face(cls(envs, 4) if wrapper == "VecFrameStack" else cls(envs))
+
+
+def serial(env: str, n: int, cls: str, ours: bool) -> contenders.Contender:
+    import envring.sb3
+    from stable_baselines3.common import vec_env
+
+    env_fns = [contenders.maker(env)] * n
+    if cls == "DummyVecEnv":
+        yield from contenders.sb3_face((envring.sb3 if ours else vec_env).DummyVecEnv(env_fns))
+    else:
+        yield from contenders.gymnasium_face((envring if ours else gym.vector).SyncVectorEnv(env_fns))

@@ -7,6 +7,7 @@ import tempfile
 import against
 import cluster
 import costs
+import layers
 import scaling
 import soak
 import stepping
@@ -19,6 +20,8 @@ SUITES = {
     "zoo": training.zoo,
     "peers": stepping.peers,
     "native": stepping.native,
+    "stacks": layers.stacks,
+    "serial": layers.serial,
     "few": stepping.few,
     "python": stepping.python,
     "drop-in": stepping.drop_in,

@@ -1,8 +1,17 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc classic/*.cc mujoco/*.cc)
 add_library(envring_envs MODULE ${sources})
 target_link_libraries(envring_envs PRIVATE envring_shared layer_envs)
 set_target_properties(envring_envs PROPERTIES CXX_VISIBILITY_PRESET hidden)
 envring_ship(envring_envs)
+
+if(ENVRING_PYTHON)
+  file(GLOB sources CONFIGURE_DEPENDS stack/*.cc wrappers/*.cc)
+  nanobind_add_module(_stack NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+  target_link_libraries(_stack PRIVATE envring_python layer_envs)
+  # Many short files with the same heavy headers.
+  set_target_properties(_stack PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  envring_ship(_stack)
+endif()
 
 if(MUJOCO_DIR AND GYMNASIUM_DIR)
   set_source_files_properties(mujoco/table.cc PROPERTIES COMPILE_DEFINITIONS ENVRING_MUJOCO_HEADERS

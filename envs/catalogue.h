@@ -1,9 +1,17 @@
 // The built-in envs. Each function gives the plug-in for one version of one env.
 #pragma once
 
-#include "envring/env.h"
+#include "envring/env.hpp"
+#include "shared/plugin.h"
 
 namespace envring::envs {
+
+template <class Env>
+const envring_plugin* built_in() {
+  using Batch = env::internal::Batch<Env>;
+  static const Plugin plugin{Batch::table(), Batch::rebuild};
+  return &plugin;
+}
 
 const envring_plugin* acrobot(int version);
 const envring_plugin* cart_pole(int version);

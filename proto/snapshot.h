@@ -2,7 +2,8 @@
 // values of record.h. tests/fixtures/ has examples.
 //
 // A SnapshotHeader is followed by one value, a dict:
-//   id    text: the env's id, or a plug-in's file name with any ":name"
+//   id    text: the env's id, or a plug-in's file name with any ":name". With `wrappers`, " under "
+//         and their names follow.
 //   envs  a list with a dict for each env:
 //     state        a dict of the fields that the plug-in's save() gave
 //     parameters   a dict of the values that its parameters() listed, all float64
@@ -13,7 +14,12 @@
 //     steps        uint32[2]: the episode's length so far, and its time limit or zero
 //     return       float64[3]: the episode's sum, what rounding lost from it, and the last reward
 //     flags        uint8[3]: the last terminated and truncated, and whether a reset is due
-//     observation  bytes: its row
+//     observation  bytes: its row of each leaf
+//     rewards      float64, optional: the first rewards of the episode, which a Monitor keeps
+//     wrappers     only if the env is under others than a time limit and an outermost Monitor: a
+//     list
+//                  with a dict for each, from the outermost. It has the class's "name", and the
+//                  attributes that envring._envs.wrappers lists as its state.
 //     lost         only if the env's worker was replaced, and no step has told the trainer yet. The
 //                  keys above are then of the next episode's start, and this is a dict:
 //       reason       text

@@ -45,7 +45,8 @@ test_sanitized_bindings() {
   PYTHONPATH=$site LD_PRELOAD="$asan libstdc++.so.6" UBSAN_OPTIONS=$options ENVRING_SANITIZED=$site \
     ASAN_OPTIONS=$options:detect_leaks=0:handle_segv=0:hard_rss_limit_mb=6000:malloc_context_size=5 \
     run_pytest -m 'not slow' tests/parity/test_python_envs.py tests/faults/test_{bad_input,crashes,recovery}.py \
-    tests/client/test_first_ready.py || status=$?
+    tests/client/test_first_ready.py tests/parity/test_serial.py \
+    tests/parity/test_stacks.py::test_sync_vector_env_equals_gymnasiums || status=$?
   ! grep -r '' "$site/reports" || die "a sanitizer has reported the above"
   return $status
 }
@@ -54,6 +55,12 @@ test_sanitized_bindings() {
 OLD_MUJOCO=3.3.7
 install_old_mujoco() {
   pip install --upgrade --no-deps --target build/old-mujoco "mujoco==$OLD_MUJOCO" etils importlib_resources zipp
+}
+
+# And the oldest Gymnasium that pyproject.toml allows.
+OLD_GYMNASIUM=1.1.0
+install_old_gymnasium() {
+  pip install --upgrade --no-deps --target build/old-gymnasium "gymnasium==$OLD_GYMNASIUM"
 }
 
 run_pytest() {
@@ -65,6 +72,7 @@ prepare_tests() {
   configure release
   cmake --build build/release -- --quiet
   once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
+  once build/.old-gymnasium $OLD_GYMNASIUM "Installing Gymnasium $OLD_GYMNASIUM too" install_old_gymnasium
   # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
   python -m compileall -q {shared,envs,server,client}/python tests/*.py
 }

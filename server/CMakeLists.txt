@@ -14,8 +14,7 @@ add_library(envring_driver STATIC
   worker/placement.cc worker/template.cc worker/waiter.cc worker/worker.cc)
 target_link_libraries(envring_driver PUBLIC envring_shared layer_server)
 add_library(envring_native STATIC
-  worker/fields.cc worker/host.cc worker/in_process.cc worker/native_calls.cc worker/native_envs.cc
-  worker/plugin.cc worker/random.cc)
+  worker/host.cc worker/in_process.cc worker/native_calls.cc worker/native_envs.cc worker/random.cc)
 target_link_libraries(envring_native PUBLIC envring_driver PRIVATE numpy_random)
 add_executable(envring-worker worker/bare_loop.cc worker/last_words.cc worker/main.cc)
 target_link_libraries(envring-worker PRIVATE envring_native)

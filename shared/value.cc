@@ -1,5 +1,6 @@
 #include "shared/value.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace envring {
@@ -123,6 +124,10 @@ Value& Value::set(std::string_view key, Value value) {
     items_.push_back(std::move(value));
   }
   return *this;
+}
+
+bool Value::is_free_of_pickles() const {
+  return kind_ != Kind::kPickle && std::ranges::all_of(items_, &Value::is_free_of_pickles);
 }
 
 }  // namespace envring

@@ -52,6 +52,7 @@ class Value {
   const Value& get(std::string_view key) const;
   Value& set(std::string_view key, Value value);
 
+  bool is_free_of_pickles() const;
   bool operator==(const Value&) const = default;
 
  private:

@@ -34,7 +34,9 @@ def random_actions(space, rng, dtype=None):
     """For a batched space. Some of a Box's are out of bounds."""
     if space.dtype.kind != "f":
         return rng.integers(space.nvec)
-    return (1.3 * rng.uniform(space.low, space.high)).astype(dtype or space.dtype)
+    return (1.3 * rng.uniform(*(np.nan_to_num(x, posinf=3, neginf=-3) for x in (space.low, space.high)))).astype(
+        dtype or space.dtype
+    )
 
 
 def play_gymnasium(ours, theirs, steps, seed=2**40 + 3, dtype=None):

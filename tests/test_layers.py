@@ -11,7 +11,7 @@ POOL = SHARED | {"_envs", "_client", "_video", "_pool"}
 FACES = POOL | {"_face"}
 MAY_IMPORT = {
     "_shared": SHARED,
-    "_envs": SHARED,
+    "_envs": SHARED | {"_stack"},
     "_server": SHARED | {"_envs", "_loop"},
     "_video": SHARED | {"_client"},
     "_pool": POOL,

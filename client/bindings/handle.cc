@@ -43,6 +43,10 @@ Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec
     const nb::gil_scoped_acquire gil;
     if (hooks_) hooks_.attr("on_tap")(file.release(), reply.release(), tap.env, tap.seconds);
   };
+  open(std::move(grant), std::move(settings));
+}
+
+void Handle::open(client::Grant grant, client::Settings settings) {
   open_ = std::make_shared<Open>(std::move(grant), std::move(settings));
   open_->session.connection().on_tick = [this] { on_tick(); };
 }
@@ -84,7 +88,8 @@ nb::dict Handle::describe() {
   const control::SpacesT& spaces = *pool.shape->spaces;
   const nb::dict facts;
   facts["num_envs"] = pool.shape->num_envs;
-  facts["backend"] = static_cast<int>(pool.backend);
+  facts["threaded"] = pool.threaded;
+  facts["refusal"] = text_of(pool.refusal);
   facts["has_twin"] = turn->batch().twin.has_value();
   facts["built_twice"] = pool.built_twice;
   facts["reason"] = text_of(pool.reason);
@@ -172,7 +177,7 @@ void Handle::send_each(const nb::list& actions, const std::optional<Envs>& envs)
   Batch& batch = turn->batch();
   for (size_t i = 0; i < targets.size(); ++i) {
     const nb::object action = actions[i];
-    if (turn->is_native()) {
+    if (turn->is_threaded()) {
       PyArrayObject* array = as_array(action.ptr());
       if (array == nullptr || !has_shape(array, batch.actions.shape) ||
           !PyArray_ISCARRAY_RO(array)) {
@@ -313,6 +318,13 @@ void Handle::remember(uint32_t env, const std::string& key, const nb::tuple& req
     const nb::gil_scoped_acquire gil;
     return encode_call(request);
   });
+}
+
+void Handle::reshape() {
+  const Turn turn = take_turn();
+  awaited_.reset();
+  open(exclusively([](Session& session) { return session.reshape(); }), turn->settings());
+  set_hooks(hooks_, turn->settings().report_episodes);
 }
 
 nb::object Handle::stats() {

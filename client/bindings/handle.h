@@ -66,6 +66,9 @@ class Handle {
   // See Recovery::remember(). A request that `shares` descriptors is encoded anew for each replay.
   void remember(uint32_t env, const std::string& key, const nb::tuple& request, bool shares);
 
+  // See Session::reshape().
+  void reshape();
+
   // Throws if the pool can no longer be used.
   void check();
   void drain();
@@ -92,6 +95,7 @@ class Handle {
     std::shared_ptr<Open> open;
   };
 
+  void open(client::Grant grant, client::Settings settings);
   std::shared_ptr<Open> opened() const;
   std::unique_lock<std::recursive_mutex> lock();
   Turn take_turn();

@@ -25,6 +25,8 @@ class Lookout {
           Supervisor& supervisor, const Settings& settings, Nanos build_time);
 
   Connection& connection() { return *connection_; }
+  // Nothing else may be called afterwards.
+  std::unique_ptr<Connection> give_connection_away() { return std::move(connection_); }
   // Relaxed: the event itself comes through the socket.
   bool has_events() const {
     return batch_.header->events.load(std::memory_order_relaxed) != events_seen_;

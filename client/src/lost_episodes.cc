@@ -7,13 +7,6 @@
 #include "shared/result.h"
 
 namespace envring::client {
-namespace {
-
-bool is_free_of_pickles(const Value& value) {
-  return value.kind() != Kind::kPickle && std::ranges::all_of(value.items(), is_free_of_pickles);
-}
-
-}  // namespace
 
 void LostEpisodes::set_loss(uint32_t env, std::optional<Loss> loss) {
   count_ += loss.has_value() - envs_[env].loss.has_value();
@@ -100,7 +93,7 @@ void LostEpisodes::check(const Value& saved) {
   if (lost.is_none()) return;
   if (lost.kind() != Kind::kDict || lost.get("info").kind() != Kind::kDict ||
       lost.get("observation").data().size() != saved.get("observation").data().size() ||
-      !is_free_of_pickles(lost)) {
+      !lost.is_free_of_pickles()) {
     throw std::invalid_argument("the snapshot is corrupted: a lost episode does not fit its env");
   }
 }

@@ -32,10 +32,6 @@ struct Answers {
 Answers call(Session& session, std::span<const uint32_t> envs, Call which,
              const std::vector<Value>& arguments = {}) {
   session.drain_calls();
-  if (const std::string& reason = session.pool().reason; !session.is_native()) {
-    throw Error("only native envs have snapshots and parameters, and these run in Python workers" +
-                (reason.empty() ? "" : ": " + reason));
-  }
   session.check_idle(envs);
   std::vector<std::string> kept;
   for (size_t i = 0; i < envs.size(); ++i) {

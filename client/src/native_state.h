@@ -1,4 +1,4 @@
-// Reads and changes the state of a native pool's envs, between steps.
+// Reads and changes the state of envs whose layers are all native, between steps.
 //
 // The envs concerned must have no step pending. Bad input throws std::invalid_argument, and then
 // no env has changed.

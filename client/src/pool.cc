@@ -156,7 +156,7 @@ Pool::Impl& Pool::open() const {
 
 uint32_t Pool::num_envs() const { return open().batch.num_envs; }
 Backend Pool::backend() const {
-  return open().session.is_native() ? Backend::kNative : Backend::kPython;
+  return open().session.pool().reason.empty() ? Backend::kNative : Backend::kPython;
 }
 const std::vector<Space>& Pool::observation_spaces() const { return open().observation_spaces; }
 const Space& Pool::action_space() const { return open().action_space; }

@@ -54,10 +54,10 @@ Session::Session(Grant grant, Settings settings)
       lookout_(std::move(grant.connection), *batch_, exchange_, supervisor_, settings_,
                from_seconds(pool().build_seconds)),
       may_replace_(settings_.restart || pool().max_worker_memory != 0),
-      action_rules_(*pool().shape->spaces->action, is_native()),
+      action_rules_(*pool().shape->spaces->action, is_threaded()),
       was_reset_(batch_->num_envs),
       // A new Python env decides for itself whether it may step before a reset.
-      unreset_(is_native() || !pool().fresh ? batch_->num_envs : 0),
+      unreset_(is_threaded() || !pool().fresh ? batch_->num_envs : 0),
       all_(batch_->num_envs),
       marks_(batch_->num_envs) {
   std::iota(all_.begin(), all_.end(), 0);
@@ -65,7 +65,7 @@ Session::Session(Grant grant, Settings settings)
 }
 
 Session::~Session() {
-  connection().on_tick = [] {};
+  if (state() != PoolState::kClosed) connection().on_tick = [] {};
   close();
 }
 
@@ -288,6 +288,24 @@ void Session::check_results(std::span<const uint32_t> slots) {
 
 void Session::remember(uint32_t env, const std::string& key, std::function<std::string()> request) {
   if (may_replace_) recovery_.remember(env, key, std::move(request));
+}
+
+Grant Session::reshape() {
+  drain();
+  Message attached;
+  try {
+    attached = connection().request(Message(control::ReshapeT()));
+  } catch (...) {
+    supervisor_.end(
+        PoolState::kEnded,
+        failure(
+            control::Fault::Other,
+            "the pool's envs could not be moved to Python workers. Close it and make a new one."));
+    throw;
+  }
+  supervisor_.end(PoolState::kClosed, {});
+  batch_->spill.reset();
+  return {lookout_.give_connection_away(), std::move(attached)};
 }
 
 Value Session::stats() {

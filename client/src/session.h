@@ -34,7 +34,8 @@ class Session {
   ~Session();
 
   const control::AttachedT& pool() const { return *attached_.body.AsAttached(); }
-  bool is_native() const { return pool().backend == control::Backend::Native; }
+  // Whether a native worker steps the envs.
+  bool is_threaded() const { return pool().threaded; }
   const std::shared_ptr<Batch>& shared_batch() const { return batch_; }
   Batch& batch() const { return *batch_; }
   const Exchange& exchange() const { return exchange_; }
@@ -94,6 +95,10 @@ class Session {
   bool may_replace_workers() const { return may_replace_; }
   // See Recovery::remember().
   void remember(uint32_t env, const std::string& key, std::function<std::string()> request);
+
+  // Has the server move the envs to Python workers. This session is closed then, and the pool
+  // goes on in one that is made from the grant. If it throws, the pool has ended.
+  Grant reshape();
 
   Value stats();
   // Ends the pool or the attachment. The segment stays mapped while this object lives.

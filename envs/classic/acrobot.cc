@@ -136,6 +136,6 @@ class Acrobot {
 
 }  // namespace
 
-const envring_plugin* acrobot(int /*version*/) { return env::plugin<Acrobot>(); }
+const envring_plugin* acrobot(int /*version*/) { return built_in<Acrobot>(); }
 
 }  // namespace envring::envs

@@ -112,6 +112,6 @@ class CartPole {
 
 }  // namespace
 
-const envring_plugin* cart_pole(int /*version*/) { return env::plugin<CartPole>(); }
+const envring_plugin* cart_pole(int /*version*/) { return built_in<CartPole>(); }
 
 }  // namespace envring::envs

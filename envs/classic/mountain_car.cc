@@ -112,9 +112,9 @@ class MountainCarContinuous : public Valley {
 
 }  // namespace
 
-const envring_plugin* mountain_car(int /*version*/) { return env::plugin<MountainCar>(); }
+const envring_plugin* mountain_car(int /*version*/) { return built_in<MountainCar>(); }
 const envring_plugin* mountain_car_continuous(int /*version*/) {
-  return env::plugin<MountainCarContinuous>();
+  return built_in<MountainCarContinuous>();
 }
 
 }  // namespace envring::envs

@@ -45,6 +45,7 @@ class Pendulum {
     state("state", std::span(state_));
     state("last_u", last_torque_);
     state("has_last_u", has_torque_);
+    if (!state.loading() || state.has("is_float32_u")) state("is_float32_u", torque_is_float32_);
   }
 
   void parameters(env::Parameters& parameter) {
@@ -67,6 +68,7 @@ class Pendulum {
     angle += speed * dt_;
     last_torque_ = torque;
     has_torque_ = true;
+    torque_is_float32_ = std::is_same_v<T, float>;
     observe(io);
     io.finish(-cost, false);
   }
@@ -82,10 +84,11 @@ class Pendulum {
   double gravity_, mass_, length_, dt_, max_speed_, max_torque_;
   double last_torque_ = 0;  // only drawn
   bool has_torque_ = false;
+  bool torque_is_float32_ = false;
 };
 
 }  // namespace
 
-const envring_plugin* pendulum(int /*version*/) { return env::plugin<Pendulum>(); }
+const envring_plugin* pendulum(int /*version*/) { return built_in<Pendulum>(); }
 
 }  // namespace envring::envs

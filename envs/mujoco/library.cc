@@ -72,16 +72,19 @@ const Library& Library::load(const std::string& path) {
     resolve(handle, "mj_forward", library.forward);
     resolve(handle, "mj_step", library.step);
     resolve(handle, "mj_rnePostConstraint", library.contact_forces);
-
-    // By default MuJoCo exits on an error, and writes MUJOCO_LOG.TXT.
-    void (**handler)(const char*) = nullptr;
-    resolve(handle, "mju_user_error", handler);
-    *handler = Guard::on_error;
-    resolve(handle, "mju_user_warning", handler);
-    *handler = Guard::on_warning;
+    resolve(handle, "mju_user_error", library.error_handler);
+    resolve(handle, "mju_user_warning", library.warning_handler);
     return library;
   }();
   return instance;
+}
+
+// By default MuJoCo exits on an error, and writes MUJOCO_LOG.TXT.
+const Library& Library::take_over(const std::string& path) {
+  const Library& library = load(path);
+  *library.error_handler = Guard::on_error;
+  *library.warning_handler = Guard::on_warning;
+  return library;
 }
 
 }  // namespace envring::envs

@@ -12,6 +12,8 @@ namespace envring::envs {
 struct Library {
   // A process uses one MuJoCo, so only the first call's path counts.
   static const Library& load(const std::string& path);
+  // load(), for a process in which nothing else uses MuJoCo. guarded() needs this.
+  static const Library& take_over(const std::string& path);
 
   // Runs `body`, which calls MuJoCo and owns nothing. MuJoCo's errors become exceptions, and its
   // warnings go to `io`, if there is one, once each.
@@ -36,6 +38,8 @@ struct Library {
   void (*forward)(const void* model, void* data);
   void (*step)(const void* model, void* data);
   void (*contact_forces)(const void* model, void* data);
+  void (**error_handler)(const char*);
+  void (**warning_handler)(const char*);
 
  private:
   struct Guard {

@@ -4,17 +4,19 @@
 #include <array>
 #include <cstdlib>
 #include <map>
+#include <mutex>
 #include <stdexcept>
 #include <string>
 #include <utility>
 
+#include "envs/mujoco/loan.h"
 #include "shared/fd.h"
 
 namespace envring::envs {
 namespace {
 
 std::shared_ptr<const Model> from_twin(const env::Fields& kwargs, const envring_field& compiled) {
-  const Library& library = Library::load(std::string(kwargs.text("mujoco.library", "")));
+  const Library& library = Library::take_over(std::string(kwargs.text("mujoco.library", "")));
   const Table table = Table::from_kwargs(kwargs);
   // Through a file, since older releases cannot load from memory.
   const Fd file = make_memfd("envring-model");
@@ -28,7 +30,7 @@ std::shared_ptr<const Model> from_twin(const env::Fields& kwargs, const envring_
 
 // Finds the file as Gymnasium does.
 std::shared_ptr<const Model> from_xml(std::string path) {
-  const Library& library = Library::load(Table::bundled_file("libmujoco.so"));
+  const Library& library = Library::take_over(Table::bundled_file("libmujoco.so"));
   const char* home = std::getenv("HOME");
   if (path.starts_with("~/") && home != nullptr) path.replace(0, 1, home);
   if (!path.starts_with('.') && !path.starts_with('/')) path = Table::bundled_file(path);
@@ -41,7 +43,13 @@ std::shared_ptr<const Model> from_xml(std::string path) {
 }  // namespace
 
 std::shared_ptr<const Model> Model::get(const env::Fields& kwargs, const char* default_file) {
-  // Envs are built by one thread. Of those that have the same digest, only the first has the model.
+  if (const Loan* loan = Loan::in(kwargs)) {
+    const Library& library = Library::load(std::string(kwargs.text("mujoco.library", "")));
+    return std::make_shared<Model>(library, loan->model, Table::from_kwargs(kwargs), Loan::keep);
+  }
+  // Of the envs that have the same digest, only the first has the model.
+  static std::mutex mutex;
+  const std::scoped_lock lock(mutex);
   static std::map<std::pair<std::string, std::string>, std::weak_ptr<const Model>> loaded;
   const envring_field* compiled = kwargs.find("mujoco.model");
   const std::string digest(kwargs.text("mujoco.digest", ""));

@@ -13,12 +13,12 @@ namespace envring::envs {
 
 class Model {
  public:
-  // From the twin's "mujoco.*" kwargs if they are there, and otherwise from "xml_file".
+  // From a loan or the twin's "mujoco.*" kwargs if they are there, and otherwise from "xml_file".
   static std::shared_ptr<const Model> get(const env::Fields& kwargs, const char* default_file);
 
-  // Takes `raw` over.
-  Model(const Library& mujoco, void* raw, const Table& places)
-      : library(mujoco), table(places), raw_(raw, mujoco.delete_model) {}
+  // Takes `raw` over. It ends with `release`, or else with MuJoCo's function.
+  Model(const Library& mujoco, void* raw, const Table& places, void (*release)(void*) = nullptr)
+      : library(mujoco), table(places), raw_(raw, release ? release : mujoco.delete_model) {}
 
   // What a trainer may change between episodes.
   struct Physics {

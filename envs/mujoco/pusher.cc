@@ -57,6 +57,6 @@ class Pusher final : public Robot {
 
 }  // namespace
 
-const envring_plugin* pusher(int /*version*/) { return env::plugin<Pusher>(); }
+const envring_plugin* pusher(int /*version*/) { return built_in<Pusher>(); }
 
 }  // namespace envring::envs

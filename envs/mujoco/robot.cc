@@ -23,7 +23,8 @@ bool blas_fuses() {
 Robot::Robot(const env::Fields& kwargs, const Defaults& defaults)
     : original_(Model::get(kwargs, defaults.xml_file)),
       model_(original_),
-      data_(nullptr, model_->library.delete_data),
+      loan_(Loan::in(kwargs)),
+      data_(nullptr, loan_ != nullptr ? Loan::keep : model_->library.delete_data),
       max_episode_steps_(defaults.max_episode_steps),
       noise_scale_(kwargs.number("reset_noise_scale", defaults.reset_noise_scale)),
       fused_dot_(kwargs.flag("mujoco.fused_dot", blas_fuses())) {
@@ -34,8 +35,10 @@ Robot::Robot(const env::Fields& kwargs, const Defaults& defaults)
   frame_skip_ = static_cast<int>(frame_skip);
   if (!(noise_scale_ >= 0)) throw std::invalid_argument("'reset_noise_scale' must not be negative");
 
-  void* data = nullptr;
-  Library::guarded(nullptr, [&] { data = model_->library.make_data(model_->raw()); });
+  void* data = loan_ != nullptr ? loan_->data : nullptr;
+  if (data == nullptr) {
+    Library::guarded(nullptr, [&] { data = model_->library.make_data(model_->raw()); });
+  }
   data_.reset(data);
   if (!data_) throw std::runtime_error("MuJoCo cannot allocate the env's data");
   if (qvel().size() < defaults.min_positions || ctrl().empty()) {
@@ -43,6 +46,7 @@ Robot::Robot(const env::Fields& kwargs, const Defaults& defaults)
   }
   initial_qpos_ = kwargs.numbers("init_qpos", {qpos().begin(), qpos().end()});
   initial_qvel_ = kwargs.numbers("init_qvel", {qvel().begin(), qvel().end()});
+  start_.resize(2 + qpos().size() + (2 * qvel().size()) + act().size());
 }
 
 env::Spec Robot::spec() const {
@@ -68,6 +72,13 @@ void Robot::state(env::State& state) {
   ENVRING_MJ_STATE(ENVRING_FIELD)
   ENVRING_MJ_POSES(ENVRING_FIELD)
 #undef ENVRING_FIELD
+  // No later step depends on the rest, so a snapshot may lack it.
+  if (state.loading()) start_[0] = 0;
+  if (state.loading() && !state.has("start")) return;
+  state("start", std::span(start_));
+#define ENVRING_FIELD(name, ...) state(#name, name());
+  ENVRING_MJ_OUTPUTS(ENVRING_FIELD)
+#undef ENVRING_FIELD
 }
 
 void Robot::parameters(env::Parameters& parameter) {
@@ -88,6 +99,7 @@ void Robot::write_observation(const env::Io& io) const {
 
 void Robot::clear(const env::Io& io) {
   Library::guarded(&io, [&] { model_->library.reset_data(model_->raw(), data_.get()); });
+  start_[0] = 0;
   std::ranges::copy(initial_qpos_, qpos().begin());
   std::ranges::copy(initial_qvel_, qvel().begin());
 }
@@ -110,6 +122,16 @@ void Robot::scatter(const env::Io& io, Noise velocity) {
 void Robot::simulate(const env::Io& io, bool contacts) {
   const std::span<double> controls = ctrl();
   for (size_t i = 0; i < controls.size(); ++i) controls[i] = io.action(i);
+  if (loan_ != nullptr) {
+    if (!loan_->advance(frame_skip_)) throw std::runtime_error("MuJoCo's step has failed");
+    return write_observation(io);
+  }
+  start_[0] = frame_skip_;
+  auto out = start_.begin() + 1;
+  for (const auto part :
+       {model_->table.time.within(data_.get()), qpos(), qvel(), act(), qacc_warmstart()}) {
+    out = std::ranges::copy(part, out).out;
+  }
   Library::guarded(&io, [&] {
     for (int i = 0; i < frame_skip_; ++i) model_->library.step(model_->raw(), data_.get());
     if (contacts) model_->library.contact_forces(model_->raw(), data_.get());

@@ -9,6 +9,8 @@
 #include <vector>
 
 #include "envring/env.hpp"
+#include "envs/catalogue.h"
+#include "envs/mujoco/loan.h"
 #include "envs/mujoco/model.h"
 #include "envs/numpy_math.h"
 
@@ -99,7 +101,11 @@ class Robot {
  private:
   std::shared_ptr<const Model> original_;
   std::shared_ptr<const Model> model_;  // another only while its parameters differ
+  const Loan* loan_;                    // with one, it is never reset or loaded
   std::unique_ptr<void, void (*)(void*)> data_;
+  // The last step's number of sub-steps, or zero, and the time, qpos, qvel, act and qacc_warmstart
+  // before it. A twin repeats that step to get the whole of mjData.
+  std::vector<double> start_;
   std::vector<double> initial_qpos_;
   std::vector<double> initial_qvel_;
   int frame_skip_;
@@ -150,7 +156,7 @@ inline size_t skipped_positions(const env::Fields& kwargs, size_t count) {
 
 template <template <int> class Env>
 const envring_plugin* v4_or_v5(int version) {
-  return version == 4 ? env::plugin<Env<4>>() : env::plugin<Env<5>>();
+  return version == 4 ? built_in<Env<4>>() : built_in<Env<5>>();
 }
 
 }  // namespace envring::envs

@@ -56,6 +56,12 @@ class Batch {
     return table;
   }
 
+  // Makes one env anew. It is for envring's own envs, and no part of the ABI.
+  static void rebuild(void* pointer, uint32_t index, const envring_fields* kwargs) {
+    with_env(pointer, index,
+             [&](Batch& batch, Env& env) { env = Env(Fields(batch.host_, kwargs)); });
+  }
+
  private:
   // No exception may cross the C ABI.
   template <class Body>

@@ -61,8 +61,9 @@ void Builder::send_build(Worker& worker, uint32_t begin, bool rebuilt) {
   build.begin = begin;
   build.end = worker.end;
   build.num_envs = request_.num_envs;
-  build.backend = looks ? request_.backend : control::Backend::Python;
-  build.rebuilt = rebuilt;
+  build.backend = request_.backend;
+  build.looks = looks && request_.backend != control::Backend::Python;
+  build.rebuilt = rebuilt || reshaped_;
   build.recipe = worker.role == Role::Native ? native_recipe_ : request_.recipe;
   worker.state = Worker::State::kBuilding;
   worker.link->send(Message(std::move(build)));
@@ -70,7 +71,8 @@ void Builder::send_build(Worker& worker, uint32_t begin, bool rebuilt) {
 
 bool Builder::on_built(Worker& worker, control::BuiltT& built) {
   worker.state = Worker::State::kBuilt;
-  if (!built.reason.empty()) {
+  if (!built.refusal.empty()) refusal = built.refusal;
+  if (reason.empty()) {
     reason = built.reason;
     surprising = built.surprising;
   }
@@ -81,7 +83,7 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
     if (!built.spaces) throw ProtocolError("a worker reported no spaces");
     spaces_ = std::move(*built.spaces);
     cores_ = std::max(1U, built.cores);
-    if (worker.role == Role::Native) facts = built.value;
+    facts = built.value;
     worker.lanes =
         std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
   } else if (!built.packable && worker.end - worker.begin > 1 && request_.workers == 0) {
@@ -104,6 +106,7 @@ void Builder::on_probed(Worker& first, control::BuiltT& built) {
   }
   if (!built.spaces) throw ProtocolError("a worker reported no spaces");
   spaces_ = std::move(*built.spaces);
+  facts = built.value;
   spread(first, built);
 }
 
@@ -127,7 +130,15 @@ void Builder::spread(Worker& first, const control::BuiltT& built) {
 void Builder::start_over() {
   phase_ = Phase::kStartingOver;
   may_go_native_ = false;
+  reason.clear();
   for (Worker& worker : set_.workers) WorkerSet::stop(worker);
+}
+
+void Builder::reshape() {
+  reshaped_ = true;
+  refusal = "a call or an action has needed the Python envs";
+  start_over();
+  on_stopped();
 }
 
 void Builder::on_stopped() {

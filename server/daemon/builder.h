@@ -26,17 +26,19 @@ class Builder {
   // Starts a worker in place of one that is gone.
   void rebuild(Worker& worker);
 
+  // Begins again with Python workers, once the present ones have stopped.
+  void reshape();
+
   // Once every worker is built: the shape, and the workers in its order.
   control::ShapeT shape() const;
   std::vector<Worker*> order() const;
-  control::Backend backend() const {
-    return native_ ? control::Backend::Native : control::Backend::Python;
-  }
+  bool is_threaded() const { return native_; }
 
   bool started_over() const { return !may_go_native_; }
 
   std::string label;
-  std::string reason;  // why the envs do not run natively
+  std::string refusal;  // these three are as in control::Attached
+  std::string reason;
   bool surprising = false;
   std::vector<uint8_t> facts;
 
@@ -54,6 +56,7 @@ class Builder {
   Phase phase_ = Phase::kProbing;
   bool native_ = false;
   bool may_go_native_ = true;
+  bool reshaped_ = false;
   bool may_pack_ = true;
   uint32_t cores_ = 1;
   std::vector<std::string> preload_;

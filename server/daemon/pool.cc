@@ -97,7 +97,7 @@ void Pool::on_answer(Worker& worker, Message& message) {
               death(control::Cause::BuildFailed,
                     failed != nullptr
                         ? failed->text
-                        : "a new twin's envs no longer equal the native ones: " + built->reason));
+                        : "a new twin's envs no longer equal the native ones: " + built->refusal));
 }
 
 void Pool::on_exit(Worker& worker, State was, const control::ExitedT& exit) {
@@ -126,6 +126,7 @@ void Pool::on_exit(Worker& worker, State was, const control::ExitedT& exit) {
 void Pool::open() {
   const control::ShapeT shape = builder_.shape();
   segment_ = Batch::create_segment(shape);
+  window_.reset();
   batch_.emplace(shape, segment_.get(), make_memfd("envring-spill"));
   window_.emplace(*batch_);
   order_ = builder_.order();
@@ -134,7 +135,7 @@ void Pool::open() {
   build_time_ = now() - began_;
   phase_ = Phase::kReady;
   log::info(title() + ": ready, with " + std::to_string(request_.num_envs) + " " +
-            control::EnumNameBackend(builder_.backend()) + " envs");
+            (builder_.reason.empty() ? "Native" : "Python") + " envs");
   tick();
   admit();
 }
@@ -186,7 +187,8 @@ void Pool::admit() {
   batch_->header->trainer.asleep = 0;
   control::AttachedT attached;
   attached.shape = std::make_unique<control::ShapeT>(builder_.shape());
-  attached.backend = builder_.backend();
+  attached.threaded = builder_.is_threaded();
+  attached.refusal = builder_.refusal;
   attached.reason = builder_.reason;
   attached.surprising = builder_.surprising;
   attached.build_seconds = to_seconds(build_time_);
@@ -210,6 +212,10 @@ void Pool::handle(const Message& request) {
     Worker& worker = worker_at(order->worker);
     log::info(title() + ": replacing " + name_of(worker) + ": " + order->reason);
     or_close([&] { restart(worker, request.request, order->gently); });
+  } else if (request.body.AsReshape() != nullptr) {
+    if (!builder_.is_threaded() || !request_.use_python)
+      throw ProtocolError("the pool has no twin");
+    or_close([&] { reshape(request.request); });
   } else if (const control::TraceT* trace = request.body.AsTrace()) {
     Worker& worker = worker_at(trace->worker);
     set_.signal(worker, kTraceSignal);
@@ -231,6 +237,22 @@ void Pool::restart(Worker& worker, uint64_t request, bool gently) {
   stop(worker);
   worker.killer.after(gently ? kDefaultGrace : 0,
                       [this, &worker] { set_.signal(worker, SIGKILL); });
+}
+
+void Pool::reshape(uint64_t request) {
+  log::info(title() + ": moving its envs to Python workers");
+  trainer_->attaching = request;
+  trainer_->since = began_ = now();
+  ticker_.cancel();
+  waiter_.cancel();
+  for (Worker* worker : order_) {
+    if (worker->state == State::kGone) continue;
+    stop(*worker);
+    worker->killer.after(kDefaultGrace, [this, worker] { set_.signal(*worker, SIGKILL); });
+  }
+  order_.clear();
+  phase_ = Phase::kBuilding;
+  builder_.reshape();
 }
 
 void Pool::rebuild(Worker& worker) {
@@ -373,8 +395,8 @@ Value Pool::stats() const {
   stats.set("name", request_.name.empty() ? Value() : Value::text(request_.name))
       .set("env", Value::text(builder_.label))
       .set("num_envs", Value::integer(request_.num_envs))
-      .set("backend",
-           Value::text(builder_.backend() == control::Backend::Native ? "native" : "python"))
+      .set("backend", Value::text(builder_.reason.empty() ? "native" : "python"))
+      .set("reason", builder_.reason.empty() ? Value() : Value::text(builder_.reason))
       .set("state",
            Value::text(ready && held() ? "attached" : kPhases.at(static_cast<size_t>(phase_))))
       .set("trainer_pid", held() ? Value::integer(trainer_pid()) : Value());

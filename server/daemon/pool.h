@@ -4,6 +4,7 @@
 //   kBuilding  every worker is built                              kReady
 //              a worker fails or dies, or close()                 kClosing
 //   kReady     the template is lost or mute, or close()            kClosing
+//              its trainer asks for a reshape                     kBuilding
 //   kClosing   every worker and the template are gone             kClosed
 //
 // In kReady a dead worker stays dead until its trainer asks for a restart, or the next one
@@ -42,7 +43,7 @@ class Pool {
   // The trainer gets Attached once the pool is built and at rest, or else a Failure.
   void attach(Link& link, uint64_t request, pid_t pid, bool fresh);
   void detach();
-  // Carries out a Restart, a Trace or a Stats from the trainer.
+  // Carries out a Restart, a Reshape, a Trace or a Stats from the trainer.
   void handle(const Message& request);
   // Sends the trainer an Event, if there is one.
   bool tell(Message event);
@@ -71,6 +72,7 @@ class Pool {
   void serve(Worker& worker);
   void admit();
   void restart(Worker& worker, uint64_t request, bool gently);
+  void reshape(uint64_t request);
   void rebuild(Worker& worker);
   void end_restart(Worker& worker, std::optional<control::DeathT> failed);
   void answer_stats();

@@ -115,6 +115,7 @@ Server::Answer Server::carry_out(Client& client, Message& message) {
       if (client.pool == nullptr) return report();
       [[fallthrough]];
     case control::Body::Restart:
+    case control::Body::Reshape:
     case control::Body::Trace:
       if (client.pool == nullptr) break;
       client.pool->handle(message);

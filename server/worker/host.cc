@@ -1,7 +1,7 @@
 #include "server/worker/host.h"
 
-#include "server/worker/fields.h"
 #include "shared/codec.h"
+#include "shared/fields.h"
 
 namespace envring::worker {
 namespace {

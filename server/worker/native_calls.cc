@@ -5,27 +5,12 @@
 #include <string>
 
 #include "server/worker/native_envs.h"
+#include "server/worker/saved_rows.h"
 #include "shared/calls.h"
 #include "shared/result.h"
 
 namespace envring::worker {
 namespace {
-
-template <class T, size_t N>
-Value array_of(const std::array<T, N>& values) {
-  return Value::array(env::type_of<T>(), N, values.data());
-}
-
-template <class T, size_t N>
-std::array<T, N> array_in(const Value& saved, const char* name) {
-  const Value& value = saved.get(name);
-  if (value.type() != env::type_of<T>() || value.element_count() != N) {
-    throw std::invalid_argument(std::string("the saved '") + name + "' does not fit this env");
-  }
-  std::array<T, N> values{};
-  std::memcpy(values.data(), value.data().data(), sizeof values);
-  return values;
-}
 
 template <class Function>
 void require(Function* function, const std::string& name, const std::string& purpose) {
@@ -61,6 +46,11 @@ Value NativeEnvs::answer(uint32_t env, const Value& request) {
       return parameters(env);
     case Call::Load:
       load(env, request.at(1));
+      return {};
+    case Call::Inspect:
+      return inspect(env);
+    case Call::Revise:
+      revise(env, request.at(1), request.at(2));
       return {};
     case Call::CheckParameters:
       use_parameters(env, ENVRING_CHECK_PARAMETERS, request.at(1));
@@ -102,9 +92,9 @@ void NativeEnvs::use_parameters(uint32_t env, int purpose, const Value& values) 
 }
 
 void NativeEnvs::schedule(uint32_t env, const Value& values) {
-  if (pending_[env].is_none()) pending_[env] = Value::dict();
+  if (annexes_[env].pending.is_none()) annexes_[env].pending = Value::dict();
   for (size_t i = 0; i + 1 < values.items().size(); i += 2) {
-    pending_[env].set(values.at(i).data(), values.at(i + 1));
+    annexes_[env].pending.set(values.at(i).data(), values.at(i + 1));
   }
 }
 
@@ -115,35 +105,48 @@ Value NativeEnvs::pose(uint32_t env) {
 }
 
 Value NativeEnvs::save(uint32_t env) {
-  const Batch& batch = *host_.batch;
-  const Episode& episode = episodes_[env];
-  const Column& observation = batch.observations[0];
-  const uint8_t ended = (batch.status[env] & kEnded) != 0;
+  const Annex& annex = annexes_[env];
   Value saved = Value::dict();
   saved.set("state", pose(env));
   saved.set("parameters", parameters(env));
-  saved.set("pending", pending_[env].is_none() ? Value::dict() : pending_[env]);
-  saved.set("kwargs", settings_[variant_of_[env]]);
+  saved.set("pending", annex.pending.is_none() ? Value::dict() : annex.pending);
+  saved.set("kwargs", annex.settings.is_none() ? settings_[variant_of_[env]] : annex.settings);
   saved.set("stream", array_of(host_.streams[env].state()));
-  saved.set("steps", array_of(std::array{episode.steps, limits_[env]}));
-  saved.set("return", array_of(std::array{episode.total, episode.lost, batch.rewards[env]}));
-  saved.set("flags", array_of(std::array{batch.terminated[env], batch.truncated[env], ended}));
-  saved.set("observation", Value::bytes({observation.row(env), observation.stride}));
+  SavedRows::save(*host_.batch, env, episodes_[env], limits_[env], saved);
+  if (!annex.rewards.empty()) {
+    saved.set("rewards", Value::array(ENVRING_FLOAT64, annex.rewards.size(), annex.rewards.data()));
+  }
   return saved;
+}
+
+Value NativeEnvs::inspect(uint32_t env) {
+  const Annex& annex = annexes_[env];
+  const auto steps = static_cast<int64_t>(annex.earlier_steps + episodes_[env].steps);
+  return save(env)
+      .set("was_reset", Value::boolean(annex.was_reset))
+      .set("total_steps", Value::integer(steps))
+      .set("edits", annex.edits);
+}
+
+void NativeEnvs::revise(uint32_t env, const Value& edits, const Value& kwargs) {
+  if (!kwargs.is_none()) {
+    require(plugin_.rebuild, "rebuild()", "new kwargs");
+    const envring_fields fields(kwargs);
+    plugin_.rebuild(instance_.get(), env, &fields);
+    if ((host_.batch->status[env] & kFailed) != 0) return;
+    annexes_[env].settings = fields.plain_and_asked().set("envring.complete", Value::boolean(true));
+  }
+  annexes_[env].edits = edits;
 }
 
 void NativeEnvs::load(uint32_t env, const Value& saved) {
   require(plugin_.load, "load()", "snapshots");
   const Batch& batch = *host_.batch;
   const auto stream = array_in<uint64_t, 4>(saved, "stream");
-  const auto steps = array_in<uint32_t, 2>(saved, "steps");
-  const auto sums = array_in<double, 3>(saved, "return");
-  const auto flags = array_in<uint8_t, 3>(saved, "flags");
-  const std::string& observation = saved.get("observation").data();
   if (stream[3] % 2 == 0) throw std::invalid_argument("the saved 'stream' is not one of PCG64's");
-  if (observation.size() != batch.observations[0].stride) {
-    throw std::invalid_argument("the saved observation has another size than this env's");
-  }
+  if (saved.find("wrappers") != nullptr)
+    throw std::invalid_argument("the saved env has other wrappers");
+  const SavedRows rows(batch, saved);
   use_parameters(env, ENVRING_CHECK_PARAMETERS, saved.get("pending"));
   use_parameters(env, ENVRING_CHECK_PARAMETERS, saved.get("parameters"));
   if ((batch.status[env] & kFailed) != 0) return;
@@ -151,16 +154,19 @@ void NativeEnvs::load(uint32_t env, const Value& saved) {
   use_parameters(env, ENVRING_APPLY_PARAMETERS, saved.get("parameters"));
   const envring_fields state(saved.get("state"));
   plugin_.load(instance_.get(), env, &state);
-  pending_[env] = {};
+  annexes_[env].pending = {};
   schedule(env, saved.get("pending"));
   host_.streams[env] = Random(stream);
-  episodes_[env] = {sums[0], sums[1], steps[0]};
-  limits_[env] = steps[1];
-  observation.copy(batch.observations[0].row(env), observation.size());
-  batch.rewards[env] = sums[2];
-  batch.terminated[env] = flags[0] != 0;
-  batch.truncated[env] = flags[1] != 0;
-  batch.status[env] = (batch.status[env] & kFailed) | (flags[2] != 0 ? kEnded : 0);
+  Annex& annex = annexes_[env];
+  // The count of all steps is no part of the state, and stays as it is.
+  annex.earlier_steps += uint64_t{episodes_[env].steps} - rows.episode().steps;
+  annex.was_reset = true;
+  const Value& rewards = saved.get("rewards");
+  annex.rewards.resize(rewards.element_count());
+  for (size_t i = 0; i < annex.rewards.size(); ++i) annex.rewards[i] = rewards.number(i);
+  episodes_[env] = rows.episode();
+  limits_[env] = rows.limit();
+  rows.load(env);
 }
 
 Value NativeEnvs::render(uint32_t env) {

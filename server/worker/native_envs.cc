@@ -10,13 +10,16 @@
 #include <utility>
 
 #include "envring/env.hpp"
-#include "server/worker/plugin.h"
 #include "shared/machine.h"
+#include "shared/plugin.h"
 
 namespace envring::worker {
 namespace {
 
 using control::Fault;
+
+// So that an episode with no end takes bounded memory. Its sum and its length stay right.
+constexpr size_t kMostRewards = 1 << 14;
 
 template <class T>
 std::span<const T> elements(const Value& value) {
@@ -120,7 +123,7 @@ control::BuiltT NativeEnvs::create(const Value& recipe, uint32_t num_envs) {
   }
 
   episodes_.resize(num_envs);
-  pending_.resize(num_envs);
+  annexes_.resize(num_envs);
   const std::vector<Value>& streams = recipe.get("streams").items();
   for (uint32_t env = 0; env < num_envs; ++env) {
     const env::Fields fields(&host_, kwargs[env]);
@@ -188,9 +191,11 @@ void NativeEnvs::step(const Entry& range) {
     if ((status[env] & kFailed) != 0) continue;  // its rows are still those of its last step
     episodes[env].add(rows.rewards[env]);
     if (episodes[env].steps >= limits[env] && limits[env] != 0) reach_limit(env);
-    if (range.report_episodes && (rows.terminated[env] | rows.truncated[env]) != 0) {
-      report_episode(env);
+    if (!range.report_episodes) continue;
+    if (std::vector<double>& kept = annexes_[env].rewards; kept.size() < kMostRewards) {
+      kept.push_back(rows.rewards[env]);
     }
+    if ((rows.terminated[env] | rows.truncated[env]) != 0) report_episode(env);
   }
 }
 
@@ -216,9 +221,12 @@ void NativeEnvs::reset(uint32_t env, std::string_view request) {
     if (!arguments.at(0).is_none()) host_.streams[env] = stream_from_seed(arguments.at(0));
     options = envring_fields(arguments.at(1));
   }
-  episodes_[env] = {};
-  if (!pending_[env].is_none()) {
-    use_parameters(env, ENVRING_APPLY_PARAMETERS, std::exchange(pending_[env], {}));
+  Annex& annex = annexes_[env];
+  annex.earlier_steps += std::exchange(episodes_[env], {}).steps;
+  annex.rewards.clear();
+  annex.was_reset = true;
+  if (!annex.pending.is_none()) {
+    use_parameters(env, ENVRING_APPLY_PARAMETERS, std::exchange(annex.pending, {}));
   }
   plugin_.reset(instance_.get(), env, &options, &rows_);
 }

@@ -9,8 +9,9 @@
 #include "envring/env.hpp"
 #include "server/worker/envs.h"
 #include "server/worker/episode.h"
-#include "server/worker/fields.h"
 #include "server/worker/host.h"
+#include "shared/fields.h"
+#include "shared/plugin.h"
 
 namespace envring::worker {
 
@@ -31,11 +32,23 @@ class NativeEnvs final : public Envs {
   void reset(uint32_t env, std::string_view request) override;
   // Save replies with an env's dict of proto/snapshot.h, which Load takes, and Pose with only its
   // "state". Parameters replies with a dict, and CheckParameters and ScheduleParameters take one.
-  // Render replies with the pixels.
+  // Render replies with the pixels. Inspect is Save with "was_reset", "total_steps" and "edits"
+  // too. Revise takes the edits, which only the twin reads, and None or new kwargs for a built-in
+  // env.
   void call(uint32_t env, std::string_view request) override;
 
  private:
   using Instance = std::unique_ptr<void, void (*)(void*)>;
+
+  // What a step need not touch.
+  struct Annex {
+    Value pending;                // None, or the parameters for the next reset
+    std::vector<double> rewards;  // of this episode, if a Monitor would keep them
+    uint64_t earlier_steps = 0;
+    bool was_reset = false;
+    Value edits;
+    Value settings;  // in place of its variant's, after a Revise
+  };
 
   control::BuiltT create(const Value& recipe, uint32_t num_envs);
   Instance instantiate(const std::vector<const envring_fields*>& kwargs);
@@ -51,16 +64,18 @@ class NativeEnvs final : public Envs {
   void schedule(uint32_t env, const Value& values);
   Value save(uint32_t env);
   void load(uint32_t env, const Value& saved);
+  Value inspect(uint32_t env);
+  void revise(uint32_t env, const Value& edits, const Value& kwargs);
   Value render(uint32_t env);
 
-  envring_plugin plugin_{};
+  Plugin plugin_{};
   envring_spec spec_{};
   envring_rows rows_{};
   Host host_;
   std::vector<Episode> episodes_;
   std::vector<uint32_t> limits_;  // zero for none
-  std::vector<Value> pending_;    // None, or the parameters for the next reset
-  std::vector<Value> settings_;   // for each variant, the kwargs that snapshots note
+  std::vector<Annex> annexes_;
+  std::vector<Value> settings_;  // for each variant, the kwargs that snapshots note
   std::vector<uint32_t> variant_of_;
   bool zoo_time_limit_ = false;
   Instance instance_{nullptr, nullptr};  // last, so that it ends before the host that it calls

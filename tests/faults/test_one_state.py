@@ -201,7 +201,7 @@ def test_a_native_step_that_throws_adds_nothing_to_its_episode(own):
     assert (episode["r"], episode["l"]) == (6, 3)
 
 
-@pytest.mark.parametrize(("backend", "foreign"), [("python", Call.Save), ("native", Call.GetAttr)])
+@pytest.mark.parametrize(("backend", "foreign"), [("python", Call.Pose), ("native", Call.GetAttr)])
 def test_a_worker_refuses_a_call_that_is_unknown_or_not_for_its_role(own, backend, foreign):
     envs = own(envring.make_vec("CartPole-v1", 2, backend=backend))
     handle = envs._pool.handle

@@ -6,9 +6,9 @@
 #include <vector>
 
 #include "client/src/supervisor.h"
-#include "server/worker/fields.h"
 #include "shared/batch.h"
 #include "shared/channel.h"
+#include "shared/fields.h"
 #include "shared/recipe.h"
 
 namespace envring {

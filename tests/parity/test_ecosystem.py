@@ -3,12 +3,13 @@
 import zipfile
 
 import pytest
-from helpers import envring_command, finish, run_script, start
+from helpers import ROOT, envring_command, finish, run_script, start
 
 pytestmark = pytest.mark.slow
 
 
-def test_the_zoo_goes_native_and_ends_with_the_same_weights(tmp_path):
+@pytest.mark.parametrize("flags", [[], ["--vec-env", "subproc"]])
+def test_the_zoo_goes_native_and_ends_with_the_same_weights(tmp_path, flags):
     (tmp_path / "spy.py").write_text(
         "from rl_zoo3.exp_manager import ExperimentManager as M\ncreate = M.create_envs\n"
         "def spy(*a, **k):\n    envs = create(*a, **k)\n"
@@ -16,7 +17,7 @@ def test_the_zoo_goes_native_and_ends_with_the_same_weights(tmp_path):
         "M.create_envs = spy"
     )
     command = [
-        "-m", "rl_zoo3.train", "--algo", "ppo", "--env", "HalfCheetah-v4", "--vec-env", "subproc", "--seed", "1",
+        "-m", "rl_zoo3.train", "--algo", "ppo", "--env", "HalfCheetah-v4", *flags, "--seed", "1",
         "-n", "512", "--eval-freq", "-1", "--env-kwargs", "max_episode_steps:100", "--gym-packages", "spy",
         "-params", "n_envs:2", "n_steps:128", "n_epochs:2",
     ]  # fmt: skip
@@ -26,6 +27,19 @@ def test_the_zoo_goes_native_and_ends_with_the_same_weights(tmp_path):
         zipfile.ZipFile(next((tmp_path / folder).rglob("*.zip"))).read("policy.pth") for folder in ("ours", "theirs")
     )
     assert ours == theirs
+
+
+def test_an_unedited_single_file_ppo_goes_native_and_ends_with_the_same_weights(tmp_path):
+    script = ROOT / "tests/single_file_ppo.py"
+    ours, said = envring_command("run", script, cwd=tmp_path)
+    theirs = finish(start([script], tmp_path))[0]
+    assert ours.split() == ["native", *theirs.split()[1:]] and int(theirs.split()[1]) > 4
+    assert said.endswith("envring: replaced SyncVectorEnv\n")
+
+
+def test_run_warns_if_it_has_replaced_nothing(tmp_path):
+    (tmp_path / "idle.py").write_text("import gymnasium")
+    assert "warning: nothing was replaced" in envring_command("run", "idle.py", cwd=tmp_path)[1]
 
 
 @pytest.mark.parametrize(

@@ -159,7 +159,8 @@ def test_sb3_face_keeps_array_rewards_integer_flags_and_dict_subclasses(own):
 def test_gymnasiums_envs_are_packed_and_give_the_same_numbers(own, env_id):
     wrappers = [gym.wrappers.NormalizeReward, gym.wrappers.FlattenObservation]
     ours = own(envring.make_vec(env_id, 9, wrappers=wrappers))
-    assert (ours.backend, len(ours.stats()["workers"])) == ("python", min(9, envring._core.usable_cores()))
+    assert ours.backend == ("native" if env_id == "Hopper-v5" else "python")
+    assert len(ours.stats()["workers"]) == min(9, envring._core.usable_cores())
     assert play_gymnasium(ours, own(gym.make_vec(env_id, 9, "sync", wrappers=wrappers)), 120)
 
 

@@ -122,7 +122,7 @@ def test_a_kwarg_that_only_one_side_was_given_is_named(own):
 
 
 def test_a_snapshot_needs_native_envs_at_rest(own):
-    with pytest.raises(envring.Error, match="Python workers"):
+    with pytest.raises(envring.Error, match=r'only native envs.*backend="python"'):
         own(envring.make_vec("CartPole-v1", backend="python")).snapshot()
     envs = own(envring.make_vec(PROBE_ENV, 2))
     with pytest.raises(envring.Error, match=r"reset\(\)"):

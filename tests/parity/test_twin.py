@@ -41,12 +41,12 @@ def lift(env, rank):
         ("Hopper-v5", lambda env, rank: setattr(env, "_healthy_reward", rank + 0.5), "native"),
         ("CartPole-v1", lambda env, rank: setattr(env, "length", 1 + rank), "native"),
         ("CartPole-v1", lambda env, rank: setattr(env, "kinematics_integrator", "semi"), "native"),
-        ("CartPole-v1", lambda env, rank: rank == 2 and setattr(env, "mine", 1), "python"),
+        ("CartPole-v1", lambda env, rank: rank == 2 and setattr(env, "mine", 1), "native"),
         ("Hopper-v5", lambda env, rank: rank == 1 and setattr(env, "control_cost", lambda a: 1.0), "python"),
         (
             "Pendulum-v1",
             lambda env, rank: setattr(env, "np_random", np.random.Generator(np.random.MT19937(1))),
-            "python",
+            "native",
         ),
     ],
 )
@@ -136,15 +136,12 @@ def test_sb3_face_gives_monitors_episodes_and_files(own, tmp_path, env_id):
     assert rows[0] == rows[1] and len(rows[0]) == episodes
 
 
-def test_a_native_pool_answers_constants_and_names_the_way_to_the_rest(own):
+def test_a_native_pool_answers_for_each_env(own):
     envs = own(SubprocVecEnv(edited("CartPole-v1", lambda env, rank: setattr(env, "gravity", rank)), "fork"))
     assert envs.get_attr("gravity") == [0, 1, 2]
     assert envs.get_attr("spec", 1)[0].max_episode_steps == 25
     assert envs.has_attr("state") and not envs.has_attr("missing")
     assert envs.env_is_wrapped(gym.wrappers.TimeLimit, 0) + envs.env_is_wrapped(Monitor, 0) == [True, False]
-    for call in (lambda: envs.get_attr("state"), lambda: envs.set_attr("gravity", 1), lambda: envs.env_method("reset")):
-        with pytest.raises(envring.Error, match='backend="python"'):
-            call()
     with pytest.raises(AttributeError, match="missing"):
         envs.get_attr("missing")
     assert_same(envs.reset().shape, (3, 4))

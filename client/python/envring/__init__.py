@@ -1,6 +1,7 @@
 """Vector envs that run in worker processes and hand their results over in shared memory."""
 
 from envring._gymnasium.factory import attach, make_vec
+from envring._gymnasium.serial import SyncVectorEnv
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._gymnasium.video import RecordVideo
 from envring._shared.errors import Error, ServerGone, StepTimeout, WorkerDied
@@ -13,6 +14,7 @@ __all__ = [
     "RecordVideo",
     "ServerGone",
     "StepTimeout",
+    "SyncVectorEnv",
     "WorkerDied",
     "attach",
     "get_include",

@@ -60,7 +60,7 @@ def timed(step: Callable[[Any], Any], actions: list[Any], n: int) -> Run:
     return run
 
 
-def _gymnasium_face(envs: Any) -> Contender:
+def gymnasium_face(envs: Any) -> Contender:
     with contextlib.closing(envs):
         envs.reset(seed=0)
         run = timed(envs.step, _actions(envs.single_action_space, envs.num_envs), envs.num_envs)
@@ -76,7 +76,7 @@ def sb3_face(envs: Any) -> Contender:
 def envring_gymnasium(env: str, n: int, copy: bool = True, **settings: Any) -> Contender:
     import envring
 
-    yield from _gymnasium_face(envring.make_vec(target(env), n, vector_kwargs={"copy": copy}, **settings))
+    yield from gymnasium_face(envring.make_vec(target(env), n, vector_kwargs={"copy": copy}, **settings))
 
 
 def envring_sb3(env: str, n: int, **settings: Any) -> Contender:
@@ -116,11 +116,11 @@ def sb3(env: str, n: int, cls: str) -> Contender:
 
 
 def gymnasium(env: str, n: int, cls: str, **settings: Any) -> Contender:
-    yield from _gymnasium_face(getattr(gym.vector, cls)([maker(env)] * n, **settings))
+    yield from gymnasium_face(getattr(gym.vector, cls)([maker(env)] * n, **settings))
 
 
 def gymnasium_numpy(env: str, n: int) -> Contender:
-    for run, _ in _gymnasium_face(gym.make_vec(env, n, "vector_entry_point")):
+    for run, _ in gymnasium_face(gym.make_vec(env, n, "vector_entry_point")):
         yield run, "one random stream for all envs, float32 rewards"
 
 

@@ -63,7 +63,12 @@ def _parser() -> argparse.ArgumentParser:
     race.set_defaults(action=bench.bench)
 
     examine = commands.add_parser("doctor", help="report what works on this machine, with remedies")
-    examine.add_argument("ids", nargs="*", metavar="ID", help="envs to try; default: all that can run natively")
+    examine.add_argument(
+        "ids",
+        nargs="*",
+        metavar="ENV",
+        help="envs to try and explain, as for bench; default: all that can run natively",
+    )
     examine.set_defaults(action=doctor.doctor)
 
     stop = commands.add_parser("stop", help="end a pool, or the daemon")

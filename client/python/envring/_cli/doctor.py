@@ -4,19 +4,23 @@ import argparse
 import contextlib
 import importlib.metadata
 import importlib.util
+import logging
 import os
 import platform
 import resource
 import subprocess
 import sys
+import textwrap
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import envring
 from envring import _client, _core
+from envring._bench import contenders
 from envring._envs import contexts
 from envring._envs.catalogue import NATIVE_IDS
+from envring._envs.explaining import Stack
 from envring._shared import errors
 from envring._shared.programs import RECORDER
 
@@ -25,6 +29,7 @@ class Finding(NamedTuple):
     text: str
     remedy: str = ""
     fatal: bool = False
+    details: str = ""
 
 
 def _versions() -> Iterator[Finding]:
@@ -44,37 +49,39 @@ def _versions() -> Iterator[Finding]:
             yield Finding(f"{package} is not installed", f"For {purpose}: pip install {name}")
 
 
-def _try_env(env_id: str, backend: str) -> Exception | None:
+def _try_env(env: str, backend: str) -> tuple[list[Stack], str]:
+    """Returns its layers, and its explain()."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with contextlib.closing(envring.make_vec(contenders.target(env), backend=backend)) as envs:
+            envs.reset(seed=0)
+            envs.step(envs.action_space.sample())
+            return envs._pool.stacks(), envs.explain()
+
+
+def _verdict_on(env: str, was_asked_for: bool) -> Finding:
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with contextlib.closing(envring.make_vec(env_id, backend=backend)) as envs:
-                envs.reset(seed=0)
-                envs.step(envs.action_space.sample())
+        (stack,), explanation = _try_env(env, "auto")
     except Exception as error:
-        return error
-    return None
-
-
-def _verdict_on(env_id: str, was_asked_for: bool) -> Finding:
-    error = _try_env(env_id, "native")
-    if error is None:
-        return Finding("native")
-    if not isinstance(error, errors.NotNative):
         return Finding(f"cannot be made: {error}", "Check the id, and do what that says.", was_asked_for)
-    cause = (error.reason or str(error)).removeprefix(env_id).lstrip(": ")
-    if env_id in NATIVE_IDS.values():
-        return Finding(cause, "It runs in Python workers. To run it natively, use the versions in docs/install.md.")
-    return Finding(cause, "It runs in Python workers. docs/plugins.md shows how to write a native env.")
+    details = explanation if was_asked_for else ""
+    in_python = [row for row in stack if row.reason]
+    if not in_python:
+        return Finding("native", details=details)
+    cause = in_python[-1].reason.removeprefix(env).lstrip(": ")
+    return Finding(cause, " ".join(["That layer runs in Python.", in_python[-1].remedy]).strip(), details=details)
 
 
 def _envs(asked: list[str]) -> Iterator[Finding]:
-    if error := _try_env("CartPole-v1", "python"):
+    logging.getLogger("envring").disabled = True  # it would give each reason a second time
+    try:
+        _try_env("CartPole-v1", "python")
+    except Exception as error:
         yield Finding(f"no env runs: {error}", "Install envring again, in this environment.", fatal=True)
         return
     groups: dict[Finding, list[str]] = {}
-    for env_id in asked or sorted(NATIVE_IDS.values()):
-        groups.setdefault(_verdict_on(env_id, bool(asked)), []).append(env_id)
+    for env in asked or sorted(NATIVE_IDS.values()):
+        groups.setdefault(_verdict_on(env, bool(asked)), []).append(env)
     for finding, ids in groups.items():
         names = ", ".join(ids)
         yield finding._replace(text=f"{names}: {finding.text}" if finding.remedy else f"native: {names}")
@@ -163,5 +170,7 @@ def doctor(arguments: argparse.Namespace) -> None:
             print(f"  {'FAIL' if finding.fatal else 'note' if finding.remedy else 'ok':5}{finding.text}", flush=True)
             if finding.remedy:
                 print(f"       -> {finding.remedy}", flush=True)
+            if finding.details:
+                print(textwrap.indent(finding.details, " " * 7), flush=True)
             fatal |= finding.fatal
     sys.exit(int(fatal))

@@ -1,5 +1,7 @@
 """envring run: runs a program as Python would, with our classes in place of those they replace."""
 
+import collections
+import functools
 import importlib
 import importlib.util
 import os
@@ -15,20 +17,44 @@ from envring._shared.imports import when_imported
 _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
        envring run -m MODULE [ARGUMENTS]
 
-Runs a Python program with envring's classes in place of SB3's SubprocVecEnv, VecNormalize,
-VecFrameStack and VecVideoRecorder, and of Gymnasium's AsyncVectorEnv and vector RecordVideo.
+Runs a Python program with envring's classes in place of SB3's DummyVecEnv, SubprocVecEnv,
+VecNormalize, VecFrameStack and VecVideoRecorder, and of Gymnasium's SyncVectorEnv, AsyncVectorEnv
+and vector RecordVideo. When the program ends, one line says which of them it has used.
 Set ENVRING_BACKEND=python to keep every env in Python."""
 _SB3 = {
+    "DummyVecEnv": "_serial",
     "SubprocVecEnv": "_vec_env",
     "VecFrameStack": "_frame_stack",
     "VecNormalize": "_normalize",
     "VecVideoRecorder": "_video",
 }
+_made: collections.Counter[str] = collections.Counter()
+
+
+def _count_instances(ours: Any) -> None:
+    initialise = ours.__init__
+
+    @functools.wraps(initialise)
+    def counting(self: Any, *args: Any, **kwargs: Any) -> None:
+        _made[ours.__name__] += 1
+        initialise(self, *args, **kwargs)
+
+    ours.__init__ = counting
+
+
+def _summary() -> str:
+    if _made:
+        return "replaced " + ", ".join(name + f" ({count} times)" * (count > 1) for name, count in _made.items())
+    return (
+        "warning: nothing was replaced, since the program made none of the classes that `envring run --help` lists. "
+        "Classes that it makes in processes of its own are not replaced."
+    )
 
 
 def _swap(package: str, ours: type) -> None:
     """Rebinds the class that `ours` derives from, wherever the package has imported it."""
     replaced = next(cls for cls in ours.__mro__ if cls.__module__.startswith(package))
+    _count_instances(ours)
     for name, module in list(sys.modules.items()):
         if name.partition(".")[0] == package and vars(module).get(replaced.__name__) is replaced:
             setattr(module, replaced.__name__, ours)
@@ -46,6 +72,7 @@ def _swap_sb3(_: Any) -> None:
 
 def swap_all() -> None:
     _swap("gymnasium", envring.AsyncVectorEnv)
+    _swap("gymnasium", envring.SyncVectorEnv)
     if hasattr(gym.wrappers.vector, "RecordVideo"):  # not in every version that we support
         _swap("gymnasium", envring.RecordVideo)
     when_imported("stable_baselines3", _swap_sb3)
@@ -64,7 +91,12 @@ def main(arguments: list[str]) -> None:
         sys.exit(f"envring: there is no {'module' if is_module else 'file'} called {target!r}")
 
     swap_all()
-    if is_module:
-        runpy.run_module(target, run_name="__main__", alter_sys=True)
-    else:
-        runpy.run_path(os.path.abspath(target), run_name="__main__")
+    pid = os.getpid()
+    try:
+        if is_module:
+            runpy.run_module(target, run_name="__main__", alter_sys=True)
+        else:
+            runpy.run_path(os.path.abspath(target), run_name="__main__")
+    finally:
+        if os.getpid() == pid:
+            print(f"envring: {_summary()}", file=sys.stderr)

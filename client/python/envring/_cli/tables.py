@@ -63,8 +63,10 @@ def _report(pools: list[dict[str, Any]]) -> Group:
     if not pools:
         return Group("No pools are running.")
     ready = [pool for pool in pools if pool["workers"]]
+    reasons = [[pool["id"], pool["reason"]] for pool in pools if pool["reason"]]
     return Group(
         _table("POOL|ENV|ENVS|BACKEND|TRAINER|STEPS/S|MEMORY|RESTARTS", [_summary(pool) for pool in pools]),
+        *(("", _table("POOL|IN PYTHON BECAUSE", reasons)) if reasons else ()),
         "",
         _table("POOL|IN ENVS|WORK|NO CORE|IN LEARNER|STEP P50|P90|P99|MAX|SLOWEST ENV", [*map(_timing, ready)]),
         "",

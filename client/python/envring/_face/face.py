@@ -1,10 +1,12 @@
 """The methods that envring adds to each library's class."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 import numpy as np
 
+from envring._envs import explaining
+from envring._face.attributes import Computed
 from envring._face.batching import Batcher
 from envring._face.contention import Contention
 from envring._pool.local import LocalPool
@@ -22,6 +24,7 @@ _THREE_COLUMNS = ("body_inertia", "geom_friction")
 class Face:
     _open_pool: Callable[[Source, Options, Start], Pool] = LocalPool
     _batcher: Batcher
+    _serial: ClassVar[str]  # how to ask for the class that keeps its envs in the trainer
     _our_halves: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
@@ -32,7 +35,6 @@ class Face:
     def _open(self, env_fns: Any, options: Options, start: Start) -> None:
         self._pool = type(self)._open_pool(Source.of(env_fns), options, start)
         self._turns = self._pool.turns
-        self.backend = self._pool.backend
         self._contention = Contention()
         # step() may pass over its halves, unless the user has put in their own.
         self._has_our_halves = all(getattr(type(self), name) is self._our_halves[name] for name in _HALVES)
@@ -45,6 +47,32 @@ class Face:
     def _settle(self, method: str) -> None:
         """In a turn: raises if this thread has a call pending, and drops a step that was interrupted."""
         raise NotImplementedError
+
+    @Computed
+    def envs(self) -> Any:
+        raise AttributeError(
+            f"a {type(self).__name__} has no `envs`, since its envs are in worker processes. "
+            f"Use its get_attr() and set_attr(), or {self._serial}"
+        )
+
+    @Computed
+    def backend(self) -> str:
+        """Is "native" if every layer of every env steps in C++, and else "python"."""
+        return self._pool.backend
+
+    def explain(self) -> str:
+        """Where each layer of each env runs, why, and what would make it faster."""
+        with self._turns.lock:
+            self._settle("explain")
+            stacks = self._pool.stacks()
+            self._pool.backend = explaining.backend_of(stacks)
+            return explaining.explain(stacks, *self._pool.whereabouts())
+
+    def __reduce_ex__(self, protocol: Any) -> NoReturn:
+        raise TypeError(
+            f"a {type(self).__name__} cannot be copied or pickled, since its envs are in worker processes. "
+            f"Use snapshot() and restore(), or {self._serial}"
+        )
 
     @property
     def processes(self) -> list[WorkerProcess]:

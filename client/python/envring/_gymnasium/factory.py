@@ -11,6 +11,7 @@ from gymnasium.envs.registration import EnvSpec, VectorizeMode, _find_spec
 from gymnasium.vector import AutoresetMode
 
 from envring import _client
+from envring._envs import plugin_env
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._pool.options import KEYWORDS, kwargs_for_each, pool_size
 from envring._shared.source import EXISTING, Source, make_env
@@ -52,7 +53,7 @@ def make_vec(
     elif not callable(target) and not is_plugin:
         raise gym.error.Error(f"Invalid id type: {type(id)}. Expected an id, an EnvSpec, a function or a path")
     if is_plugin and wrappers:
-        raise ValueError("a plug-in's envs are not Python objects, so they take no `wrappers`; use vector wrappers")
+        target = functools.partial(plugin_env.make, os.path.abspath(target))
     mode = VectorizeMode(vectorization_mode or "async")
     num_envs = pool_size("num_envs", num_envs)
 

@@ -38,6 +38,8 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     trainer, and envs may start processes.
     """
 
+    _serial = "envring.SyncVectorEnv, which keeps the envs in this process."
+
     def __init__(
         self,
         env_fns: Sequence[EnvFn],

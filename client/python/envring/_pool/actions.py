@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envring._client import ActionRules
-from envring._shared.errors import NotActions
+from envring._shared.errors import NeedsWorkers, NotActions
 from envring._shared.spaces import Leaf, leaves_of
 
 
@@ -66,7 +66,7 @@ class Actions:
             if discrete and array.dtype.kind == "f":
                 raise _refuse(env, leaf, f"has dtype {array.dtype} in place of an integer one")
             if array.dtype.kind == "f" and array.itemsize not in (4, 8):
-                raise _refuse(env, leaf, f'has dtype {array.dtype}, which needs backend="python"')
+                raise NeedsWorkers(_refuse(env, leaf, f"has dtype {array.dtype} in place of float32 or float64"))
             real = np.float32 if array.dtype.kind == "f" and array.itemsize == 4 else np.float64
             converted.append(np.array(array, dtype=np.int64 if discrete else real, order="C"))
         if discrete:

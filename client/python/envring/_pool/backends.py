@@ -1,15 +1,16 @@
-"""All that differs between the kinds of local pool: Python envs, native envs with a twin, and plug-ins."""
+"""All that differs between Python workers and a native one. envring._pool.twinned has that with a twin."""
 
 import abc
-import copy
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from envring._client import Handle
-from envring._core import Backend, Call
-from envring._envs import calls
+from envring._core import Call
+from envring._envs import calls, states
 from envring._envs.calls import Request
+from envring._envs.explaining import Row, Stack
 from envring._pool.hooks import raise_reset_needed
 from envring._pool.native_seeds import NativeSeeds
 from envring._pool.stand_in import StandIn
@@ -18,17 +19,26 @@ from envring._shared.pickling import Courier
 from envring._shared.tiles import Place, deliver
 
 
-class Envs(abc.ABC):
-    """`call` and `start_call` are as a Pool's, and `draw` as a Painter's."""
+@dataclasses.dataclass
+class Luggage:
+    """What the envs of a native worker take along to Python workers."""
 
-    native: bool
+    settings: list[bytes | None]  # see envring._envs.copies
+    wholes: list[states.Whole]
+    snapshot: bytes | None  # for what the segment and the client hold, once the envs have been reset
+
+
+class Envs(abc.ABC):
+    """`call` and `stacks` are as a Pool's, for envs that are named once, and `draw` is as a Painter's."""
+
+    threaded: bool
     monitors: Sequence[MonitorSettings | None] = ()  # that no Python env stands behind
 
     @abc.abstractmethod
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]: ...
 
     @abc.abstractmethod
-    def start_call(self, request: Request, envs: range) -> Callable[[float | None], list[Any] | None]: ...
+    def stacks(self, envs: range) -> list[Stack]: ...
 
     @abc.abstractmethod
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]: ...
@@ -44,14 +54,12 @@ class Envs(abc.ABC):
 
 
 class PythonEnvs(Envs):
-    native = False
+    threaded = False
 
     def __init__(self, handle: Handle, courier: Courier) -> None:
         self._handle, self._courier = handle, courier
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
-        if len(set(envs)) < len(envs):
-            return [self.call([request], [env])[0] for request, env in zip(requests, envs, strict=True)]
         handovers = self._courier.handovers
         replies = self._handle.call(envs, list(requests), any(map(calls.renders, requests[:1])))
         shares = self._courier.handovers != handovers
@@ -63,6 +71,20 @@ class PythonEnvs(Envs):
     def start_call(self, request: Request, envs: range) -> Callable[[float | None], list[Any] | None]:
         self._handle.send_calls([request] * len(envs), calls.renders(request))
         return self._handle.replies
+
+    def stacks(self, envs: range) -> list[Stack]:
+        return self.call([(Call.Explain,)] * len(envs), envs)
+
+    def take_in(self, luggage: Luggage) -> None:
+        envs, edits = range(len(luggage.wholes)), [whole.edits for whole in luggage.wholes]
+        self.call([(Call.Adopt, *pair) for pair in zip(luggage.settings, edits, strict=True)], envs)
+        for env, whole in enumerate(luggage.wholes):
+            self._handle.remember(env, "edits", (Call.Adopt, None, edits[env]), False)
+            if luggage.snapshot is None and whole.saved["pending"]:
+                self._handle.set_parameters([env], [whole.saved["pending"]])
+        if luggage.snapshot is not None:
+            self._handle.restore(luggage.snapshot)
+        self.call([(Call.Resume, whole) for whole in luggage.wholes], envs)
 
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
         return self._handle.call(envs, [(Call.Draw, place, follow) for place in places], True)
@@ -77,8 +99,8 @@ class PythonEnvs(Envs):
         return next(filter(None, self.call([(Call.FindSharedData,)] * len(envs), envs)), None)
 
 
-class _NativeEnvs(Envs):
-    native = True
+class NativeEnvs(Envs):
+    threaded = True
 
     def __init__(self, handle: Handle, seeds: list[int | None]) -> None:
         self._handle, self._seeds = handle, NativeSeeds(seeds)
@@ -87,7 +109,7 @@ class _NativeEnvs(Envs):
     def _render(self, envs: Sequence[int]) -> list[Any]: ...
 
     @abc.abstractmethod
-    def _answer_constant(self, request: Request, envs: Sequence[int]) -> list[Any]: ...
+    def _answer_otherwise(self, request: Request, envs: Sequence[int]) -> list[Any]: ...
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         self._handle.check()
@@ -100,7 +122,8 @@ class _NativeEnvs(Envs):
         if calls.reads(request, "np_random"):
             return list(map(self._seeds.generator_of, envs, self._ask_worker(Call.Save, envs)))
         if not calls.renders(request):
-            return self._answer_constant(request, envs)
+            calls.choose(calls.ANSWERS, request[0])
+            return self._answer_otherwise(request, envs)
         for env in filter(self._handle.needs_reset, envs):
             raise_reset_needed(env, "render")
         return self._render(envs)
@@ -109,11 +132,6 @@ class _NativeEnvs(Envs):
         distinct = list(dict.fromkeys(envs))
         replies = dict(zip(distinct, self._handle.call(distinct, [(call,)] * len(distinct), True), strict=True))
         return [replies[env] for env in envs]
-
-    def start_call(self, request: Request, envs: range) -> Callable[[float | None], list[Any] | None]:
-        self._handle.drain()
-        answers = self._answer(request, envs)
-        return lambda _timeout: answers
 
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
         self._handle.drain()  # first, so that an interrupt here leaves the seeds unsent
@@ -126,31 +144,18 @@ class _NativeEnvs(Envs):
         return results
 
 
-class TwinnedEnvs(_NativeEnvs):
-    def __init__(self, handle: Handle) -> None:
-        super().__init__(handle, handle.ask_twin((Call.Seeds,)))
-        self.monitors = handle.ask_twin((Call.Monitors,))
-
-    def _answer_constant(self, request: Request, envs: Sequence[int]) -> list[Any]:
-        answers, variants = self._handle.ask_twin((Call.AnswerAs, (int(request[0]), *request[1:]), list(envs)))
-        return [copy.deepcopy(answers[variant]) for variant in variants]
-
-    def _render(self, envs: Sequence[int]) -> list[Any]:
-        return self._handle.ask_twin((Call.RenderAs, self._ask_worker(Call.Pose, envs), list(envs)))
-
-    def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
-        return self._handle.ask_twin((Call.DrawAs, self._ask_worker(Call.Pose, envs), list(envs), places, follow))
-
-
-class PluginEnvs(_NativeEnvs):
+class PluginEnvs(NativeEnvs):
     """Also built-in envs, in a pool that C++ made."""
 
     def __init__(self, handle: Handle, facts: dict[str, Any]) -> None:
         super().__init__(handle, [None] * facts["num_envs"])
         self._stand_in = StandIn(facts)
 
-    def _answer_constant(self, request: Request, envs: Sequence[int]) -> list[Any]:
+    def _answer_otherwise(self, request: Request, envs: Sequence[int]) -> list[Any]:
         return [self._stand_in.answer(request)] * len(envs)
+
+    def stacks(self, envs: range) -> list[Stack]:
+        return [(Row(self._stand_in.get_wrapper_attr("spec").id),)] * len(envs)
 
     def _render(self, envs: Sequence[int]) -> list[Any]:
         return list(map(self._stand_in.frame, self._ask_worker(Call.Render, envs)))
@@ -158,9 +163,3 @@ class PluginEnvs(_NativeEnvs):
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
         frames = self._answer((Call.Render,), envs)
         return [deliver(self._handle.spill_fd(), *pair) for pair in zip(places, frames, strict=True)]
-
-
-def envs_of(handle: Handle, courier: Courier, facts: dict[str, Any]) -> Envs:
-    if facts["backend"] == Backend.Python:
-        return PythonEnvs(handle, courier)
-    return TwinnedEnvs(handle) if facts["has_twin"] else PluginEnvs(handle, facts)

@@ -30,7 +30,7 @@ def _create(request: _client.Request, source: Source, options: Options, launcher
         workers = "" if options.workers else f" and workers={len(source)}"
         errors.warn(
             "envring has run some env functions a second time, in new workers: "
-            f"{facts['reason'] or 'a later env cannot share a process as env 0 can'}. "
+            f"{facts['refusal'] or 'a later env cannot share a process as env 0 can'}. "
             f'To run each once, pass backend="python"{workers}.'
         )
     if options.name is None:
@@ -76,8 +76,7 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
     shares = source.shares_objects()
     request.together = shares and options.wanted != Backend.Native and options.workers is None
     workers = min(len(source), options.workers or len(source))
-    may_restart = options.restarts or options.max_worker_memory is not None
-    launcher = Launcher(source, start, workers, options.name is not None, may_restart)
+    launcher = Launcher(source, start, workers, options.name is not None)
     if start.rehearses and not shares and options.name is None:
         with contextlib.suppress(errors.RehearsalNeeded):
             return _create(request, source, options, launcher, rehearses=True)

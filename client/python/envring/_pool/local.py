@@ -1,21 +1,22 @@
 """The pool on this machine."""
 
 import contextlib
-import logging
 import weakref
 from collections.abc import Callable, Container, Sequence
 from typing import Any
 
-from envring import _client
+from envring import _client, _core
 from envring._core import Call
+from envring._envs import explaining
 from envring._envs.calls import Request
 from envring._pool import backends, launch
 from envring._pool.actions import Actions
 from envring._pool.hooks import Hooks
-from envring._pool.options import Options
+from envring._pool.options import Options, say_once
 from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results, Split
 from envring._pool.turns import Turns
+from envring._pool.twinned import TwinnedEnvs
 from envring._shared import errors
 from envring._shared.monitors import Monitors, MonitorSettings
 from envring._shared.source import Source
@@ -23,15 +24,6 @@ from envring._shared.start import Start
 from envring._shared.tiles import Place
 from envring._video.clips import Painter
 from envring._video.tap import Tap
-
-logger = logging.getLogger("envring")
-_said: set[str] = set()
-
-
-def _say_once(reason: str, surprising: bool) -> None:
-    if reason and reason not in _said:
-        _said.add(reason)
-        logger.log(logging.WARNING if surprising else logging.INFO, "envring uses Python workers: %s", reason)
 
 
 def _release(handle: _client.Handle, template: Any, monitors: Monitors, grace: list[float | None]) -> None:
@@ -47,9 +39,10 @@ class LocalPool(Pool):
     def __init__(
         self, source: Source, options: Options, start: Start, warn: Callable[[str], None] = errors.warn
     ) -> None:
-        self.handle, courier, template = launch.open_pool(source, options, start)
+        self.handle, self._courier, template = launch.open_pool(source, options, start)
         self.turns = Turns()
         self._monitors = Monitors()
+        self.reshapes = 0
         self._taps: list[Tap] = []
         self._stepped = False  # whether a step was sent last, and not a reset
         self._grace: list[float | None] = [None]
@@ -57,13 +50,13 @@ class LocalPool(Pool):
         self._finalizer = weakref.finalize(self, _release, self.handle, template, self._monitors, self._grace)
         try:
             facts = self.handle.describe()
-            _say_once(facts["reason"], facts["surprising"])
+            say_once(facts["reason"], facts["surprising"])
             self.num_envs = facts["num_envs"]
-            self._envs = backends.envs_of(self.handle, courier, facts)
-            self.backend = "native" if self._envs.native else "python"
+            self._envs = self._envs_for(facts)
+            self.backend = "python" if facts["reason"] else "native"
             self.observation_space = self.call([(Call.GetAttr, "observation_space")], [0])[0]
             self.action_space = self.call([(Call.GetAttr, "action_space")], [0])[0]
-            self._actions = Actions(self.action_space, self._envs.native)
+            self._actions = Actions(self.action_space, self._envs.threaded)
             self._hooks = Hooks(self.observation_space, self._monitors, self.turns.lock, warn)
             self._taps = self._hooks.taps
             self.try_step = self.handle.try_step  # type: ignore[method-assign, assignment]
@@ -73,6 +66,13 @@ class LocalPool(Pool):
         except BaseException:
             self.close()
             raise
+
+    def _envs_for(self, facts: dict[str, Any]) -> backends.Envs:
+        if not facts["threaded"]:
+            return backends.PythonEnvs(self.handle, self._courier)
+        return (
+            TwinnedEnvs(self.handle, self._monitors) if facts["has_twin"] else backends.PluginEnvs(self.handle, facts)
+        )
 
     @property
     def painter(self) -> Painter:
@@ -97,7 +97,13 @@ class LocalPool(Pool):
         self._stepped = True
         if self.handle.send_rows(actions, envs):
             return
-        prepared = self._actions.prepare(actions, self.all if envs is None else envs, split)
+        try:
+            prepared = self._actions.prepare(actions, self.all if envs is None else envs, split)
+        except errors.NeedsWorkers as need:
+            if not isinstance(self._envs, TwinnedEnvs) or (envs is not None and self.pending()):
+                raise ValueError(str(need)) from None
+            self._reshape()
+            return self.send_actions(actions, envs, split)
         if not self.handle.send_rows(prepared, envs):
             self.handle.send_each(list(prepared), envs)
 
@@ -125,10 +131,48 @@ class LocalPool(Pool):
         self.handle.drain()
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
-        return self._envs.call(requests, envs)
+        if len(set(envs)) < len(envs):
+            return [self.call([request], [env])[0] for request, env in zip(requests, envs, strict=True)]
+        with contextlib.suppress(errors.NeedsWorkers):
+            return self._envs.call(requests, envs)
+        self._reshape()
+        answers = self._envs.call(requests, envs)
+        self.backend = explaining.backend_of(self.stacks())
+        return answers
 
     def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
-        return self._envs.start_call(request, self.all)
+        if isinstance(self._envs, backends.PythonEnvs):
+            return self._envs.start_call(request, self.all)
+        return super().start_call(request)
+
+    def _reshape(self) -> None:
+        """Moves the envs from the native worker to Python workers, in the middle of their episodes."""
+        assert isinstance(self._envs, TwinnedEnvs)
+        self.handle.drain()
+        luggage = self._envs.pack(self.all)
+        real = self._envs.monitors
+        try:
+            self.handle.reshape()
+            self.reshapes += 1
+            self._envs = backends.PythonEnvs(self.handle, self._courier)
+            self._actions = Actions(self.action_space, native=False)
+            self.set_monitors([None if own else added for own, added in zip(real, self.monitors, strict=True)])
+            self._envs.take_in(luggage)
+        except BaseException:
+            self.close()  # or it would go on with envs that have lost their state
+            raise
+
+    def stacks(self) -> list[explaining.Stack]:
+        return self._envs.stacks(self.all)
+
+    def whereabouts(self) -> tuple[str, list[str]]:
+        facts, workers = self.handle.describe(), len(self.stats()["workers"])
+        if facts["threaded"]:
+            return "in the threads of a native worker", []
+        advice = []
+        if workers > _core.usable_cores():
+            advice.append(f"If the envs share no global state, pass workers={_core.usable_cores()}: one for each core.")
+        return f"in {workers} Python worker{'s' * (workers > 1)}", advice
 
     def snapshot(self) -> bytes:
         return self.handle.snapshot()

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium.utils import seeding
 
+from envring._envs.states import generator_from
+
 
 def _for_worker(seed: int | None) -> Any:
     if seed is None or seed < 2**63:
@@ -45,8 +47,9 @@ class NativeSeeds:
 
     def generator_of(self, env: int, state: dict[str, Any]) -> np.random.Generator:
         """A copy of the env's stream, from its saved state."""
-        bits = np.random.PCG64(max(self._seeds[env], 0))
-        if env not in self._unsent:
-            high, low, step_high, step_low = map(int, state["stream"])
-            bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": step_high << 64 | step_low}}
-        return np.random.Generator(bits)
+        return np.random.default_rng(self._seeds[env]) if env in self._unsent else generator_from(state["stream"])
+
+    def note(self, env: int, seed: int) -> None:
+        """The env's stream was set through its twin."""
+        self._seeds[env] = seed
+        self._unsent.discard(env)

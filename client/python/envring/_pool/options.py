@@ -1,6 +1,7 @@
 """The keywords that every constructor and factory takes, checked."""
 
 import dataclasses
+import logging
 import math
 import numbers
 import os
@@ -15,6 +16,16 @@ from envring._shared import errors
 
 _LEAST_BYTES_PER_ENV = 1500.0
 KEYWORDS = ("backend", "workers", "step_timeout", "on_failure", "max_worker_memory", "name")
+_said: set[str] = set()
+
+
+def say_once(reason: str, surprising: bool) -> None:
+    """Logs why a layer runs in Python."""
+    if reason and reason not in _said:
+        _said.add(reason)
+        logging.getLogger("envring").log(
+            logging.WARNING if surprising else logging.INFO, "envring steps a layer in Python: %s", reason
+        )
 
 
 def positive_integer(name: str, value: Any) -> int:

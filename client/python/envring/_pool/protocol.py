@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from envring._envs.calls import Request
+from envring._envs.explaining import Stack
 from envring._pool.processes import WorkerProcess
 from envring._pool.turns import Turns
 from envring._shared.monitors import MonitorSettings
@@ -44,7 +45,7 @@ class Pool(abc.ABC):
     """
 
     num_envs: int
-    backend: str  # "native" or "python", for the user to read
+    backend: str  # "native" if every layer is, and else "python"
     observation_space: gym.Space  # of env 0, as is the next
     action_space: gym.Space
     turns: Turns
@@ -109,6 +110,14 @@ class Pool(abc.ABC):
         self.drain()
         answers = self.call_all(request)
         return lambda _timeout: answers
+
+    @abc.abstractmethod
+    def stacks(self) -> list[Stack]:
+        """Where each layer of each env runs now. The envs must be idle."""
+
+    @abc.abstractmethod
+    def whereabouts(self) -> tuple[str, list[str]]:
+        """Where the envs are, as in "in 2 Python workers", and advice on that."""
 
     @abc.abstractmethod
     def snapshot(self) -> bytes: ...

@@ -5,7 +5,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from envring._core import Call
 from envring._envs import calls
+from envring._envs.plugin_env import take_facts
+from envring._shared.errors import NeedsPython
 from envring._shared.spaces import space_from
 
 
@@ -15,16 +18,19 @@ class StandIn(gym.Env):
         self.observation_space = space_from(facts["observation"][0])
         self.action_space = space_from(facts["action"])
         self._frame_shape = (plugin["frame_height"], plugin["frame_width"], 3)
-        self.render_mode = "rgb_array" if plugin["frame_width"] else None
-        self.metadata = {
-            "render_modes": ["rgb_array"] if self.render_mode else [],
-            "render_fps": plugin["frames_per_second"],
-        }
-        self.spec = gym.envs.registration.EnvSpec("Plugin", max_episode_steps=plugin["max_episode_steps"] or None)
-        self.spec.id = plugin["id"]
+        take_facts(self, plugin)
 
     def answer(self, request: tuple[Any, ...]) -> Any:
-        return calls.answer_constant(self, request, frozenset())
+        kind = request[0]
+        reads = kind in (Call.GetAttr, Call.Invoke) and request[1] != "unwrapped"
+        if kind in (Call.HasAttr, Call.IsWrapped, Call.CheckSpaces) or (
+            reads and not callable(getattr(self, request[1]))
+        ):
+            return calls.answer(self, request)
+        raise NeedsPython(
+            f"cannot {'set' if kind in calls.SETTERS else 'reach'} {request[1]!r}: no Python env stands behind this "
+            "pool. Use get_parameters() and set_parameters(), or put a wrapper around each env."
+        )
 
     def frame(self, pixels: np.ndarray) -> np.ndarray:
         return pixels.reshape(self._frame_shape)

@@ -23,6 +23,7 @@ class Painter(Protocol):
 
     handle: _client.Handle
     num_envs: int
+    reshapes: int  # each gives it a new spill file
 
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
         """Has each env's frame delivered to its place in the spill file. Returns what `deliver` does.
@@ -56,6 +57,7 @@ class Clips:
             raise ValueError(f"the frame rate must be a number above zero, got {frames_per_second!r}")
         self._pool, self._rate, self._drops = pool, float(frames_per_second), drop_frames
         self._recorder = _client.Recorder(SERVER, pool.handle if pool else None)
+        self._reshapes = pool and pool.reshapes
         self.close = weakref.finalize(self, self._recorder.close)
         self.dropped = 0
         self.problem: str | None = None  # why the current or the last clip failed
@@ -97,7 +99,10 @@ class Clips:
             self._fail(error)
 
     def _draw(self, envs: Sequence[int], places: Sequence[Place], render: Any, follow: bool) -> list[Any]:
-        return self._write(places, render()) if self._pool is None else self._pool.draw(envs, places, follow)
+        pool = self._pool
+        if pool is not None and pool.reshapes == self._reshapes:
+            return pool.draw(envs, places, follow)
+        return self._write(places, render() if pool is None else pool.draw(envs, [None] * len(envs), follow))
 
     def _write(self, places: Sequence[Place], frames: Sequence[Any]) -> list[Any]:
         return [deliver(self._recorder.frames(), *pair) for pair in zip(places, frames, strict=False)]

@@ -13,6 +13,7 @@ import ray
 from envring._client import Supervisor
 from envring._core import Autoreset
 from envring._envs.calls import SETTERS, Request
+from envring._envs.explaining import Stack
 from envring._pool.actions import Actions
 from envring._pool.hooks import raise_reset_needed
 from envring._pool.native_seeds import check_seeds
@@ -21,7 +22,7 @@ from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results, Split
 from envring._pool.turns import Turns
 from envring._shared import pickling
-from envring._shared.errors import Error
+from envring._shared.errors import Error, NeedsWorkers
 from envring._shared.monitors import MonitorSettings
 from envring._shared.source import Source
 from envring._shared.spaces import leaves_of
@@ -67,12 +68,12 @@ class Cluster(Pool):
             for index, (node, envs) in enumerate(places):
                 opening = cloudpickle.dumps((_part_of(source, envs), options, start, specs, classes))
                 shares.append(Share(index, envs, node, opening, self._supervisor, relocate))
-            backends, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
+            backends, threaded, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
         except BaseException:
             self.close(0)
             raise
-        self._native = set(backends) == {"native"}
-        self.backend = "native" if self._native else "python"
+        self._native = all(threaded)
+        self.backend = "native" if set(backends) == {"native"} else "python"
         self.observation_space, self.action_space = observation_spaces[0], action_spaces[0]
         self._actions = Actions(self.action_space, self._native)
         self._leaves = leaves_of(self.observation_space)
@@ -122,6 +123,12 @@ class Cluster(Pool):
                     share.replays[env, request[0], request[1]] = ("on_pool", "call", [request], [env])
         return answers
 
+    def stacks(self) -> list[Stack]:
+        return self._ask(self.all, lambda *_: ("on_pool", "stacks"))
+
+    def whereabouts(self) -> tuple[str, list[str]]:
+        return f"on {len(self._shares)} node{'s' * (len(self._shares) > 1)} of a Ray cluster", []
+
     def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]:
         return self._ask(envs, lambda _, own: ("on_pool", "get_parameters", own))
 
@@ -161,7 +168,10 @@ class Cluster(Pool):
         self.check()
         if self._unreset and self._native:
             raise_reset_needed(0)
-        actions = self._actions.prepare(actions, self.all if envs is None else envs, split)
+        try:
+            actions = self._actions.prepare(actions, self.all if envs is None else envs, split)
+        except NeedsWorkers:  # each node's pool sees to that
+            actions = list(split(actions))
         if envs is None:
             self.drain()
             self._reset = None

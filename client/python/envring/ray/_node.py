@@ -48,7 +48,7 @@ class Node:
         # Never a fork of this process, which has Ray's threads.
         start = dataclasses.replace(start, method="forkserver", rehearses=False, imports_main=False, same_machine=False)
         pool = self._pool = LocalPool(source, options, start, self._warnings.append)
-        return pool.backend, pool.observation_space, pool.action_space
+        return pool.backend, pool.handle.describe()["threaded"], pool.observation_space, pool.action_space
 
     def on_pool(self, method: str, *arguments: Any) -> Any:
         return getattr(self._pool, method)(*arguments)

@@ -139,7 +139,7 @@ class Share:
         self._supervisor.on_replaced(self._index)
         owed = [message for _, message in self.calls if message[0] != "exchange"]
         if not any(message[0] == "open" for message in owed):
-            any_action = ask("open", self._opening)[2].sample()  # the step of a lost episode ignores its action
+            any_action = ask("open", self._opening)[-1].sample()  # the step of a lost episode ignores its action
             for message in self.replays.values():
                 ask(*message)
             if self._last:

@@ -6,10 +6,12 @@ from envring.sb3._callback import StatsCallback
 from envring.sb3._factory import attach, make_vec_env
 from envring.sb3._frame_stack import VecFrameStack
 from envring.sb3._normalize import VecNormalize
+from envring.sb3._serial import DummyVecEnv
 from envring.sb3._vec_env import SubprocVecEnv
 from envring.sb3._video import VecVideoRecorder
 
 __all__ = [
+    "DummyVecEnv",
     "StatsCallback",
     "SubprocVecEnv",
     "VecFrameStack",

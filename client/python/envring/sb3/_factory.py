@@ -12,10 +12,14 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 
 from envring import _client
+from envring._envs import plugin_env
 from envring._pool.options import KEYWORDS, kwargs_for_each, pool_size
 from envring._shared.monitors import MonitorSettings
 from envring._shared.source import EXISTING, EnvFn, Source, make_env
-from envring.sb3._vec_env import SubprocVecEnv, _Replaced
+from envring.sb3._serial import DummyVecEnv
+from envring.sb3._vec_env import SubprocVecEnv
+
+_OURS = {None: SubprocVecEnv, SubprocVecEnv.__bases__[-1]: SubprocVecEnv, DummyVecEnv.__bases__[-1]: DummyVecEnv}
 
 
 def make_vec_env(
@@ -34,7 +38,7 @@ def make_vec_env(
     per_env_kwargs: Sequence[dict[str, Any]] | None = None,
     **pool_keywords: Any,
 ) -> VecEnv:
-    """SB3's make_vec_env, with envring's SubprocVecEnv as its default class and in place of SB3's.
+    """SB3's make_vec_env, with envring's SubprocVecEnv as its default class, and our classes in place of SB3's.
 
     `env_id` may also be the path of a plug-in. The further keywords are `backend`, `workers`,
     `step_timeout`, `on_failure`, `max_worker_memory` and `name`. Each env's entry in
@@ -44,16 +48,15 @@ def make_vec_env(
         raise TypeError(f"make_vec_env() got an unexpected keyword argument {key!r}; the env's go in `env_kwargs`")
     n_envs = pool_size("n_envs", n_envs)
     target: Any = os.fspath(env_id) if isinstance(env_id, os.PathLike) else env_id
-    cls = SubprocVecEnv if vec_env_cls in (None, _Replaced) else vec_env_cls
+    cls = _OURS.get(vec_env_cls, vec_env_cls) if isinstance(vec_env_cls, type | None) else vec_env_cls
     keywords = {**(vec_env_kwargs or {}), **pool_keywords}
     ours = isinstance(cls, type) and issubclass(cls, SubprocVecEnv)
     each = None if per_env_kwargs is None else kwargs_for_each(env_kwargs or {}, per_env_kwargs, n_envs)
 
-    if isinstance(target, str) and _client.is_plugin_path(target):
-        if wrapper_class is not None or not ours:
-            raise ValueError(
-                "a plug-in's envs are not Python objects, so they take no `wrapper_class` or `vec_env_cls`"
-            )
+    is_plugin = isinstance(target, str) and _client.is_plugin_path(target)
+    if is_plugin and (wrapper_class is not None or not ours):
+        target = functools.partial(plugin_env.make, os.path.abspath(target))
+    elif is_plugin:
         source = Source([functools.partial(make_env, target, {})] * n_envs, recipe=(target, each or env_kwargs or {}))
         envs = cls(source, **keywords)
         ranks = range(start_index, start_index + n_envs)

@@ -28,6 +28,8 @@ from envring.sb3._results import CUT_SHORT, batcher_for, with_outcomes
 class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
     """SB3's SubprocVecEnv on an envring pool. docs/api.md has the added keywords."""
 
+    _serial = "pass vec_env_cls=DummyVecEnv, from envring.sb3, to keep the envs in this process."
+
     def __init__(
         self,
         env_fns: Sequence[EnvFn],

@@ -6,15 +6,13 @@ from typing import Any
 import gymnasium as gym
 from envring._core import Call
 from envring._envs import contexts
-from envring._shared.errors import NeedsPython
 from envring._shared.pickling import MAIN_NAMES
 from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 
 Request = tuple[Any, ...]
 
 SETTERS = (Call.SetOuterAttr, Call.SetWrapperAttr)
-# Properties that give the same answer for as long as the env lives.
-_CONSTANT_PROPERTIES = {"observation_space", "action_space", "metadata", "render_mode", "spec", "dt"}
+_CONSTANT_PROPERTIES = {"observation_space", "action_space", "metadata", "render_mode", "spec"}
 
 
 def layers(env: gym.Env) -> Iterator[gym.Env]:
@@ -96,7 +94,7 @@ def inherit(env: gym.Env, stream: Any) -> None:
     env.unwrapped._np_random, env.unwrapped._np_random_seed = stream
 
 
-_ANSWERS: dict[int, Callable[..., Any]] = {
+ANSWERS: dict[int, Callable[..., Any]] = {
     Call.Render: render,
     Call.GetAttr: get_attr,
     Call.HasAttr: has_attr,
@@ -118,7 +116,7 @@ def choose(answers: dict[int, Callable[..., Any]], number: int) -> Callable[...,
 
 
 def answer(env: gym.Env, request: Request) -> Any:
-    return choose(_ANSWERS, request[0])(env, *request[1:])
+    return choose(ANSWERS, request[0])(env, *request[1:])
 
 
 def renders(request: Request) -> bool:
@@ -129,19 +127,7 @@ def reads(request: Request, name: str) -> bool:
     return request[0] in (Call.GetAttr, Call.Invoke) and request[1] == name
 
 
-def answer_constant(env: gym.Env, request: Request, changing: frozenset[str]) -> Any:
-    """For an env that stands in for a native one, and so knows only what never changes."""
-    kind = request[0]
-    if kind not in (Call.GetAttr, Call.Invoke, Call.Method, *SETTERS):
-        return answer(env, request)
-    name = request[1]
-    if kind not in SETTERS:
-        value = env.get_wrapper_attr(name)
-        computed = any(isinstance(getattr(type(layer), name, None), property) for layer in layers(env))
-        constant = name in _CONSTANT_PROPERTIES or not (computed or callable(value) or name in changing)
-        if constant and kind != Call.Method and not isinstance(value, gym.Env):
-            return value
-    raise NeedsPython(
-        f"cannot {'set' if kind in SETTERS else 'reach'} {name!r}: these envs run natively, so "
-        'only their constant attributes can be read. Pass backend="python", or set ENVRING_BACKEND=python.'
-    )
+def is_constant(request: Request) -> bool:
+    """Whether the answer is the same for as long as a native worker steps the env."""
+    asks = request[0] in (Call.GetAttr, Call.Invoke) and request[1] in _CONSTANT_PROPERTIES
+    return asks or request[0] in (Call.IsWrapped, Call.CheckSpaces)

@@ -1,4 +1,4 @@
-"""Looks at one Python env: is it a native env under the standard wrappers, and with what settings?"""
+"""Looks at one Python env: can the native worker stand for it, and with what settings?"""
 
 import dataclasses
 import inspect
@@ -9,22 +9,14 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import catalogue, mujoco_table
+from envring._envs import catalogue, cores, mujoco_table
 from envring._envs.calls import layers
+from envring._envs.recognition import StaysInPython, full_name, is_plain
+from envring._envs.wrappers import MONITOR, ZOO_TIME_LIMIT
 from envring._shared.monitors import MonitorSettings
 
-_MONITOR = "stable_baselines3.common.monitor.Monitor"
-_ZOO_TIME_LIMIT = "rl_zoo3.gym_patches.PatchedTimeLimit"
-_TIME_LIMITS = ("gymnasium.wrappers.common.TimeLimit", _ZOO_TIME_LIMIT)
+_TIME_LIMITS = ("gymnasium.wrappers.common.TimeLimit", ZOO_TIME_LIMIT)
 _PASSIVE = ("gymnasium.wrappers.common.OrderEnforcing", "gymnasium.wrappers.common.PassiveEnvChecker")
-
-
-class StaysInPython(Exception):
-    """Its text is the reason. It is surprising if the env has a native one, and no wrapper is the cause."""
-
-    def __init__(self, reason: str, surprising: bool = True) -> None:
-        super().__init__(reason)
-        self.surprising = surprising
 
 
 @dataclasses.dataclass
@@ -36,18 +28,6 @@ class Findings:
     stream: np.ndarray | None  # the state of its random generator, if it has made one
     seed: int | None
     constants: list[Any]  # all else that the trainer could tell two envs apart by
-
-
-def _full_name(cls: type) -> str:
-    return f"{cls.__module__}.{cls.__qualname__}"
-
-
-def is_plain(value: Any) -> bool:
-    if isinstance(value, list | tuple):
-        return all(map(is_plain, value))
-    if isinstance(value, np.ndarray):
-        return value.dtype.kind in "biuf"
-    return isinstance(value, bool | int | float | str | np.number | np.bool_ | None)
 
 
 def _check_unpatched(layer: gym.Env) -> None:
@@ -78,7 +58,7 @@ def _monitor_settings(monitor: Any) -> MonitorSettings:
     return MonitorSettings(monitor.t_start, path, tuple(monitor.info_keywords))
 
 
-def _stream_of(env: gym.Env) -> np.ndarray | None:
+def stream_of(env: gym.Env) -> np.ndarray | None:
     if env._np_random is None:
         return None
     if type(env._np_random) is not np.random.Generator or type(env._np_random.bit_generator) is not np.random.PCG64:
@@ -87,45 +67,48 @@ def _stream_of(env: gym.Env) -> np.ndarray | None:
     return np.array([*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64)], np.uint64)
 
 
+def is_passive(wrapper: gym.Env) -> bool:
+    return full_name(type(wrapper)) in _PASSIVE
+
+
+def is_standard(wrapper: gym.Env) -> bool:
+    """Whether gym.make() adds it."""
+    return full_name(type(wrapper)) in (*_PASSIVE, *_TIME_LIMITS)
+
+
+def unusual_wrapper(env: gym.Env) -> str | None:
+    """The first that the native worker has no counterpart of. Its Monitor is the outermost."""
+    others = (one for one in layers(env) if isinstance(one, gym.Wrapper) and not is_standard(one))
+    return next((type(one).__name__ for one in others if one is not env or full_name(type(one)) != MONITOR), None)
+
+
 def examine(env: gym.Env) -> Findings:
     """Changes nothing. Raises StaysInPython."""
     *wrappers, core = layers(env)
-    native_id = catalogue.native_id(core)
-    if native_id is None:
-        raise StaysInPython(f"{env.spec.id if env.spec else type(core).__name__} has no native env", False)
-    names = [_full_name(type(wrapper)) for wrapper in wrappers]
-    for depth, name in enumerate(names):
-        if name not in (*_PASSIVE, *_TIME_LIMITS) and (name != _MONITOR or depth > 0):
-            raise StaysInPython(f"{native_id} is under the wrapper {name}", False)
-    if core.render_mode == "human":
-        raise StaysInPython('render_mode="human" draws during each step', False)
-    if mujoco_table.has_callbacks(core):
-        raise StaysInPython(f"{native_id}: a MuJoCo callback is set")
+    native_id = cores.native_id_of(core)
+    if name := unusual_wrapper(env):
+        raise StaysInPython(f"{native_id} is under the wrapper {name}", False)
+    names = [full_name(type(wrapper)) for wrapper in wrappers]
     for layer in layers(env):
         _check_unpatched(layer)
 
     named = zip(wrappers, names, strict=True)
     limits = [vars(wrapper)["_max_episode_steps"] for wrapper, name in named if name in _TIME_LIMITS]
-    if _ZOO_TIME_LIMIT in names and len(limits) > 1:
+    if ZOO_TIME_LIMIT in names and len(limits) > 1:
         raise StaysInPython("it has rl-zoo's TimeLimit and another")
-    # Acrobot keeps its constants on its class.
-    members = {name: value for name, value in vars(type(core)).items() if not name.startswith("_")} | vars(core)
-    attributes = {name: value for name, value in members.items() if name not in catalogue.CHANGING}
-    kwargs = {
-        name.lstrip("_"): value for name, value in attributes.items() if name not in catalogue.INERT and is_plain(value)
-    }
+    kwargs = cores.as_kwargs(cores.settings_of(core))
     kwargs["max_episode_steps"] = min(limits, default=-1)
-    kwargs["envring.zoo_time_limit"] = _ZOO_TIME_LIMIT in names
+    kwargs["envring.zoo_time_limit"] = ZOO_TIME_LIMIT in names
     kwargs["envring.ignore_unknown"] = True
-    if "model" in attributes:
-        kwargs["mujoco.model"] = mujoco_table.compiled(attributes["model"])
+    if cores.is_mujoco(core):
+        kwargs["mujoco.model"] = mujoco_table.compiled(vars(core)["model"])
 
     renderer = vars(core).get("mujoco_renderer")
     constants: list[Any] = [repr(core.spec), repr(core.metadata), repr(getattr(renderer, "default_cam_config", None))]
     for layer in layers(env):
         constants += [item for item in vars(layer).items() if item[0] not in catalogue.CHANGING and is_plain(item[1])]
-    monitor = _monitor_settings(env) if names[:1] == [_MONITOR] else None
-    return Findings(native_id, kwargs, names, monitor, _stream_of(core), core._np_random_seed, constants)
+    monitor = _monitor_settings(env) if names[:1] == [MONITOR] else None
+    return Findings(native_id, kwargs, names, monitor, stream_of(core), core._np_random_seed, constants)
 
 
 def check_leftovers(core: gym.Env, used: list[str]) -> None:

@@ -12,10 +12,11 @@ POSES = (
     "xpos", "xquat", "xmat", "xipos", "ximat", "geom_xpos", "geom_xmat", "site_xpos", "site_xmat",
     "cam_xpos", "cam_xmat", "light_xpos", "light_xdir", "subtree_com",
 )  # fmt: skip
-_OUTPUTS = ("cinert", "cvel", "cfrc_ext", "qfrc_actuator", "qfrc_constraint", "ten_length", "ten_velocity")
+OUTPUTS = ("cinert", "cvel", "cfrc_ext", "qfrc_actuator", "qfrc_constraint", "ten_length", "ten_velocity")
 _MODEL = ("qpos0", "body_mass", "body_inertia", "geom_friction", "actuator_ctrlrange")
 # mjData is the larger struct, at about 160 KiB.
 _SEARCH_BYTES = 1 << 20
+_tables: dict[tuple[int, ...], dict[str, Any]] = {}  # by a model's sizes
 
 
 def _words_at(address: int) -> np.ndarray:
@@ -87,12 +88,25 @@ def compiled(model: Any) -> bytes:
     return buffer.tobytes()
 
 
+def sizes_of(model: Any) -> tuple[int, ...]:
+    return tuple(getattr(model, f"n{name}") for name in "q v a u body geom site cam light tendon".split())  # noqa: SIM905
+
+
 def kwargs_for(model: Any, data: Any) -> dict[str, Any]:
     """All but the model itself. Raises LookupError if this MuJoCo is not laid out as any we know."""
+    key = (*sizes_of(model), model.nbuffer, data.nbuffer)
+    if key not in _tables:
+        if len(_tables) > 100:
+            _tables.clear()
+        _tables[key] = _find_table(model, data)
+    return _tables[key]
+
+
+def _find_table(model: Any, data: Any) -> dict[str, Any]:
     import mujoco
 
     table: dict[str, Any] = {
-        **_pointers(data, STATE + POSES + _OUTPUTS),
+        **_pointers(data, STATE + POSES + OUTPUTS),
         **_pointers(model, _MODEL),
         "time": _scalar(data, data, "time"),
         "timestep": _scalar(model, model.opt, "timestep"),

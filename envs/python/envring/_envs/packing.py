@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from envring._envs import mujoco_table
 from envring._envs.calls import layers
-from envring._envs.inspection import is_plain
+from envring._envs.recognition import attributes_of, is_plain
 
 _SAFE_MODULES = (
     "gymnasium.envs.box2d.",
@@ -21,7 +21,9 @@ _SAFE_MODULES = (
     "gymnasium.envs.toy_text.",
     "gymnasium.wrappers.",
     "ale_py.env",
+    "envring._envs.plugin_env",
     "rl_zoo3.gym_patches",
+    "sb3_contrib.common.wrappers.time_feature",
     "stable_baselines3.common.atari_wrappers",
     "stable_baselines3.common.monitor",
 )
@@ -64,7 +66,8 @@ def is_packable(env: gym.Env) -> bool:
     if env.render_mode == "human" or not all(map(_is_known_layer, layers(env))) or mujoco_table.has_callbacks(env):
         return False
     return all(
-        type(layer).__name__ not in _DRAWING and all(map(_is_pure, vars(layer).values())) for layer in layers(env)
+        type(layer).__name__ not in _DRAWING and all(map(_is_pure, attributes_of(layer).values()))
+        for layer in layers(env)
     )
 
 

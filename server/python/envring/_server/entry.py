@@ -65,8 +65,8 @@ def _holding_signals() -> Iterator[None]:
 class Launcher:
     """Its templates' workers all stand for the same multiprocessing children, so a pool may start again."""
 
-    def __init__(self, source: Source, start: Start, workers: int, outlives_trainer: bool, may_restart: bool) -> None:
-        self._source, self._may_restart = source, may_restart or outlives_trainer
+    def __init__(self, source: Source, start: Start, workers: int, outlives_trainer: bool) -> None:
+        self._source = source
         self._child = Child(start, len(source), outlives_trainer)
         self._thread_limit = max(1, _core.usable_cores() // workers)
         _lingering[:] = [process for process in _lingering if not process._has_ended()]
@@ -111,7 +111,7 @@ class Launcher:
         with open(os.memfd_create("envring-inheritance"), "wb") as file:
             packer = Packer(file)
             with packer.spawning():
-                inheritance = Inheritance(self._source, self._child, packer, self._may_restart)
+                inheritance = Inheritance(self._source, self._child, packer)
                 span = packer.write(pickle.dumps(inheritance))
             with _holding_signals():
                 popen = subprocess.Popen(

@@ -7,14 +7,14 @@ import functools
 import math
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 from envring._core import Backend, Call, Verdict
-from envring._envs import calls, drawing, packing
-from envring._server import libraries, rebuilding, rehearsal, twin
+from envring._envs import calls, copies, drawing, explaining, packing, states
+from envring._server import keeper, libraries, rebuilding, rehearsal, twin
 from envring._server.child import Child
 from envring._shared import errors, pickling, spaces
 from envring._shared.source import Source, make_env
@@ -27,16 +27,19 @@ class Report:
     verdict: int = Verdict.Ready
     packable: bool = False
     label: str = ""
+    refusal: str = ""
     reason: str = ""
     surprising: bool = False
     preload: Sequence[str] = ()
-    recipe: Any = None
+    value: Any = None
     observation: Sequence[spaces.Leaf] = ()
     action: spaces.Leaf | None = None
     pickled_paths: bytes = b""
 
 
 class Host:
+    Refusal = keeper.Refusal
+
     def __init__(self, source: Source | BaseException | None, child: Child, imports: libraries.Watch) -> None:
         """`source` may be why there is none, or None if Build messages name the envs."""
         self._source, self._child, self._imports = source, child, imports
@@ -45,8 +48,13 @@ class Host:
         self._twin: twin.Twin | None = None
         self._building = 0
         self._spill = -1
+        self._fuses = True
+        self._keeper = keeper.Keeper()
+        self.pending = self._keeper.pending
 
-    def build(self, begin: int, end: int, num_envs: int, backend: int, rebuilt: bool, recipe: Any) -> Report:
+    def build(
+        self, begin: int, end: int, num_envs: int, backend: int, looks: bool, rebuilt: bool, recipe: Any
+    ) -> Report:
         if isinstance(self._source, BaseException):
             raise self._source
         source = self._source = self._source or _source_of(recipe, num_envs)
@@ -57,11 +65,13 @@ class Host:
                     self._envs[index] = self._make(source, index)
             first = self._envs[begin]
             report = Report(label=first.spec.id if first.spec else type(first.unwrapped).__name__)
-            if backend != Backend.Python:
-                self._try_native(source, report, insist=backend == Backend.Native)
+            if looks:
+                self._try_native(source, report)
         self._child.stand_for(min(self._envs))
         if report.verdict == Verdict.Ready:
             self._describe_envs(first, report, with_spaces=begin == 0)
+            self._fuses = backend != Backend.Python
+            self._fuse(range(begin, end), report, insist=backend == Backend.Native and not rebuilt)
         return report
 
     def _make(self, source: Source, index: int) -> gym.Env:
@@ -87,20 +97,27 @@ class Host:
             raise twin.StaysInPython(f"making env {index} changes its class or its module")
         return env
 
-    def _try_native(self, source: Source, report: Report, insist: bool) -> None:
+    def _try_native(self, source: Source, report: Report) -> None:
         candidate = twin.Twin(self._envs[0])
         try:
-            report.recipe = candidate.make_recipe(source, functools.partial(self._make_for_twin, source))
+            report.value = candidate.make_recipe(source, functools.partial(self._make_for_twin, source))
         except twin.StaysInPython as refusal:
             candidate.close_others()
-            if insist:
-                error = errors.NotNative(f'{refusal}. Use backend="auto" or "python".')
-                error.reason = str(refusal)
-                raise error from None
-            report.reason, report.surprising = str(refusal), refusal.surprising
+            report.refusal = str(refusal)
             report.verdict = Verdict.Again if candidate.has_touched_envs else Verdict.Ready
         else:
             report.verdict, self._twin = Verdict.GoNative, candidate
+
+    def _fuse(self, envs: range, report: Report, insist: bool) -> None:
+        refusals = [
+            why for index in envs for why in explaining.refusals_of(self._envs[index], self._fuses)[::-1] if why
+        ]
+        if refusals:
+            why = max(refusals, key=lambda why: why.surprising)
+            if insist:
+                raise errors.NotNative.because(str(why))
+            report.reason, report.surprising = str(why), why.surprising
+        report.value = {"id": states.name_of(self._envs[envs.start])}
 
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
         envs = self._envs.values()
@@ -142,11 +159,30 @@ class Host:
     def call(self, index: int, number: int, *arguments: Any) -> Any:
         if self._twin is not None:
             return self._twin.call(number, *arguments)
-        if number == Call.FindSharedData:
-            return packing.shared_data(self._envs) if index == min(self._envs) else None
-        if number == Call.Draw:
-            return drawing.draw_into(self._envs[index], self._spill, *arguments)
-        return calls.answer(self._envs[index], (number, *arguments))
+        env, kept = self._envs[index], self._keeper
+        about_state: dict[int, Callable[..., Any]] = {
+            Call.Save: kept.save,
+            Call.Load: kept.load,
+            Call.Parameters: kept.parameters,
+            Call.CheckParameters: kept.check,
+            Call.ScheduleParameters: kept.schedule,
+        }
+        if number in about_state:
+            with keeper.refusing():
+                for why in filter(None, explaining.refusals_of(env, self._fuses)):
+                    raise why
+                return about_state[number](env, index, *(() if number == Call.Parameters else arguments))
+        others: dict[int, Callable[..., Any]] = {
+            Call.FindSharedData: lambda: packing.shared_data(self._envs) if index == min(self._envs) else None,
+            Call.Draw: functools.partial(drawing.draw_into, env, self._spill),
+            Call.Explain: functools.partial(explaining.look_at, env, self._fuses),
+            Call.Adopt: functools.partial(_adopt, env),
+            Call.Resume: functools.partial(states.resume, env),
+        }
+        return others[number](*arguments) if number in others else calls.answer(env, (number, *arguments))
+
+    def apply_pending(self, index: int) -> None:
+        self._keeper.apply(self._envs[index], index)
 
     def describe(self, error: BaseException, index: int | None, what: str) -> tuple[str, bytes]:
         who = "the twin" if self._twin else f"env {self._building if index is None else index}"
@@ -161,6 +197,13 @@ class Host:
             except BaseException:
                 print(f"envring: env {index} raised in close():", file=sys.stderr)
                 traceback.print_exc()
+
+
+def _adopt(env: gym.Env, settings: bytes | None, edits: states.Edits) -> None:
+    """Makes it the env that the native worker stood for, but for its state."""
+    if settings is not None:
+        copies.unpack_into(env, settings)
+    states.edit(env, edits)
 
 
 def _source_of(recipe: dict[str, Any], num_envs: int) -> Source:

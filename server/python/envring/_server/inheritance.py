@@ -36,12 +36,12 @@ def _preparation(child: Child, imports_main: bool) -> dict[str, Any]:
 class Inheritance:
     """Made in the trainer, and pickled into the file that holds its parcels."""
 
-    def __init__(self, source: Source, child: Child, packer: Packer, may_restart: bool) -> None:
+    def __init__(self, source: Source, child: Child, packer: Packer) -> None:
         self.child, self.uniform = child, source.uniform
         self.script = main_module.plan() if child.start.imports_main else main_module.Plan()
         self.preparation = _preparation(child, self.script.imported)
         self.flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
-        self.sources = kept_sources.collect() if may_restart else {}
+        self.sources = kept_sources.collect()
         self.env_fns = packer.pack_all(source)
         self.modules = sorted(packer.modules.keys() - pickling.MAIN_NAMES)
         needed = [name for name in self.modules if packer.modules[name]]

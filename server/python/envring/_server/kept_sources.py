@@ -20,7 +20,8 @@ def _read(path: str) -> bytes | None:
 def collect() -> dict[str, bytes]:
     """In the trainer: the imported files that are not installed."""
     installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    paths = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
+    modules = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] != "envring")
+    paths = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
     own = {path for path in paths if isinstance(path, str) and path.endswith(".py") and not path.startswith(installed)}
     return {path: source for path in own if (source := _read(path)) is not None}
 

@@ -10,8 +10,10 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring import _loop
+from envring._envs import copies
 from envring._envs.calls import layers
-from envring._envs.inspection import StaysInPython
+from envring._envs.recognition import StaysInPython
+from envring._envs.trials import action_for
 from envring._server import forking
 from envring._shared.programs import BUILT_IN_ENVS
 from envring._shared.spaces import space_from
@@ -23,16 +25,13 @@ Result = tuple[str, dict[str, Any]]
 _EPISODE_STEPS = 48
 
 
-@contextlib.contextmanager
-def _shortened(env: gym.Env) -> Iterator[None]:
-    limits: list[Any] = [layer for layer in layers(env) if "_max_episode_steps" in vars(layer)]
-    kept = [layer._max_episode_steps for layer in limits]
-    for layer in limits:
-        layer._max_episode_steps = min(layer._max_episode_steps, _EPISODE_STEPS)
-    yield
-    for layer, steps in zip(limits, kept, strict=True):
-        layer._max_episode_steps = steps
-        layer._cached_spec = None
+def _shortened(env: gym.Env) -> gym.Env:
+    """A copy, so that the twin's envs stay as their functions made them."""
+    short = copies.scratch(env)
+    for own in map(vars, layers(short)):
+        if "_max_episode_steps" in own:
+            own["_max_episode_steps"] = min(own["_max_episode_steps"], _EPISODE_STEPS)
+    return short
 
 
 def _compare(when: str, theirs: dict[str, Any], ours: dict[str, Any]) -> None:
@@ -48,15 +47,6 @@ def _named(observation: Any, info: dict[str, Any], **outcome: Any) -> dict[str, 
     return {"the observation": observation, **outcome, **{f"info[{key!r}]": value for key, value in info.items()}}
 
 
-def _action(space: gym.Space, step: int, rng: np.random.Generator) -> Any:
-    if isinstance(space, gym.spaces.Discrete):
-        return rng.integers(space.n)
-    assert isinstance(space, gym.spaces.Box)
-    # Some are out of bounds, which the env must not clip unless ours does.
-    reach = 1.2 * np.minimum(np.maximum(np.abs(space.low), np.abs(space.high)), 10)
-    return (reach * rng.uniform(-1, 1, space.shape)).astype(np.float64 if step % 3 == 2 else np.float32)
-
-
 def _play(envs: list[gym.Env], steps: int, reset: Callable[..., Any], step: Callable[..., Any]) -> Iterator[Result]:
     """`reset` and `step` take an env's place in `envs`, and its seed or its action."""
     rng = np.random.default_rng(0)
@@ -64,7 +54,7 @@ def _play(envs: list[gym.Env], steps: int, reset: Callable[..., Any], step: Call
     for seed in [2**40 + 7] + [None] * (steps // 2):
         yield from (("after a reset", _named(*reset(row, seed))) for row in range(len(envs)))
     for count in range(steps):
-        action = _action(envs[0].action_space, count, rng)
+        action = action_for(envs[0].action_space, count, rng)
         for row in range(len(envs)):
             observation, reward, terminated, truncated, info = step(row, action.copy())
             outcome = {"reward": float(reward), "terminated": bool(terminated), "truncated": bool(truncated)}
@@ -115,11 +105,9 @@ def check(envs: list[gym.Env], native_id: str, kwargs: list[dict[str, Any]], ste
     """Returns the kwargs that the native env read. Raises StaysInPython."""
     try:
         used, native = _in_a_fork(lambda: _play_natively(envs, native_id, kwargs, steps))
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(warnings.catch_warnings())
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            for env in envs:
-                stack.enter_context(_shortened(env))
+            envs = list(map(_shortened, envs))
             installed = _play(
                 envs, steps, lambda row, seed: envs[row].reset(seed=seed), lambda row, a: envs[row].step(a)
             )

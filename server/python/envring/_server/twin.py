@@ -1,10 +1,9 @@
 """The twin: the real Python envs behind a native pool.
 
-It decides whether the pool may run natively, and afterwards answers for constant attributes and
-draws frames. It keeps one env for each variant, which is each distinct set of settings.
+It decides whether the pool may run natively, and afterwards answers calls and draws frames.
+It keeps one env for each variant, which is each distinct set of settings, and no state.
 """
 
-import functools
 import hashlib
 import pickle
 import sys
@@ -14,9 +13,9 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._core import Call
-from envring._envs import calls, catalogue, drawing, inspection, mujoco_table
-from envring._envs.inspection import StaysInPython
-from envring._server import rollout
+from envring._envs import calls, copies, cores, drawing, explaining, inspection, mujoco_table, states
+from envring._envs.recognition import StaysInPython
+from envring._server import rollout, visits
 from envring._shared.monitors import MonitorSettings
 from envring._shared.source import Source
 from envring._shared.tiles import Place
@@ -41,6 +40,10 @@ class Twin:
         self._monitors: list[MonitorSettings | None] = []
         self._seeds: list[int | None] = []
         self._models: dict[str, bytes] = {}  # compiled, by their digests
+        self._variants: list[inspection.Findings] = []
+        self._used: list[str] = []  # the kwargs that the native env reads
+        self._checked: set[Any] = set()  # the signatures of edits
+        self._is_uniform = False
         self._poser = drawing.Poser()
         self.spill = -1
 
@@ -49,9 +52,10 @@ class Twin:
         first = self._envs[0]
         found = [self._examine(first)]
         self.has_touched_envs = True
-        variants = [found[0]]
+        variants = self._variants = [found[0]]
         self._variant_of = [0] * len(source)
-        if source.uniform and _is_made_by_its_class(first):
+        self._is_uniform = source.uniform and _is_made_by_its_class(first)
+        if self._is_uniform:
             found *= len(source)
         known = {pickle.dumps((found[0].kwargs, found[0].constants)): 0}
         for index in range(len(found), len(source)):
@@ -70,6 +74,8 @@ class Twin:
         for begin in range(1, len(variants), _CHECKED_AT_ONCE):
             some = slice(begin, begin + _CHECKED_AT_ONCE)
             self._check(self._envs[some], variants[some], _LATER_CHECK_STEPS)
+        for env in self._envs:
+            inspection.check_leftovers(env.unwrapped, self._used)
         kwargs, self._models = self._with_models(variants), {}
         self._monitors = [findings.monitor for findings in found]
         self._seeds = [-1 if f.seed is None and f.stream is not None else f.seed for f in found]
@@ -117,9 +123,7 @@ class Twin:
                 raise StaysInPython(f"{native_id}: {error}") from None
         # Below the Monitor, which would write the check's episodes to its file.
         unmonitored = [env.env if variants[0].monitor else env for env in envs]
-        used = rollout.check(unmonitored, native_id, self._with_models(variants), steps)
-        for env in envs:
-            inspection.check_leftovers(env.unwrapped, used)
+        self._used = rollout.check(unmonitored, native_id, self._with_models(variants), steps)
 
     def call(self, number: int, *arguments: Any) -> Any:
         answers: dict[int, Callable[..., Any]] = {
@@ -128,6 +132,9 @@ class Twin:
             Call.AnswerAs: self._answer_as,
             Call.RenderAs: self._render_as,
             Call.DrawAs: self._draw_as,
+            Call.Visit: self._visit,
+            Call.Pack: self._pack,
+            Call.Explain: lambda: explaining.rows_of(self._envs[0]),
         }
         return calls.choose(answers, number)(*arguments)
 
@@ -139,8 +146,47 @@ class Twin:
     def _answer_as(self, request: calls.Request, envs: list[int]) -> tuple[dict[int, Any], list[int]]:
         """The answer of each variant among them, and each env's variant. A large pool has few."""
         variants = [self._variant_of[env] for env in envs]
-        answer = functools.partial(calls.answer_constant, request=request, changing=catalogue.CHANGING)
-        return {variant: answer(self._envs[variant]) for variant in set(variants)}, variants
+        return {variant: calls.answer(self._envs[variant], request) for variant in set(variants)}, variants
+
+    def _visit(self, requests: list[calls.Request], envs: list[int], wholes: list[states.Whole]) -> Any:
+        """For each env, the fields of its Outcome and its new kwargs. None if the pool must be reshaped."""
+        answers = []
+        for request, env, whole in zip(requests, envs, wholes, strict=True):
+            variant = self._variant_of[env]
+            try:
+                outcome = visits.visit(self._envs[variant], whole, request, self._used)
+                kwargs = self._kwargs_after(variant, outcome.edits) if outcome.edits else None
+            except StaysInPython:
+                return None
+            answers.append(
+                (outcome.answer, outcome.edits and pickle.dumps(outcome.edits), kwargs, outcome.saved, outcome.seed)
+            )
+        return answers
+
+    def _kwargs_after(self, variant: int, edits: states.Edits) -> dict[str, Any] | None:
+        """None if they are the variant's own. Values of new types are checked, as at the start."""
+        env = self._envs[variant]
+        bottom = len(self._variants[variant].wrappers)
+        changed = {
+            name: value
+            for (depth, name), value in edits.items()
+            if depth == bottom and name in cores.settings_of(env.unwrapped)
+        }
+        if not changed:
+            return None
+        if (signature := (variant, cores.signature(changed))) not in self._checked:
+            with visits.borrowed(env):
+                states.edit(env, {(bottom, name): value for name, value in changed.items()})
+                try:
+                    self._check([env], [self._examine(env)], _LATER_CHECK_STEPS)
+                finally:
+                    self._models = {}
+            self._checked.add(signature)
+        return {**self._variants[variant].kwargs, **cores.as_kwargs(changed)}
+
+    def _pack(self) -> tuple[list[bytes | None], list[int]]:
+        """Each variant's settings, unless making it again is sure to give them, and each env's variant."""
+        return [None if self._is_uniform else copies.pack(env) for env in self._envs], self._variant_of
 
     def _render_as(self, poses: list[dict[str, Any]], envs: list[int]) -> list[Any]:
         return [calls.render(twin) for twin in map(self._posed, envs, poses)]

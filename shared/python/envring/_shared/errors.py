@@ -48,9 +48,19 @@ class NotNative(Error, ValueError):
 
     reason = ""  # without the advice
 
+    @classmethod
+    def because(cls, reason: str) -> "NotNative":
+        error = cls(f'{reason}. Use backend="auto" or "python".')
+        error.reason = reason
+        return error
+
 
 class RehearsalNeeded(Exception):
     """See envring._server.rehearsal. It never reaches the user."""
+
+
+class NeedsWorkers(Exception):
+    """The native worker cannot do this, and has changed nothing. The pool is then reshaped."""
 
 
 class NotActions(ValueError, TypeError):
@@ -58,7 +68,7 @@ class NotActions(ValueError, TypeError):
 
 
 class NeedsPython(Error, AttributeError):
-    """A native pool was asked for something that only a Python env has."""
+    """A pool with no Python env behind it was asked for something that only a Python env has."""
 
 
 class WorkerTraceback(Exception):

@@ -1,4 +1,4 @@
-#include "server/worker/plugin.h"
+#include "shared/plugin.h"
 
 #include <dlfcn.h>
 
@@ -11,7 +11,7 @@
 #include "shared/process.h"
 #include "shared/recipe.h"
 
-namespace envring::worker {
+namespace envring {
 namespace {
 
 std::unique_ptr<control::LeafT> leaf_of(const envring_space& space, const std::string& which) {
@@ -47,7 +47,7 @@ std::unique_ptr<control::LeafT> leaf_of(const envring_space& space, const std::s
 
 }  // namespace
 
-envring_plugin load_plugin(const std::string& id) {
+Plugin load_plugin(const std::string& id) {
   const bool built_in = !is_plugin_path(id);
   const size_t colon = built_in ? std::string::npos : id.find(':', id.rfind(".so"));
   const std::string path =
@@ -78,13 +78,14 @@ envring_plugin load_plugin(const std::string& id) {
                                 ". Rebuild it against this envring's <envring/env.h>.");
   }
 
+  if (built_in) return *static_cast<const Plugin*>(theirs);
   envring_plugin plugin{};
   std::memcpy(&plugin, theirs, std::min<size_t>(theirs->size, sizeof plugin));
   if (plugin.create == nullptr || plugin.destroy == nullptr || plugin.reset == nullptr ||
       plugin.step == nullptr) {
     throw std::invalid_argument(path + " must fill in size, create, destroy, reset and step");
   }
-  return plugin;
+  return {plugin};
 }
 
 std::unique_ptr<control::SpacesT> spaces_of(const envring_spec& spec) {
@@ -94,4 +95,4 @@ std::unique_ptr<control::SpacesT> spaces_of(const envring_spec& spec) {
   return spaces;
 }
 
-}  // namespace envring::worker
+}  // namespace envring

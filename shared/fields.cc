@@ -1,4 +1,4 @@
-#include "server/worker/fields.h"
+#include "shared/fields.h"
 
 #include <algorithm>
 

@@ -1,0 +1,41 @@
+"""SB3's DummyVecEnv, with its envs' known layers in C++."""
+
+import copy
+from collections.abc import Callable
+
+import gymnasium as gym
+from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
+from stable_baselines3.common.vec_env.dummy_vec_env import DummyVecEnv as _Replaced
+from stable_baselines3.common.vec_env.util import dict_to_obs
+
+from envring._client import copy_infos
+from envring._face.serial import Serial
+from envring.sb3._results import CUT_SHORT
+
+
+class DummyVecEnv(Serial, _Replaced):
+    """SB3's DummyVecEnv, with the same numbers. The envs stay in this process, in `envs`."""
+
+    def __init__(self, env_fns: list[Callable[[], gym.Env]], *, backend: str | None = None) -> None:
+        super().__init__(env_fns)
+        self._fuse_envs(backend)
+
+    def step_wait(self) -> VecEnvStepReturn:
+        envs, actions, rewards, dones, infos = self.envs, self.actions, self.buf_rews, self.buf_dones, self.buf_infos
+        for row in range(self.num_envs):
+            observation, rewards[row], terminated, truncated, info = envs[row].step(actions[row])  # type: ignore[call-overload]
+            infos[row], dones[row] = info, terminated or truncated
+            info[CUT_SHORT] = truncated and not terminated
+            if dones[row]:
+                info["terminal_observation"] = observation
+                observation, self.reset_infos[row] = envs[row].reset()
+            self._save_obs(row, observation)
+        return self._obs_from_buf(), rewards.copy(), dones.copy(), copy_infos(infos, copy.deepcopy)
+
+    def _obs_from_buf(self) -> VecEnvObs:
+        buffers = type(self.buf_obs)((key, rows.__deepcopy__({})) for key, rows in self.buf_obs.items())
+        return dict_to_obs(self.observation_space, buffers)
+
+    def close(self) -> None:
+        self._unfuse_envs()
+        super().close()

@@ -1,0 +1,47 @@
+"""Copies of known stacks, attribute by attribute. MuJoCo envs pickle only their constructor's arguments."""
+
+import copy
+import pickle
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+from envring._envs import catalogue
+from envring._envs.calls import layers
+from envring._envs.recognition import attributes_of
+
+# What one process cannot hand to another, besides what changes as an env runs.
+_LEFT_BEHIND = catalogue.CHANGING | {"env"}
+
+
+def scratch(env: gym.Env) -> Any:
+    """A copy that may be reset and stepped without any effect on `env`. It cannot draw."""
+    twin: Any = object.__new__(type(env))
+    vars(twin).update(attributes_of(env))
+    if isinstance(env, gym.Wrapper):
+        twin.env = scratch(env.env)
+        return twin
+    twin._np_random = None
+    if "data" in vars(env):
+        twin.data, twin.mujoco_renderer = copy.copy(twin.data), None
+    return twin
+
+
+def pack(env: gym.Env) -> bytes:
+    """The settings of each layer."""
+    return cloudpickle.dumps(
+        [{name: value for name, value in vars(layer).items() if name not in _LEFT_BEHIND} for layer in layers(env)]
+    )
+
+
+def unpack_into(env: gym.Env, packed: bytes) -> None:
+    """For an env that the same function has made again, and perhaps otherwise."""
+    each, stack = pickle.loads(packed), list(layers(env))
+    if len(each) != len(stack):
+        raise ValueError("the env's function has now put other wrappers around it than the first time")
+    for layer, settings in zip(stack, each, strict=True):
+        vars(layer).update(settings)
+    if "model" in each[-1]:
+        core: Any = stack[-1]
+        core.data = type(core.data)(core.model)
+        core.mujoco_renderer.model, core.mujoco_renderer.data = core.model, core.data

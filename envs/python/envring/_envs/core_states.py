@@ -1,0 +1,167 @@
+"""The "state" and the "parameters" of proto/snapshot.h, read from and stored into a Python env's attributes."""
+
+import sys
+from typing import Any
+
+import numpy as np
+from envring._envs import catalogue, cores, mujoco_table
+from envring._envs.plugin_env import PluginEnv
+from envring._envs.recognition import StaysInPython
+from envring._shared.programs import BUILT_IN_ENVS
+from envring._stack import Solo
+
+_LIST, _CHECK, _APPLY = range(3)  # as in envring/env.h
+_MOMENTS = ("total_mass", "polemass_length")  # CartPole's, which follow from its masses
+_START = ("qpos", "qvel", "act", "qacc_warmstart")  # after the sub-steps and the time, as in envs/mujoco/robot.h
+
+
+def field(saved: dict[str, Any], name: str, size: int, dtype: Any = np.float64) -> np.ndarray:
+    """Flat. Raises ValueError."""
+    value = np.ravel(saved.get(name, ()))
+    if value.size != size or value.dtype != dtype:
+        raise ValueError(f"the saved {name!r} does not fit this env")
+    return value
+
+
+class CoreState:
+    """For the classic-control envs. Methods that are given values raise ValueError if those will not do."""
+
+    def __init__(self, core: Any) -> None:
+        self._core, self.id = core, catalogue.native_id(core) or ""
+
+    def _solo(self) -> Solo:
+        return Solo(f"{BUILT_IN_ENVS}:{self.id}", cores.as_kwargs(cores.settings_of(self._core)))
+
+    def kwargs(self) -> dict[str, Any]:
+        """Those that tell another env. Parameters are not among them."""
+        solo = self._solo()
+        varying = (*solo.parameters(_LIST, {}), *_MOMENTS)
+        settings = {name: value for name, value in solo.describe()["settings"].items() if name not in varying}
+        return {**settings, "envring.complete": True}
+
+    def parameters(self) -> dict[str, Any]:
+        return self._solo().parameters(_LIST, {})
+
+    def check_parameters(self, values: dict[str, Any]) -> None:
+        self._solo().parameters(_CHECK, values)
+
+    def apply_parameters(self, values: dict[str, Any]) -> None:
+        core = self._core
+        numbers = {name: np.asarray(value, np.float64).item() for name, value in values.items()}
+        changed = {name: number for name, number in numbers.items() if getattr(core, name) != number}
+        vars(core).update(changed)
+        if changed.keys() & {"masscart", "masspole"}:
+            core.total_mass, core.polemass_length = core.masspole + core.masscart, core.masspole * core.length
+
+    def save(self) -> dict[str, Any]:
+        """Raises StaysInPython if the native env would compute otherwise with what the attributes hold."""
+        core, saved = self._core, self._solo().save()
+        given = vars(core).get("state")
+        if given is not None:
+            state, continuous = np.asarray(given), self.id == "MountainCarContinuous-v0"
+            single = state.dtype == np.float32 and (continuous or self.id == "Acrobot-v1")
+            loose = isinstance(given, list | tuple) and not continuous and self.id != "Pendulum-v1"
+            fits = type(given) is np.ndarray or (loose and all(isinstance(one, float | int) for one in given))
+            if not (fits and state.shape == saved["state"].shape and (single or state.dtype == np.float64)):
+                raise StaysInPython("its `state` is not an array of the usual type and shape")
+            saved["state"] = state.astype(np.float64)
+            saved.update({"is_float32": np.bool_(single)} if "is_float32" in saved else {})
+        if "has_fallen" in saved:
+            saved["has_fallen"] = np.bool_(core.steps_beyond_terminated is not None)
+        if (torque := vars(core).get("last_u")) is not None:
+            saved.update(
+                last_u=np.float64(torque), has_last_u=np.True_, is_float32_u=np.bool_(type(torque) is np.float32)
+            )
+        return saved
+
+    def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
+        core, solo = self._core, self._solo()
+        solo.load(saved)
+        saved = solo.save()
+        core.state = saved["state"].astype(np.float32 if saved.get("is_float32") else np.float64)
+        if self.id == "MountainCar-v0" and has_stepped:
+            core.state = (core.state[0], core.state[1] or 0)
+        if "has_fallen" in saved:
+            core.steps_beyond_terminated = 0 if saved["has_fallen"] else None
+            vars(core).update({name: float(saved[name]) for name in _MOMENTS if vars(core)[name] != saved[name]})
+        if "last_u" in saved:
+            torque = np.float32(saved["last_u"]) if saved["is_float32_u"] else saved["last_u"]
+            core.last_u = torque if saved["has_last_u"] else None
+
+
+class _MujocoState(CoreState):
+    def __init__(self, core: Any) -> None:
+        super().__init__(core)
+        self._mujoco = sys.modules["mujoco"]
+
+    def _solo(self) -> Solo:
+        model, data = self._core.model, self._core.data
+        kwargs = cores.as_kwargs(cores.settings_of(self._core)) | mujoco_table.kwargs_for(model, data)
+        return Solo(f"{BUILT_IN_ENVS}:{self.id}", kwargs, model._address, data._address)
+
+    def _array(self, name: str) -> np.ndarray:
+        return getattr(self._core.model.opt if name == "gravity" else self._core.model, name)
+
+    def differing(self, values: dict[str, Any]) -> list[str]:
+        return [name for name, value in values.items() if not np.array_equal(self._array(name).ravel(), value)]
+
+    def apply_parameters(self, values: dict[str, Any]) -> None:
+        changed = self.differing(values)
+        for name in changed:
+            self._array(name).flat = values[name]
+        if {"body_mass", "body_inertia"} & set(changed):
+            self._mujoco.mj_setConst(self._core.model, self._mujoco.MjData(self._core.model))
+
+    def save(self) -> dict[str, Any]:
+        return self._solo().save()
+
+    def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
+        mujoco, model, data = self._mujoco, self._core.model, self._core.data
+        sizes = [getattr(data, name).size for name in _START]
+        start = field(saved, "start", 2 + sum(sizes)) if "start" in saved else np.zeros(1)
+        repeats = start[0] == self._core.frame_skip
+        names = (
+            mujoco_table.STATE + mujoco_table.POSES + (mujoco_table.OUTPUTS if start[1:].size and not repeats else ())
+        )
+        arrays = {name: field(saved, name, getattr(data, name).size) for name in names}
+
+        def store(time: float, values: dict[str, np.ndarray]) -> None:
+            data.time = time
+            for name, value in values.items():
+                getattr(data, name).flat = value
+
+        time = field(saved, "time", 1)[0]
+        # The rest of mjData, such as contacts and sensors, follows from the last step or else from the state.
+        mujoco.mj_resetData(model, data)
+        store(time, arrays)
+        if repeats:
+            store(start[1], dict(zip(_START, np.split(start[2:], np.cumsum(sizes)), strict=False)))
+            mujoco.mj_step(model, data, self._core.frame_skip)
+            mujoco.mj_rnePostConstraint(model, data)
+        else:
+            mujoco.mj_forward(model, data)
+        store(time, arrays)
+
+
+class _PluginState(CoreState):
+    def __init__(self, core: PluginEnv) -> None:
+        self._core, self.id = core, core.path
+
+    def _solo(self) -> Solo:
+        return self._core.solo
+
+    def kwargs(self) -> dict[str, Any]:
+        return self._core.settings
+
+    def apply_parameters(self, values: dict[str, Any]) -> None:
+        self._solo().parameters(_APPLY, values)
+
+    def save(self) -> dict[str, Any]:
+        return self._solo().save()
+
+    def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
+        self._solo().load(saved)
+
+
+def of(core: Any) -> CoreState:
+    return (_PluginState if type(core) is PluginEnv else _MujocoState if cores.is_mujoco(core) else CoreState)(core)

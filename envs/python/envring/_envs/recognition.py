@@ -1,0 +1,97 @@
+"""What it takes to trust that an object's step() is the one that a native layer was written from."""
+
+import dataclasses
+import inspect
+import sys
+import types
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from envring._stack import Step
+
+# Whose functions a known class may call.
+_LIBRARIES = ("copy", "functools", "gymnasium", "numpy", "rl_zoo3", "sb3_contrib", "stable_baselines3")
+FUSED = ("step", "__reduce_ex__")
+
+
+class StaysInPython(Exception):
+    """Its text is the reason. It is surprising if the class is one that we know."""
+
+    def __init__(self, reason: str, surprising: bool = True, remedy: str = "") -> None:
+        super().__init__(reason)
+        self.surprising, self.remedy = surprising, remedy
+
+
+@dataclasses.dataclass
+class Plan:
+    """How a native layer steps one object: the arguments of Step::configure() in envs/stack/step.h."""
+
+    layer: str
+    watches: list[Any]
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)
+    calls_python: StaysInPython | None = None  # for a part of each step
+
+
+def full_name(cls: type) -> str:
+    return f"{cls.__module__}.{cls.__qualname__}"
+
+
+def attributes_of(layer: Any) -> dict[str, Any]:
+    """A copy, without those that envring._envs.fusing has added."""
+    ours = FUSED if isinstance(vars(layer).get("step"), Step) else FUSED[1:]
+    return {name: value for name, value in vars(layer).items() if name not in ours}
+
+
+def is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(is_plain, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype.kind in "biuf"
+    return isinstance(value, bool | int | float | str | np.number | np.bool_ | None)
+
+
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    """With those of its lambdas and comprehensions."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from codes_in(constant)
+
+
+def _methods(cls: type, name: str) -> Iterator[types.FunctionType]:
+    for base in cls.__mro__[:-1]:
+        member = vars(base).get(name)
+        function = member.fget if isinstance(member, property) else member
+        if not callable(function):
+            continue
+        is_its_own = getattr(function, "__qualname__", None) == f"{base.__qualname__}.{name}"
+        if not is_its_own or getattr(function, "__globals__", None) is not vars(sys.modules[base.__module__]):
+            where = f" in {inspect.getfile(function)}" if isinstance(function, types.FunctionType) else ""
+            raise StaysInPython(f"{base.__name__}.{name} has been patched{where}")
+        yield function
+
+
+def follow(layer: Any, watches: list[Any], method: str = "step") -> list[str]:
+    """Returns the names that the method may read, and adds its class and functions to `watches`.
+
+    Raises StaysInPython if any code that it may run has been replaced.
+    """
+    cls, names = type(layer), {method: None}
+    watches.append(cls)
+    functions = list(_methods(cls, method))
+    for function in functions:
+        for name in (name for code in codes_in(function.__code__) for name in code.co_names):
+            if name in names or name == "render":
+                continue
+            names[name] = None
+            functions += _methods(cls, name)
+            if isinstance(called := function.__globals__.get(name), types.FunctionType):
+                if not called.__globals__.get("__name__", "").startswith(_LIBRARIES):
+                    raise StaysInPython(f"{function.__module__}.{name} has been patched in {inspect.getfile(called)}")
+                watches.append((function.__globals__, name))
+                functions += [called] if called.__globals__ is function.__globals__ else []
+    for name, own in vars(layer).items():
+        if name in names and callable(getattr(cls, name, None)) and not isinstance(own, Step):
+            raise StaysInPython(f"{cls.__name__}.{name} has been replaced on the env")
+    return list(names)

@@ -1,0 +1,184 @@
+"""An env's dict of proto/snapshot.h, read from and stored into the objects of a known stack."""
+
+import collections
+import dataclasses
+import functools
+import pickle
+import sys
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from envring._envs import core_states, inspection, wrappers
+from envring._envs.calls import layers
+from envring._envs.recognition import StaysInPython, full_name, is_plain
+from envring._shared.monitors import History
+
+# New values of attributes, by the depth of their layer and their name.
+Edits = dict[tuple[int, str], Any]
+
+
+@dataclasses.dataclass
+class Whole:
+    """All that is known of an env in a native worker."""
+
+    saved: dict[str, Any]  # the worker's answer to Inspect
+    generator: np.random.Generator
+    seed: int
+    t_start: float | None  # its Monitor's, as is the next
+    history: History | None
+
+    @property
+    def edits(self) -> Edits:
+        return pickle.loads(self.saved["edits"]) if self.saved["edits"] else {}
+
+
+def _wrappers(env: gym.Env) -> list[Any]:
+    return list(layers(env))[:-1]
+
+
+def _having(env: gym.Env, attribute: str) -> list[Any]:
+    return [wrapper for wrapper in _wrappers(env) if (known := wrappers.known(wrapper)) and attribute in known.state]
+
+
+def name_of(env: gym.Env) -> str:
+    """The "id" of a snapshot."""
+    native_id = core_states.of(env.unwrapped).id
+    if inspection.unusual_wrapper(env) is None:
+        return native_id
+    names = (type(wrapper).__name__ for wrapper in _wrappers(env) if not inspection.is_standard(wrapper))
+    return f"{native_id} under {', '.join(names)}"
+
+
+def _save_wrapper(wrapper: Any) -> dict[str, Any]:
+    saved: dict[str, Any] = {"name": type(wrapper).__name__.removeprefix("Patched")}
+    for path in wrappers.KNOWN[full_name(type(wrapper))].state:
+        value = functools.reduce(getattr, path.split("."), wrapper)
+        saved[path] = list(value) if isinstance(value, collections.deque) else value
+        if not is_plain(saved[path]):
+            raise StaysInPython(f"{type(wrapper).__name__}.{path} is not made of numbers")
+    return saved
+
+
+def _load_wrapper(wrapper: Any, saved: dict[str, Any]) -> None:
+    present = _save_wrapper(wrapper)
+    if not isinstance(saved, dict) or saved.keys() != present.keys() or saved["name"] != present.pop("name"):
+        raise ValueError(f"the saved env has another wrapper in the place of {type(wrapper).__name__}")
+    for path, old in present.items():
+        new = saved[path]
+        shaped = isinstance(old, np.ndarray) or path == "obs_queue"
+        if not is_plain(new) or (shaped and np.shape(new) != np.shape(old)):
+            raise ValueError(f"the saved {path!r} does not fit this env's {type(wrapper).__name__}")
+        *holders, name = path.split(".")
+        holder = functools.reduce(getattr, holders, wrapper)
+        queue = getattr(holder, name)
+        setattr(holder, name, collections.deque(new, queue.maxlen) if isinstance(queue, collections.deque) else new)
+
+
+def _stateful(env: gym.Env) -> list[Any]:
+    return [wrapper for wrapper in _wrappers(env) if not inspection.is_passive(wrapper)]
+
+
+def _wrapper_settings(env: gym.Env) -> dict[str, Any]:
+    names = ("epsilon", "gamma", "stack_size", "padding_type", "max_timesteps", "_max_steps", "_test_mode")
+    found = ((depth, wrapper, name) for depth, wrapper in enumerate(_stateful(env)) for name in names)
+    return {
+        f"{type(wrapper).__name__}[{depth}].{name}": vars(wrapper)[name]
+        for depth, wrapper, name in found
+        if is_plain(vars(wrapper).get(name, ...))
+    }
+
+
+def _save_episode(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
+    """The native worker has one count for the time limits and the Monitor."""
+    limits, monitors = _having(env, "_elapsed_steps"), _having(env, "rewards")
+    counts = {limit._elapsed_steps or 0 for limit in limits} | {len(monitor.rewards) for monitor in monitors}
+    most = min((limit._max_episode_steps for limit in limits), default=0)
+    if (
+        len(counts) > 1
+        or not all(isinstance(n, int | np.integer) and 0 <= n < 2**32 for n in (*counts, most))
+        or (limits and not most)
+    ):
+        raise StaysInPython("its wrappers disagree on the episode's length, or its time limit is unusual")
+    saved = {"steps": np.array([counts.pop() if counts else rows["steps"][0], most], np.uint32)}
+    for monitor in monitors:
+        total = functools.reduce(float.__add__, monitor.rewards, 0.0)
+        saved["return"] = np.array([total, sum(monitor.rewards) - total, rows["return"][2]])
+        saved["rewards"] = np.array(monitor.rewards, np.float64)
+    return saved
+
+
+def _load_episode(env: gym.Env, saved: dict[str, Any]) -> None:
+    steps, most = saved["steps"].tolist()
+    limits = _having(env, "_elapsed_steps")
+    for limit in limits:
+        limit._elapsed_steps = steps
+    if limits:
+        min(limits, key=lambda limit: limit._max_episode_steps)._max_episode_steps = most or sys.maxsize
+    for monitor in _having(env, "rewards"):
+        rewards = np.ravel(saved.get("rewards", ())).astype(np.float64).tolist()
+        if len(rewards) != steps:  # only their sum and their number are known
+            total, lost, _ = saved["return"].tolist()
+            rewards = [total, lost if sys.version_info >= (3, 12) else 0.0, *[0.0] * steps][:steps]
+        monitor.rewards, monitor.needs_reset = rewards, bool(saved["flags"][2])
+
+
+def save(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
+    """All but "pending". `rows` has the keys of server/worker/saved_rows.h. Raises StaysInPython."""
+    core = core_states.of(env.unwrapped)
+    env.unwrapped.np_random  # noqa: B018  made on first use
+    saved = {"state": core.save(), "parameters": core.parameters(), "kwargs": core.kwargs()}
+    saved["stream"] = inspection.stream_of(env.unwrapped)  # type: ignore[assignment]
+    if inspection.unusual_wrapper(env) is None:
+        return {**rows, **saved, **_save_episode(env, rows)}
+    saved["kwargs"] = {**saved["kwargs"], **_wrapper_settings(env)}
+    return {**rows, **saved, "wrappers": list(map(_save_wrapper, _stateful(env)))}
+
+
+def load(env: gym.Env, saved: dict[str, Any]) -> None:
+    """Raises ValueError, and may have stored a part then."""
+    core = core_states.of(env.unwrapped)
+    generator = generator_from(core_states.field(saved, "stream", 4, np.uint64))
+    if ("wrappers" in saved) != (inspection.unusual_wrapper(env) is not None):
+        raise ValueError("the saved env has other wrappers")
+    core.check_parameters(saved["parameters"])
+    core.apply_parameters(saved["parameters"])
+    core.load(saved["state"], has_stepped=saved["steps"][0] > 0)
+    env.unwrapped.np_random = generator
+    for wrapper in _having(env, "_has_reset"):
+        wrapper._has_reset = True
+    for wrapper in filter(inspection.is_passive, _wrappers(env)):
+        # The env checker would compare the next step with a reset that it has not seen.
+        vars(wrapper).update({name: True for name in vars(wrapper) if name.startswith("checked_")})
+    if "wrappers" not in saved:
+        return _load_episode(env, saved)
+    if not isinstance(saved["wrappers"], list) or len(saved["wrappers"]) != len(_stateful(env)):
+        raise ValueError("the saved env has another number of wrappers")
+    for wrapper, own in zip(_stateful(env), saved["wrappers"], strict=True):
+        _load_wrapper(wrapper, own)
+
+
+def generator_from(stream: np.ndarray) -> np.random.Generator:
+    high, low, step_high, step_low = map(int, stream)
+    if step_low % 2 == 0:
+        raise ValueError("the saved 'stream' is not one of PCG64's")
+    bits = np.random.PCG64(0)
+    bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": step_high << 64 | step_low}}
+    return np.random.Generator(bits)
+
+
+def edit(env: gym.Env, edits: Edits) -> None:
+    stack = list(layers(env))
+    for (depth, name), value in edits.items():
+        vars(stack[depth])[name] = value
+
+
+def resume(env: gym.Env, whole: Whole) -> None:
+    """Makes the objects what they would be had they taken the native env's steps. Their edits come first."""
+    if whole.saved["was_reset"]:
+        load(env, whole.saved)
+    env.unwrapped._np_random, env.unwrapped._np_random_seed = whole.generator, whole.seed
+    for monitor in _having(env, "rewards"):
+        monitor.total_steps, monitor.t_start = whole.saved["total_steps"], whole.t_start
+        if whole.history is not None:
+            monitor.episode_returns, monitor.episode_lengths, monitor.episode_times = whole.history

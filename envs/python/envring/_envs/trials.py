@@ -1,0 +1,118 @@
+"""Short rollouts in which a native layer must equal the installed class, in results and attributes."""
+
+import collections
+import warnings
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from envring._envs import copies, wrappers
+from envring._envs.recognition import StaysInPython, is_plain
+from envring._stack import Step
+
+# Gives a native step() for an object, with no check.
+Fuse = Callable[[Any], Step]
+
+_CLOCKS = ("t", "t_start", "episode_start_time", "episode_times", "time_queue")
+_CORE_STEPS, _WRAPPER_STEPS = 60, 12
+# Why each kind of layer has failed, or None.
+_verdicts: dict[Any, str | None] = {}
+
+
+def action_for(space: gym.Space, step: int, rng: np.random.Generator) -> Any:
+    if isinstance(space, gym.spaces.Discrete):
+        return rng.integers(space.n)
+    assert isinstance(space, gym.spaces.Box)
+    # Some are out of bounds, which the env must not clip unless ours does.
+    reach = 1.2 * np.minimum(np.maximum(np.abs(space.low), np.abs(space.high)), 10)
+    return (reach * rng.uniform(-1, 1, space.shape)).astype(np.float64 if step % 3 == 2 else np.float32)
+
+
+def bits(value: Any) -> Any:
+    """Equal for values that are equal in type and in every bit. Clocks and other objects are left out."""
+    if isinstance(value, dict):
+        return [(key, bits(item)) for key, item in value.items() if key not in _CLOCKS]
+    if isinstance(value, list | tuple | collections.deque):
+        return type(value), list(map(bits, value))
+    if type(value).__name__ == "RunningMeanStd":
+        return bits(vars(value))
+    if isinstance(value, str | None) or not is_plain(value):
+        return value if isinstance(value, str) else None
+    array = np.asarray(value)
+    return type(value), array.dtype, array.shape, repr(value) if array.dtype == object else array.tobytes()
+
+
+class _Specimen(gym.Env):
+    def __init__(self, dtype: Any) -> None:
+        self.observation_space = gym.spaces.Box(-9, 9, (3,), dtype)
+        self.action_space = gym.spaces.Box(-1, 1, (3,))
+        self._dtype, self._steps = dtype, 0
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self.np_random.random(3).astype(self._dtype), {}
+
+    def step(self, action: Any) -> Any:
+        self._steps += 1
+        reward = (float, np.float64, np.float32)[self._steps % 3](self.np_random.normal())
+        return (0.3 * action).astype(self._dtype), reward, self._steps == 7, False, {"action": action}
+
+
+def _play(env: Any, fuse: Fuse | None, steps: int) -> Iterator[dict[str, Any]]:
+    rng = np.random.default_rng(0)
+    env.reset(seed=0)
+    native = fuse and fuse(env)
+    step = native or env.step
+    for count in range(steps):
+        if native and not native.is_current():  # or the class would be compared with itself
+            raise StaysInPython("the installed class changes attributes that the native one takes as fixed")
+        observation, reward, terminated, truncated, info = step(action_for(env.action_space, count, rng))
+        seen = {
+            "the observation": observation,
+            "reward": reward,
+            "the flags": (terminated, truncated),
+            "the info": info,
+        }
+        seen |= {name: value for name, value in vars(env).items() if name != "_previous_data"}
+        yield {name: bits(value) for name, value in seen.items() if name not in _CLOCKS}
+        if terminated or truncated:
+            env.reset()
+
+
+def _compare(make: Callable[[], Any], fuse: Fuse, steps: int) -> None:
+    for count, (expected, got) in enumerate(zip(_play(make(), None, steps), _play(make(), fuse, steps), strict=True)):
+        for name in {**expected, **got}:
+            if expected.get(name) != got.get(name):
+                raise StaysInPython(f"the installed class and the native one differ in {name} at step {count}")
+
+
+def _once(kind: Any, name: str, trial: Callable[[], None]) -> None:
+    if kind not in _verdicts:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                trial()
+            _verdicts[kind] = None
+        except StaysInPython as refusal:
+            _verdicts[kind] = f"{name}: {refusal}"
+        except Exception as error:
+            _verdicts[kind] = f"{name} could not be checked: {type(error).__name__}: {error}"
+    if reason := _verdicts[kind]:
+        raise StaysInPython(reason, remedy="docs/install.md has the versions that are known to work.")
+
+
+def check_core(core: gym.Env, signature: Any, fuse: Fuse) -> None:
+    """On copies of it. Raises StaysInPython, as does the next."""
+    _once(signature, type(core).__name__, lambda: _compare(lambda: copies.scratch(core), fuse, _CORE_STEPS))
+
+
+def check_wrapper(cls: type, known: wrappers.Known, fuse: Fuse) -> None:
+    """Over a small env of our own, so that none of the user's code runs."""
+
+    def trial() -> None:
+        for arguments in known.specimens:
+            for dtype in (np.float32, np.float64):
+                _compare(lambda: cls(gym.wrappers.TimeLimit(_Specimen(dtype), 9), *arguments), fuse, _WRAPPER_STEPS)  # noqa: B023
+
+    _once(cls, cls.__name__, trial)

@@ -1,0 +1,164 @@
+"""The wrappers that have a native layer in envs/wrappers/, and how each is recognised."""
+
+import dataclasses
+import sys
+import types
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from envring._envs import formulas
+from envring._envs.recognition import Plan, StaysInPython, codes_in, follow, full_name
+
+
+def _own_closure(wrapper: Any, attribute: str, plan: Plan) -> dict[str, Any] | None:
+    """The variables of a function that the wrapper's constructor made, or None if it is another."""
+    function = vars(wrapper).get(attribute)
+    plan.watches.append((vars(wrapper), attribute))
+    made = codes_in(type(wrapper).__init__.__code__)
+    if type(function) is not types.FunctionType or not any(function.__code__ is code for code in made):
+        return None
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells}
+
+
+def _transform(wrapper: Any, plan: Plan) -> None:
+    plan.watches.append((vars(wrapper), "func"))
+    plan.settings["formula"] = formulas.prove(wrapper.func, plan.watches)
+    if plan.settings["formula"] is None:
+        plan.calls_python = StaysInPython(
+            f"{type(wrapper).__name__}'s function is more than a clip or a scaling",
+            False,
+            "A function runs in C++ if it only uses np.clip, + - * / and constants.",
+        )
+
+
+def _need_a_box(wrapper: Any, space: gym.Space) -> None:
+    if type(space) is not gym.spaces.Box:
+        raise StaysInPython(f"{type(wrapper).__name__} is native only over a Box", False)
+
+
+def _own_function(wrapper: Any, plan: Plan, attribute: str = "func") -> dict[str, Any]:
+    closure = _own_closure(wrapper, attribute, plan)
+    if closure is None:
+        raise StaysInPython(f"{type(wrapper).__name__}.{attribute} has been replaced on the env")
+    return closure
+
+
+def _clip_action(wrapper: Any, plan: Plan) -> None:
+    plan.settings["env"] = _own_function(wrapper, plan)["env"]
+
+
+def _flatten(wrapper: Any, plan: Plan) -> None:
+    plan.settings.update(env=_own_function(wrapper, plan)["env"], Box=gym.spaces.Box)
+    _need_a_box(wrapper, plan.settings["env"].observation_space)
+
+
+def _dtype(wrapper: Any, plan: Plan) -> None:
+    closure = _own_function(wrapper, plan)
+    plan.settings["type"] = closure["dtype"] if "dtype" in closure else closure["new_observation_space"].dtype.type
+
+
+def _normalize(wrapper: Any, plan: Plan) -> None:
+    cls = plan.settings["RunningMeanStd"] = sys.modules["gymnasium.wrappers.utils"].RunningMeanStd
+    if cls.__module__ != "gymnasium.wrappers.utils":
+        raise StaysInPython("Gymnasium's RunningMeanStd has been replaced")
+    follow(object.__new__(cls), plan.watches, "update")
+
+
+def _time_aware(wrapper: Any, plan: Plan) -> None:
+    space = wrapper.env.observation_space
+    _need_a_box(wrapper, space)
+    _own_function(wrapper, plan, "_append_data_func")
+    # By their closures, since the attributes `flatten` and `normalize_time` are only for show.
+    plan.settings["normalize"] = bool(_own_function(wrapper, plan, "_time_preprocess_func"))
+    whole = _own_function(wrapper, plan, "_obs_postprocess_func").get("observation_space")
+    plan.settings.update(flatten=whole is not None, dtype=(space if whole is None else whole["obs"]).dtype)
+
+
+def _over_a_box(wrapper: Any, plan: Plan) -> None:
+    _need_a_box(wrapper, wrapper.env.observation_space)
+
+
+def _passive(*flags: str) -> Callable[[Any, Plan], None]:
+    return lambda wrapper, plan: plan.settings.update(flags=tuple(flag for flag in flags if flag in vars(wrapper)))
+
+
+@dataclasses.dataclass(frozen=True)
+class Known:
+    layer: str
+    # Adds to the plan, or raises StaysInPython.
+    prepare: Callable[[Any, Plan], None] = lambda wrapper, plan: None
+    # The attributes that later steps depend on, for snapshots.
+    state: tuple[str, ...] = ()
+    # The arguments with which the installed class is checked, after the env.
+    specimens: tuple[tuple[Any, ...], ...] = ((),)
+
+
+def _moments(name: str) -> tuple[str, ...]:
+    return (f"{name}.mean", f"{name}.var", f"{name}.count", "_update_running_mean")
+
+
+_SCALED = (lambda x: np.clip(0.7 * x + 0.1, -0.5, 0.5),)
+_TIME_LIMIT = Known("TimeLimit", state=("_elapsed_steps", "_max_episode_steps"), specimens=((3,),))
+_GYMNASIUM = {
+    "common.OrderEnforcing": Known("Passive", _passive("_has_reset"), ("_has_reset",)),
+    "common.PassiveEnvChecker": Known("Passive", _passive("checked_step", "checked_data_reuse")),
+    "common.RecordEpisodeStatistics": Known(
+        "RecordEpisodeStatistics",
+        state=("episode_returns", "episode_lengths", "episode_count", "return_queue", "length_queue", "time_queue"),
+    ),
+    "common.TimeLimit": _TIME_LIMIT,
+    "stateful_observation.FrameStackObservation": Known(
+        "FrameStackObservation", _over_a_box, ("obs_queue", "padding_value"), ((3,),)
+    ),
+    "stateful_observation.NormalizeObservation": Known("NormalizeObservation", _normalize, _moments("obs_rms")),
+    "stateful_observation.TimeAwareObservation": Known(
+        "TimeAwareObservation", _time_aware, ("timesteps",), ((True, False), (True, True), (False, True))
+    ),
+    "stateful_reward.NormalizeReward": Known(
+        "NormalizeReward", _normalize, ("discounted_reward", *_moments("return_rms"))
+    ),
+    "transform_action.ClipAction": Known("ClipAction", _clip_action),
+    "transform_action.RescaleAction": Known("TransformAction", _transform, specimens=((-0.3, 2.0),)),
+    "transform_action.TransformAction": Known("TransformAction", _transform, specimens=((*_SCALED, None),)),
+    "transform_observation.DtypeObservation": Known("DtypeObservation", _dtype, specimens=((np.float32,),)),
+    "transform_observation.FlattenObservation": Known("FlattenObservation", _flatten),
+    "transform_observation.RescaleObservation": Known("TransformObservation", _transform, specimens=((-0.3, 2.0),)),
+    "transform_observation.TransformObservation": Known(
+        "TransformObservation", _transform, specimens=((*_SCALED, None),)
+    ),
+    "transform_reward.ClipReward": Known("TransformReward", _transform, specimens=((-0.5, 0.5), (None, 0))),
+    "transform_reward.TransformReward": Known("TransformReward", _transform, specimens=(_SCALED,)),
+}
+MONITOR = "stable_baselines3.common.monitor.Monitor"
+ZOO_TIME_LIMIT = "rl_zoo3.gym_patches.PatchedTimeLimit"
+# By the class's full name.
+KNOWN = {
+    **{f"gymnasium.wrappers.{name}": known for name, known in _GYMNASIUM.items()},
+    MONITOR: Known("Monitor", state=("rewards", "needs_reset")),
+    ZOO_TIME_LIMIT: _TIME_LIMIT,
+    "sb3_contrib.common.wrappers.time_feature.TimeFeatureWrapper": Known(
+        "TimeFeature", _over_a_box, ("_current_step",), ((7, False), (7, True))
+    ),
+}
+
+
+def known(wrapper: Any) -> Known | None:
+    return KNOWN.get(full_name(type(wrapper)))
+
+
+def plan_for(wrapper: Any) -> Plan:
+    """Raises StaysInPython."""
+    entry = known(wrapper)
+    if entry is None:
+        raise StaysInPython(
+            f"the wrapper {type(wrapper).__name__} has no native layer",
+            False,
+            "Only its own code runs in Python. docs/wrappers.md lists the wrappers that are native.",
+        )
+    plan = Plan(entry.layer, [])
+    follow(wrapper, plan.watches)
+    entry.prepare(wrapper, plan)
+    return plan

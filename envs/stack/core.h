@@ -1,0 +1,42 @@
+// The lowest layer of a stack: a built-in env that steps in place of Gymnasium's.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "envs/stack/solo.h"
+
+namespace envring::stack {
+
+// Its settings, from envring._envs.cores:
+//   id, kwargs   of the plug-in
+//   numbers      (attribute, kwarg) for each number that a step reads. A new value of the same type
+//                is taken over here.
+//   sequences    the lists and arrays that a step reads, which may be changed in place
+class Core : public Layer {
+ public:
+  bool is_current() override;
+
+ protected:
+  explicit Core(const Subject& subject, envs::Loan loan = {});
+  // After the env was made again.
+  virtual void on_rebuilt() {}
+
+  Solo solo_;
+
+ private:
+  struct Number {
+    nb::object name;
+    nb::object seen;
+    const envring_field* field;
+  };
+  static void append_content(std::string& out, nb::handle sequence);
+
+  nb::handle dict_;
+  std::vector<Number> numbers_;
+  std::vector<nb::handle> sequences_;
+  std::string contents_, scratch_;
+  bool broken_ = false;
+};
+
+}  // namespace envring::stack

@@ -1,0 +1,71 @@
+#include "envs/stack/layer.h"
+
+#include <stdexcept>
+
+#include <numpy/arrayscalars.h>
+
+#include "envs/stack/step.h"
+
+namespace envring::stack {
+namespace {
+
+const Name kObservationMethod("observation");
+
+bool is_false(nb::handle flag) {
+  return flag.ptr() == Py_False || flag.ptr() == PyArrayScalar_False;
+}
+
+}  // namespace
+
+nb::object Outcome::whole() const {
+  if (packed) return packed;
+  return checked(PyTuple_Pack(5, observation.ptr(), reward.ptr(), terminated.ptr(), truncated.ptr(),
+                              info.ptr()));
+}
+
+bool Outcome::goes_on() const { return is_false(terminated) && is_false(truncated); }
+
+Layer::Layer(const Subject& subject)
+    : Attributes(subject.step.dict()), step_(subject.step), settings_(subject.settings) {}
+
+nb::handle Layer::object() const { return step_.object(); }
+
+Outcome Layer::pass_below(nb::handle action) const { return step_.step_below(action); }
+
+Outcome Layer::step_below(nb::handle action) const {
+  Outcome outcome = pass_below(action);
+  if (!outcome.packed) return outcome;
+  nb::object five = outcome.packed;
+  if (!PyTuple_CheckExact(five.ptr()) || PyTuple_GET_SIZE(five.ptr()) != 5) {
+    five = step_.helper("unpack")(five);
+  }
+  const auto item = [&](int i) { return nb::borrow(PyTuple_GET_ITEM(five.ptr(), i)); };
+  return {item(0), item(1), item(2), item(3), item(4)};
+}
+
+Outcome Layer::step_in_python(nb::handle action) const { return step_.in_python(action); }
+
+Outcome Layer::finish_in_python(nb::handle action, const Outcome& below) const {
+  return {.packed = step_.helper("finish")(object(), action, below.whole())};
+}
+
+void Layer::count(const Name& name) const {
+  set(name, checked(PyNumber_InPlaceAdd(get(name).ptr(), nb::int_(1).ptr())));
+}
+
+Outcome ObservationLayer::step(nb::handle action) {
+  Outcome outcome = step_below(action);
+  nb::object ours = observe(outcome.observation);
+  outcome.observation =
+      ours ? std::move(ours) : call_method(kObservationMethod, outcome.observation);
+  return outcome;
+}
+
+Registration::Make Registration::find(const std::string& name) {
+  for (const Registration* one = last; one != nullptr; one = one->next_) {
+    if (name == one->name_) return one->make_;
+  }
+  throw std::invalid_argument("there is no native layer called " + name);
+}
+
+}  // namespace envring::stack

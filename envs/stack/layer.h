@@ -1,0 +1,140 @@
+// A native layer of a stack: the step() of one Python object that we know, in C++.
+//
+// A layer keeps no state. It reads the object's attributes in each step and writes them back, so
+// Python code may look at them or change them at any time. It covers the usual step only, and hands
+// all else to the class's own Python: odd types, an episode's end, and whatever NumPy would warn
+// of.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "shared/python/numpy_api.h"
+
+namespace envring::stack {
+
+namespace nb = nanobind;
+using python::checked;
+
+class Step;
+
+// An attribute's name, as a text that is made once and never freed.
+class Name {
+ public:
+  constexpr explicit Name(const char* text) noexcept : text_(text) {}
+  PyObject* ptr() const {
+    if (object_ == nullptr) object_ = checked(PyUnicode_InternFromString(text_)).release().ptr();
+    return object_;
+  }
+
+ private:
+  const char* text_;
+  mutable PyObject* object_ = nullptr;
+};
+
+// The attributes of an object, straight from its __dict__.
+class Attributes {
+ public:
+  explicit Attributes(nb::handle dict) : dict_(dict) {}
+  // None if it is missing.
+  nb::object get(const Name& name) const {
+    PyObject* value = PyDict_GetItemWithError(dict_.ptr(), name.ptr());
+    return nb::borrow(value != nullptr ? value : Py_None);
+  }
+  void set(const Name& name, nb::handle value) const {
+    checked(PyDict_SetItem(dict_.ptr(), name.ptr(), value.ptr()));
+  }
+
+ private:
+  nb::handle dict_;
+};
+
+inline nb::object attribute(nb::handle object, const Name& name) {
+  return checked(PyObject_GetAttr(object.ptr(), name.ptr()));
+}
+
+// What a step returns.
+struct Outcome {
+  nb::object whole() const;
+  // Whether both flags are a bool's False. If not, the episode has ended or they are of odd types.
+  bool goes_on() const;
+
+  nb::object observation, reward, terminated, truncated, info;
+  nb::object packed;  // in place of those, what Python returned, if no layer has looked into it
+};
+
+class Layer : protected Attributes {
+ public:
+  // `settings` is from the Python that recognised the object. It outlives the layer.
+  struct Subject {
+    Step& step;
+    nb::handle settings;
+  };
+
+  explicit Layer(const Subject& subject);
+  Layer(const Layer&) = delete;
+  Layer& operator=(const Layer&) = delete;
+  virtual ~Layer() = default;
+
+  virtual Outcome step(nb::handle action) = 0;
+  // Whether it still fits the object. The watches of step.h cover most layers.
+  virtual bool is_current() { return true; }
+
+ protected:
+  nb::handle object() const;
+  // Borrowed.
+  nb::handle setting(const char* name) const { return nb::object(settings_[name]).ptr(); }
+
+  // self.env.step(action), as it is or taken apart.
+  Outcome pass_below(nb::handle action) const;
+  Outcome step_below(nb::handle action) const;
+  // The class's own step().
+  Outcome step_in_python(nb::handle action) const;
+  // The same, once the layers below have stepped and given `below`.
+  Outcome finish_in_python(nb::handle action, const Outcome& below) const;
+  nb::object call_method(const Name& name, nb::handle argument) const {
+    return checked(PyObject_CallMethodOneArg(object().ptr(), name.ptr(), argument.ptr()));
+  }
+  // self.name += 1
+  void count(const Name& name) const;
+
+ private:
+  Step& step_;
+  nb::handle settings_;
+};
+
+// A layer of Gymnasium's ObservationWrapper.
+class ObservationLayer : public Layer {
+ public:
+  using Layer::Layer;
+  Outcome step(nb::handle action) override;
+
+ protected:
+  // Empty, with nothing changed, to leave it to the object's observation().
+  virtual nb::object observe(nb::handle observation) = 0;
+};
+
+// Each layer's file has one of these, with the name by which Python asks for it.
+class Registration {
+ public:
+  using Make = std::shared_ptr<Layer> (*)(const Layer::Subject&);
+
+  template <class Kind>
+  static std::shared_ptr<Layer> make(const Layer::Subject& subject) {
+    return std::make_shared<Kind>(subject);
+  }
+  Registration(const char* name, Make maker) noexcept
+      : name_(name), make_(maker), next_(std::exchange(last, this)) {}
+  // Throws std::invalid_argument.
+  static Make find(const std::string& name);
+
+ private:
+  static inline const Registration* last = nullptr;
+  const char* name_;
+  Make make_;
+  const Registration* next_;
+};
+
+#define ENVRING_LAYER(Kind) const Registration k##Kind##Layer(#Kind, Registration::make<Kind>)
+
+}  // namespace envring::stack

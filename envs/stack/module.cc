@@ -1,0 +1,51 @@
+// envring._stack: native layers for the Python objects that we know.
+#include <array>
+
+#include <nanobind/stl/string.h>
+
+#include "envs/stack/solo.h"
+#include "envs/stack/step.h"
+
+NB_MODULE(_stack, module) {
+  using namespace envring::stack;  // NOLINT(google-build-using-namespace)
+  envring::python::import_numpy();
+  nb::set_leak_warnings(false);
+  static const std::array<PyType_Slot, 2> slots = {
+      {{Py_tp_traverse, reinterpret_cast<void*>(Step::traverse)}, {}}};
+
+  nb::class_<Step>(module, "Step", nb::type_slots(slots.data()))
+      .def(nb::init<nb::object, nb::object, nb::object>(), nb::arg(), nb::arg().none(), nb::arg())
+      .def("__call__", &Step::call, nb::arg("action").none())
+      .def("configure", &Step::configure)
+      .def("drop", &Step::drop)
+      .def("is_current", &Step::is_current)
+      .def_prop_ro("__self__", [](const Step& step) { return nb::borrow(step.object()); })
+      .def_prop_ro("below", &Step::below)
+      // A copy is the class's own method.
+      .def("__reduce__", [](const Step& step) {
+        return nb::make_tuple(nb::module_::import_("functools").attr("partial"),
+                              nb::make_tuple(step.object().type().attr("step"), step.object()));
+      });
+
+  const auto fields = [](nb::handle dict) { return envring_fields(value_of(dict)); };
+  nb::class_<Solo>(module, "Solo")
+      .def("__init__", [](Solo* self, const std::string& id,
+                          const nb::dict& kwargs) { new (self) Solo(id, value_of(kwargs)); })
+      .def("__init__",
+           [](Solo* self, const std::string& id, const nb::dict& kwargs, const nb::int_& model,
+              const nb::int_& data) {
+             new (self) Solo(id, value_of(kwargs),
+                             {PyLong_AsVoidPtr(model.ptr()), PyLong_AsVoidPtr(data.ptr())});
+           })
+      .def("describe", &Solo::describe)
+      .def("set_action", &Solo::set_action, nb::arg().none())
+      .def("step", [](Solo& solo, nb::handle owner) { return solo.step(owner, false).whole(); })
+      .def("reset", [=](Solo& solo, nb::handle owner,
+                        const nb::dict& options) { return solo.reset(owner, fields(options)); })
+      .def("render", &Solo::render)
+      .def("save", &Solo::save)
+      .def("load", [=](Solo& solo, const nb::dict& state) { solo.load(fields(state)); })
+      .def("parameters", [=](Solo& solo, int purpose, const nb::dict& values) {
+        return solo.parameters(purpose, fields(values));
+      });
+}

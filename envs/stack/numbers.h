@@ -1,0 +1,135 @@
+// Python's and NumPy's floating-point values, as wrappers compute with them.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <span>
+
+#include "envs/numpy_scalar.h"
+#include "envs/stack/layer.h"
+
+namespace envring::stack {
+
+using envs::Scalar;
+
+// Null unless the object is exactly an ndarray with dimensions and elements, in C's order, and of
+// one of the types of envring/env.h.
+inline PyArrayObject* plain_array(nb::handle object) {
+  PyArrayObject* array = python::as_array(object.ptr());
+  const bool plain = array != nullptr && PyArray_ISCARRAY_RO(array) && PyArray_NDIM(array) > 0 &&
+                     python::type_of(PyArray_DESCR(array)) != ENVRING_NO_TYPE &&
+                     PyArray_SIZE(array) > 0;
+  return plain ? array : nullptr;
+}
+
+inline std::span<const uint64_t> shape_of(PyArrayObject* array) {
+  return {reinterpret_cast<const uint64_t*>(PyArray_DIMS(array)),
+          static_cast<size_t>(PyArray_NDIM(array))};
+}
+
+// An int that a double holds exactly.
+inline std::optional<int64_t> integer_in(nb::handle object) {
+  int64_t value = 0;
+  const bool fits = python::read_scalar(object.ptr(), &value) == (ENVRING_INT64 | ENVRING_PLAIN) &&
+                    -(1LL << 53) < value && value < (1LL << 53);
+  return fits ? std::optional(value) : std::nullopt;
+}
+
+// A Python number, or a scalar or an array of float32 or float64. It borrows an array.
+class Numbers {
+ public:
+  static std::optional<Numbers> of(nb::handle object) {
+    Numbers numbers;
+    if (PyArrayObject* array = plain_array(object)) {
+      if (PyArray_TYPE(array) != NPY_FLOAT && PyArray_TYPE(array) != NPY_DOUBLE)
+        return std::nullopt;
+      numbers.type =
+          PyArray_TYPE(array) == NPY_FLOAT ? Scalar::Type::kFloat32 : Scalar::Type::kFloat64;
+      numbers.shape = shape_of(array);
+      numbers.size = PyArray_SIZE(array);
+      numbers.data_ = PyArray_DATA(array);
+      return numbers;
+    }
+    if (const std::optional<int64_t> integer = integer_in(object)) {
+      numbers.value_ = static_cast<double>(*integer);
+      numbers.is_integer = true;
+      return numbers;
+    }
+    const uint8_t type = python::read_scalar(object.ptr(), &numbers.value_);
+    if (type == ENVRING_FLOAT32) numbers = single(numbers.value_);
+    if (type == ENVRING_FLOAT64) numbers.type = Scalar::Type::kFloat64;
+    const bool real = type == ENVRING_FLOAT32 || (type & ~ENVRING_PLAIN) == ENVRING_FLOAT64;
+    return real ? std::optional(numbers) : std::nullopt;
+  }
+
+  // A Python number, which leaves an array's type as it is.
+  static std::optional<double> weak(nb::handle object) {
+    const std::optional<Numbers> numbers = of(object);
+    return numbers && numbers->type == Scalar::Type::kPython ? std::optional((*numbers)[0])
+                                                             : std::nullopt;
+  }
+
+  // A scalar has the same value at every index.
+  double operator[](size_t i) const {
+    if (data_ == nullptr) return value_;
+    return is_float32() ? static_cast<const float*>(data_)[i]
+                        : static_cast<const double*>(data_)[i];
+  }
+  bool is_array() const { return data_ != nullptr; }
+  bool is_float32() const { return type == Scalar::Type::kFloat32; }
+  bool has_shape_of(const Numbers& other) const { return std::ranges::equal(shape, other.shape); }
+
+  // A scalar if `shape` is empty, and else an array, with value(i) as its elements.
+  template <class Value>
+  static nb::object make(Scalar::Type type, std::span<const uint64_t> shape, const Value& value) {
+    const auto fill = [&]<class T>(uint8_t code, T first) {
+      if (shape.empty()) return python::make_scalar(code, &(first = static_cast<T>(value(0))));
+      nb::object array = python::new_array(code, python::kNoRows, shape);
+      T* const out = python::data_of<T>(array);
+      size_t size = 1;
+      for (const uint64_t length : shape) size *= length;
+      for (size_t i = 0; i < size; ++i) out[i] = static_cast<T>(value(i));
+      return array;
+    };
+    if (type == Scalar::Type::kFloat32) return fill(ENVRING_FLOAT32, 0.0F);
+    return fill(ENVRING_FLOAT64 | (type == Scalar::Type::kPython ? ENVRING_PLAIN : 0), 0.0);
+  }
+
+  Scalar::Type type = Scalar::Type::kPython;
+  std::span<const uint64_t> shape;
+  size_t size = 1;
+  bool is_integer = false;
+
+ private:
+  // From the bytes of a float, at the start of a double.
+  static Numbers single(const double& bytes) {
+    float value = 0;
+    std::memcpy(&value, &bytes, sizeof value);
+    Numbers numbers;
+    numbers.type = Scalar::Type::kFloat32;
+    numbers.value_ = value;
+    return numbers;
+  }
+
+  const void* data_ = nullptr;
+  double value_ = 0;
+};
+
+// The type of a dtype that is float32 or float64.
+inline std::optional<Scalar::Type> float_type(nb::handle dtype) {
+  if (dtype.ptr() == reinterpret_cast<PyObject*>(python::dtype_of(ENVRING_FLOAT32)))
+    return Scalar::Type::kFloat32;
+  if (dtype.ptr() == reinterpret_cast<PyObject*>(python::dtype_of(ENVRING_FLOAT64)))
+    return Scalar::Type::kFloat64;
+  return std::nullopt;
+}
+
+// The values as a flat array of that type, with one more at its end.
+inline nb::object append(const Numbers& values, double last, Scalar::Type type) {
+  const uint64_t size = values.size + 1;
+  return Numbers::make(type, {&size, 1},
+                       [&](size_t i) { return i < values.size ? values[i] : last; });
+}
+
+}  // namespace envring::stack

@@ -1,0 +1,113 @@
+#include "envs/stack/step.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace envring::stack {
+namespace {
+
+const Name kEnv("env"), kStep("step");
+constexpr uint64_t kMostPatience = 4096;
+
+}  // namespace
+
+Step::Step(nb::object object, nb::object below, nb::object helpers)
+    : object_(std::move(object)),
+      dict_(object_.attr("__dict__")),
+      below_(std::move(below)),
+      helpers_(std::move(helpers)),
+      below_step_(below_.is_none() ? nullptr : nb::cast<Step*>(below_)) {}
+
+bool Step::Watch::holds() const {
+  if (key != nullptr) return PyDict_GetItemWithError(holder, key) == value;
+  if (PyCell_Check(holder)) return PyCell_GET(holder) == value;
+  // CPython clears the tag when the class or one of its bases changes.
+  return version != 0 && reinterpret_cast<PyTypeObject*>(holder)->tp_version_tag == version;
+}
+
+void Step::configure(const std::string& layer, nb::object settings, const nb::list& watches) {
+  drop();
+  nb::list kept;
+  kept.append(settings);
+  kept.append(watches);
+  std::vector<Watch> made;
+  for (const nb::handle one : watches) {
+    Watch watch{one.ptr()};
+    if (PyType_Check(one.ptr())) {
+      nb::hasattr(one, kStep.ptr());  // a lookup gives the class its tag
+      watch.version = reinterpret_cast<PyTypeObject*>(one.ptr())->tp_version_tag;
+    } else if (PyCell_Check(one.ptr())) {
+      watch.value = PyCell_GET(one.ptr());
+    } else {
+      const auto entry = nb::cast<nb::tuple>(one);
+      watch = {nb::cast<nb::dict>(entry[0]).ptr(), PyTuple_GET_ITEM(entry.ptr(), 1)};
+      watch.value = PyDict_GetItem(watch.holder, watch.key);
+    }
+    if (watch.value != nullptr) kept.append(nb::handle(watch.value));
+    made.push_back(watch);
+  }
+  layer_ = Registration::find(layer)({*this, settings});
+  watches_ = std::move(made);
+  kept_ = std::move(kept);
+  attributes_ = PyDict_GET_SIZE(dict_.ptr());
+}
+
+void Step::drop() {
+  layer_.reset();
+  watches_.clear();
+  kept_.reset();
+}
+
+bool Step::is_current() {
+  // The first watch is the object's class.
+  return layer_ && PyDict_GET_SIZE(dict_.ptr()) == attributes_ &&
+         object_.type().ptr() == watches_.at(0).holder &&
+         std::ranges::all_of(watches_, &Watch::holds) && layer_->is_current();
+}
+
+bool Step::is_ready() {
+  ++steps_;
+  if (is_current()) [[likely]]
+    return true;
+  if (steps_ < next_look_) return false;
+  const bool lasted = steps_ - next_look_ > 100;
+  patience_ = lasted ? 0 : std::min((2 * patience_) + 1, kMostPatience);
+  next_look_ = steps_ + patience_;
+  helper("look_at")(nb::find(*this));
+  return is_current();
+}
+
+Outcome Step::run(nb::handle action) {
+  if (!is_ready()) return in_python(action);
+  // Python code further down may have this object looked at again.
+  const nb::object kept = kept_;
+  const std::shared_ptr<Layer> layer = layer_;
+  return layer->step(action);
+}
+
+Outcome Step::step_below(nb::handle action) {
+  const nb::object env = Attributes(dict_).get(kEnv);
+  if (below_step_ != nullptr && env.is(below_step_->object_)) {
+    const nb::object own = Attributes(below_step_->dict_).get(kStep);
+    if (own.is_none() || own.is(below_)) return below_step_->run(action);
+  }
+  return {.packed = checked(PyObject_CallMethodOneArg(env.ptr(), kStep.ptr(), action.ptr()))};
+}
+
+Outcome Step::in_python(nb::handle action) const {
+  return {.packed = attribute(object_.type(), kStep)(object_, action)};
+}
+
+// The object's __dict__ holds its Step, so the collector must see this side of the cycle.
+int Step::traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  if (!nb::inst_ready(self)) return 0;
+  const Step& step = *nb::inst_ptr<Step>(self);
+  for (const nb::object* held :
+       {&step.object_, &step.dict_, &step.below_, &step.helpers_, &step.kept_}) {
+    Py_VISIT(held->ptr());
+  }
+  return 0;
+}
+
+}  // namespace envring::stack

@@ -1,0 +1,103 @@
+"""How the twin answers a call for a native env: on its real objects, with that env's state stored into them.
+
+What the call changed goes back to the native worker. If that cannot take it, the pool is reshaped, and the
+call is made again in a Python worker. Known classes' methods do nothing outside their objects, so that is safe.
+"""
+
+import contextlib
+import copy
+import dataclasses
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import gymnasium as gym
+from envring._core import Call
+from envring._envs import calls, catalogue, core_states, cores, states
+from envring._envs.calls import layers
+from envring._envs.recognition import StaysInPython, is_plain
+from envring._envs.trials import bits
+from envring._shared import pickling
+
+# Their work shows outside the objects, or in what the native worker keeps for a Monitor.
+_NEED_WORKERS = ("step", "close")
+# The attributes that states.save() reads.
+_SAVED = (
+    "state", "last_u", "steps_beyond_terminated", "_elapsed_steps", "_max_episode_steps", "_np_random",
+    "_np_random_seed",
+)  # fmt: skip
+
+
+@dataclasses.dataclass
+class Outcome:
+    answer: bytes  # pickled at once, since the next visit changes the objects
+    edits: states.Edits | None = None  # all of the env's, if there are new ones
+    saved: dict[str, Any] | None = None  # its state, if that or an edit has changed
+    seed: int | None = None
+
+
+@contextlib.contextmanager
+def borrowed(env: gym.Env) -> Iterator[None]:
+    """Afterwards each layer has the attributes that it had before."""
+    before = [(vars(layer), dict(vars(layer))) for layer in layers(env)]
+    try:
+        yield
+    finally:
+        for attributes, kept in before:
+            attributes.clear()
+            attributes.update(kept)
+
+
+def _runs_code(env: gym.Env, request: calls.Request) -> bool:
+    kind = request[0]
+    return kind == Call.Method or (kind == Call.Invoke and callable(env.get_wrapper_attr(request[1])))
+
+
+def _new_edits(
+    env: gym.Env, before: list[dict[str, Any]], whole: states.Whole, used: Collection[str], resets: bool
+) -> states.Edits:
+    """Raises StaysInPython for a change that the native worker cannot stand for."""
+    edits, earlier = {}, whole.edits
+    for depth, (layer, old) in enumerate(zip(layers(env), before, strict=True)):
+        for name in {**old, **vars(layer)}:
+            value = vars(layer).get(name, ...)
+            if value is old.get(name, ...) or name == "_cached_spec" or (resets and name in catalogue.CHANGING):
+                continue
+            if name in _SAVED and name in old and whole.saved["was_reset"]:
+                continue
+            is_kwarg = layer is env.unwrapped and name.lstrip("_") in used and name in cores.settings_of(layer)
+            is_inert = (depth, name) in earlier or not (name in old or hasattr(type(layer), name))
+            if (
+                not is_plain(value)
+                or not (is_kwarg or is_inert)
+                or (layer is env.unwrapped and name in catalogue.CHANGING)
+            ):
+                raise StaysInPython(f"{type(layer).__name__}.{name} was changed")
+            edits[depth, name] = value
+    return edits
+
+
+def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collection[str]) -> Outcome:
+    """`used` names the kwargs that the native env reads. Raises StaysInPython."""
+    with borrowed(env):
+        core, was_reset = env.unwrapped, whole.saved["was_reset"]
+        states.edit(env, whole.edits)
+        if cores.is_mujoco(core) and core_states.of(core).differing(whole.saved["parameters"]):  # type: ignore[attr-defined]
+            core.model = copy.copy(core.model)
+        states.resume(env, whole)
+        runs_code = _runs_code(env, request)
+        if not runs_code and request[0] not in calls.SETTERS:
+            return Outcome(pickling.to_trainer.dumps(calls.answer(env, request)))
+        if runs_code and (request[1] in _NEED_WORKERS or (request[1] == "reset" and whole.saved["pending"])):
+            raise StaysInPython(f"{request[1]}() was called")
+
+        attributes, state = [dict(vars(layer)) for layer in layers(env)], states.save(env, whole.saved)
+        outcome = Outcome(pickling.to_trainer.dumps(calls.answer(env, request)))
+        edits = _new_edits(env, attributes, whole, used, resets=runs_code and request[1].startswith("reset"))
+        outcome.edits = {**whole.edits, **edits} if edits else None
+        saved = states.save(env, whole.saved)
+        changed = {key: saved[key] for key in saved if key != "kwargs" and bits(saved[key]) != bits(state[key])}
+        if was_reset and (changed or edits):
+            outcome.saved, outcome.seed = {**whole.saved, **changed, "stream": saved["stream"]}, core._np_random_seed
+        elif changed.keys() - {"parameters", "state"} or (runs_code and changed and not edits):
+            raise StaysInPython("its state was changed before its first reset")
+        return outcome

@@ -1,0 +1,230 @@
+"""Every call works on a native pool, and snapshots, parameters, recovery and names go on working afterwards."""
+
+import copy
+import functools
+
+import envring
+import envring.sb3
+import gymnasium as gym
+import numpy as np
+import pytest
+import stacks
+from compare import assert_same, play_gymnasium, play_sb3, random_actions
+from helpers import PROBE_ENV, envring_command, kill_worker, worker_pids
+from stable_baselines3.common import env_util, vec_env
+from stable_baselines3.common.monitor import load_results
+from video import decode
+
+UNKNOWN = ("label", {"needs": object})  # a value that only a Python env can hold
+
+
+def go_on(pools, steps):
+    rng = np.random.default_rng(steps)
+    for _ in range(steps):
+        actions = random_actions(pools[0].action_space, rng)
+        first, *others = (envs.step(actions) for envs in pools)
+        for other in others:
+            assert_same(first, other)
+
+
+def is_threaded(envs):
+    return "threads of a native worker" in envs.explain()
+
+
+def pair(own, env_id, **keywords):
+    ours = own(envring.make_vec(env_id, 2, max_episode_steps=20, **keywords))
+    theirs = own(gym.make_vec(env_id, 2, "sync", max_episode_steps=20))
+    play_gymnasium(ours, theirs, 7)
+    return ours, theirs
+
+
+def test_reading_state_and_changing_known_attributes_keep_the_native_worker(own):
+    pools = ours, theirs = pair(own, "Hopper-v5")
+    worker = worker_pids(ours)
+    for mine, real in zip(ours.get_attr("data"), theirs.get_attr("data"), strict=True):
+        for name in ("qpos", "qacc", "cfrc_ext", "xanchor", "efc_force", "actuator_force"):
+            assert_same(getattr(mine, name), getattr(real, name), name)
+    for envs in pools:
+        envs.set_attr("_ctrl_cost_weight", [0.5, np.float64(2)])
+        envs.set_attr("level", [1, "hard"])
+        envs.call("set_state", np.array([0, 1.3, 0.1, 0, 0, 0]), np.zeros(6))
+    assert ours.get_attr("level") == (1, "hard") and ours.get_attr("_ctrl_cost_weight") == (0.5, 2)
+    go_on(pools, 30)
+    assert worker_pids(ours) == worker and is_threaded(ours)
+
+
+def test_an_attribute_may_be_set_before_the_first_reset(own):
+    ours, theirs = own(envring.make_vec("CartPole-v1", 2)), own(gym.make_vec("CartPole-v1", 2, "sync"))
+    for envs in (ours, theirs):
+        envs.set_attr("gravity", [3.7, 20])
+        envs.set_attr("masspole", 0.3)
+    assert ours.get_attr("state") == (None, None) and ours.get_attr("gravity") == (3.7, 20)
+    assert play_gymnasium(ours, theirs, 30) and is_threaded(ours)
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "Ant-v5"])
+@pytest.mark.parametrize("change", [("_max_episode_steps", 9), UNKNOWN])
+def test_snapshots_and_parameters_cross_a_call_in_both_directions(own, env_id, change):
+    called, plain = (own(envring.make_vec(env_id, 2, max_episode_steps=20)) for _ in range(2))
+    name, factor = ("masspole", 2) if env_id == "CartPole-v1" else ("body_mass", 1.5)
+    for envs in (called, plain):
+        envs.set_parameters([0], **{name: factor * envs.get_parameters(0)[name]})
+        envs.reset(seed=0)
+        envs.set_parameters([1], **{name: factor * envs.get_parameters(1)[name]})
+    go_on((called, plain), 5)
+    before = called.snapshot()
+    called.set_attr(*change)
+    assert is_threaded(called) == (change is not UNKNOWN) and called.backend == "native"
+    assert_same(plain.restore(called.snapshot()), called.restore(called.snapshot()))
+    go_on((called, plain), 25)
+    assert_same(called.get_parameters(), plain.get_parameters())
+    assert_same(called.restore(before), plain.restore(before))
+    for envs in (called, plain):
+        envs.set_parameters(gravity=envs.get_parameters()["gravity"] / 2)
+    go_on((called, plain), 45)
+    with pytest.raises(ValueError, match=r"env 0.*must be finite"):
+        called.set_parameters(gravity=np.nan * called.get_parameters()["gravity"])
+
+
+def test_a_reshape_keeps_what_the_functions_drew_and_the_monitors_files(own, tmp_path):
+    def lighten(env):
+        env.unwrapped.model.opt.gravity[2] = -1 - 8 * np.random.default_rng().random()
+        return env
+
+    keywords = {"env_kwargs": {"max_episode_steps": 6}, "vec_env_kwargs": {"start_method": "fork"}}
+    ours = own(envring.sb3.make_vec_env("Hopper-v5", 2, 0, 0, "ours", lighten, **keywords))
+    theirs = own(env_util.make_vec_env("Hopper-v5", 2, 0, 0, "theirs", vec_env_cls=vec_env.SubprocVecEnv, **keywords))
+    for env, model in enumerate(ours.get_attr("model")):
+        theirs.env_method("set_wrapper_attr", "model", model, indices=env)
+    play_sb3(ours, theirs, 15)
+    ours.set_attr(*UNKNOWN)
+    assert not is_threaded(ours) and ours.get_attr("label") == [UNKNOWN[1]] * 2
+    for _ in range(10):
+        assert_same(ours.step(np.ones((2, 3))), theirs.step(np.ones((2, 3))))
+    for method in ("get_episode_rewards", "get_episode_lengths", "get_total_steps"):
+        assert ours.env_method(method) == theirs.env_method(method)
+    rows = [sorted(load_results(folder)["r"]) for folder in ("ours", "theirs")]
+    assert rows[0] == rows[1] and len(rows[0]) == 8
+
+
+def test_a_monitors_history_is_whole_when_most_of_it_is_in_a_file(own):
+    envs = own(envring.sb3.make_vec_env("CartPole-v1", 64, 0, env_kwargs={"max_episode_steps": 2}))
+    envs.reset()
+    for _ in range(200):
+        envs.step(np.zeros(64, int))
+    assert envs.env_method("get_episode_lengths") == [[2] * 100] * 64 and is_threaded(envs)
+
+
+@pytest.mark.filterwarnings("ignore:restarted a worker")
+@pytest.mark.parametrize("reshapes", [False, True])
+def test_a_new_worker_has_what_calls_changed(own, reshapes):
+    pools = ours, _ = pair(own, "CartPole-v1", on_failure="restart")
+    for envs in pools:
+        envs.set_attr("force_mag", [5.0, 20.0])
+    if reshapes:
+        ours.set_attr(*UNKNOWN)
+    kill_worker(ours)
+    assert ours.step(np.ones(2, int))[3][0]
+    assert ours.get_attr("force_mag") == (5.0, 20.0) and is_threaded(ours) != reshapes
+    assert play_gymnasium(*pools, 30)
+
+
+@pytest.mark.filterwarnings("ignore:restarted a worker")
+def test_a_lost_episode_is_still_ended_after_a_reshape(own):
+    ours, _ = pair(own, "Pendulum-v1", on_failure="restart")
+    kill_worker(ours)
+    ours.get_attr("state"), ours.set_attr(*UNKNOWN)
+    assert ours.step(np.ones((2, 1)))[3].all()
+
+
+@pytest.mark.parametrize("reshapes", [False, True])
+def test_a_named_pool_keeps_what_calls_changed(own, serve, reshapes):
+    serve()
+    ours, theirs = pair(own, "CartPole-v1", name="pool")
+    for envs in (ours, theirs):
+        envs.set_attr("force_mag", [5.0, 20.0])
+    if reshapes:
+        ours.set_attr(*UNKNOWN)
+    go_on((ours, theirs), 5)
+    ours.close()
+    again = own(envring.attach("pool"))
+    assert again.get_attr("force_mag") == (5.0, 20.0) and is_threaded(again) != reshapes
+    assert play_gymnasium(again, theirs, 30)
+
+
+def test_a_clip_goes_on_through_a_reshape(own, tmp_path):
+
+    envs = envring.sb3.make_vec_env("CartPole-v1", 1, 0)
+    envs = own(envring.sb3.VecVideoRecorder(envs, "clips", lambda step: step == 0, video_length=6))
+    envs.reset()
+    for step in range(7):
+        if step == 3:
+            envs.set_attr(*UNKNOWN)
+        envs.step(np.ones(1, int))
+    frames = decode(next((tmp_path / "clips").iterdir()))[0]
+    assert len(frames) == 7 and all(frame.std() > 1 for frame in frames)
+
+
+def test_float16_actions_give_gymnasiums_numbers(own):
+    ours, theirs = pair(own, "HalfCheetah-v5")
+    actions = np.full((2, 6), 0.3, np.float16)
+    assert_same(ours.step(actions), theirs.step(actions))
+    go_on((ours, theirs), 20)
+
+
+def test_only_a_pool_with_no_python_env_refuses(own):
+    envs = own(envring.make_vec(PROBE_ENV, 2))
+    with pytest.raises(AttributeError, match="no Python env stands behind"):
+        envs.set_attr("length", 3)
+    assert "libprobe_env.so  C++" in envs.explain()
+
+
+@pytest.mark.parametrize("target", ["Pendulum-v1", "HalfCheetah-v5", PROBE_ENV])
+def test_native_wrappers_are_in_snapshots(own, target):
+    names = ("Monitor", "RecordEpisodeStatistics", "NormalizeObservation", "FrameStack", "TimeAware", "NormalizeReward")
+    keywords = {"max_episode_steps": 9} | ({"obedient": False} if target == PROBE_ENV else {})
+    make = functools.partial(envring.make_vec, target, 2, **keywords)
+    first, second = (own(make(wrappers=[stacks.NATIVE[name] for name in names])) for _ in range(2))
+    first.reset(seed=0)
+    go_on([first], 13)
+    snapshot = first.snapshot()
+    second.restore(snapshot)
+    assert first.backend == "native"
+    go_on((first, second), 30)
+    assert first.get_attr("episode_count") == second.get_attr("episode_count")
+    with pytest.raises(ValueError, match="under NormalizeReward, TimeAware"):
+        own(make()).restore(snapshot)
+    other = [*(stacks.NATIVE[name] for name in names[:-1]), gym.wrappers.NormalizeReward]
+    with pytest.raises(ValueError, match="gamma"):
+        own(make(wrappers=other)).restore(snapshot)
+
+
+def test_wrappers_over_a_plug_in_equal_gymnasiums_over_its_results(own):
+    wrapped = own(envring.make_vec(PROBE_ENV, 2, wrappers=[stacks.NATIVE["scale"]], obedient=False))
+    bare = own(envring.make_vec(PROBE_ENV, 2, obedient=False))
+    assert_same(wrapped.reset(seed=0), bare.reset(seed=0))
+    observations, rewards, *rest = bare.step(np.zeros(2, int))
+    assert_same(wrapped.step(np.zeros(2, int)), (observations, 1 - rewards * stacks.SCALE, *rest))
+
+
+def test_envs_of_one_pool_may_have_different_stacks(own):
+    env_fns = [functools.partial(stacks.make, "Hopper-v5", names) for names in (["Bonus"], [], [], ["ClipAction"])]
+    env_fns[3] = functools.partial(stacks.make, "Hopper-v5", ["NormalizeReward"])
+    ours = own(envring.AsyncVectorEnv(env_fns))
+    assert play_gymnasium(ours, own(gym.vector.SyncVectorEnv(env_fns)), 20)
+    text = ours.explain()
+    assert (
+        "Env 0, from the outermost layer:\n  Bonus              Python: the wrapper Bonus has no native layer" in text
+    )
+    assert "Envs 1-2, from the outermost layer:\n  TimeLimit          C++" in text and text.count("Python:") == 1
+    assert "IN PYTHON BECAUSE" in (table := envring_command("ps")[0]) and "Bonus has no native layer" in table
+    with pytest.raises(envring.Error, match=r"env 0: only native envs have snapshots.*Bonus"):
+        ours.snapshot()
+
+
+def test_what_needs_the_envs_in_the_trainer_names_the_serial_class(own):
+    envs = own(envring.sb3.make_vec_env("CartPole-v1"))
+    assert not hasattr(envs, "envs")
+    for reach in (lambda: envs.envs, lambda: copy.deepcopy(envs)):
+        with pytest.raises((AttributeError, TypeError), match="vec_env_cls=DummyVecEnv"):
+            reach()
