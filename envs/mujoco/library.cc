@@ -72,6 +72,7 @@ const Library& Library::load(const std::string& path) {
     resolve(handle, "mj_forward", library.forward);
     resolve(handle, "mj_step", library.step);
     resolve(handle, "mj_rnePostConstraint", library.contact_forces);
+    resolve(handle, "mjcb_time", library.clock);
     resolve(handle, "mju_user_error", library.error_handler);
     resolve(handle, "mju_user_warning", library.warning_handler);
     return library;

@@ -38,6 +38,7 @@ struct Library {
   void (*forward)(const void* model, void* data);
   void (*step)(const void* model, void* data);
   void (*contact_forces)(const void* model, void* data);
+  double (**clock)();
   void (**error_handler)(const char*);
   void (**warning_handler)(const char*);
 

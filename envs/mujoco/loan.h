@@ -27,7 +27,7 @@ struct Loan {
 
   void* model = nullptr;
   void* data = nullptr;
-  // Steps through MuJoCo's Python binding, which owns its errors, warnings and callbacks. False if
+  // Calls mj_step() through MuJoCo's Python binding, which owns its errors, warnings and callbacks. False if
   // that raised.
   std::function<bool(int sub_steps)> advance;
 };

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <stdexcept>
 #include <string>
+#include <utility>
 
 namespace envring::envs {
 
@@ -17,6 +18,24 @@ bool blas_fuses() {
   return true;
 #endif
 }
+
+// MuJoCo's Python binding has it read the clock for mjData.timer, which takes a fifth of a small
+// model's step. A function stands in, and not null, since another thread may be about to call it.
+class StoppedClock {
+ public:
+  explicit StoppedClock(double (**clock)()) : clock_(clock), real_(std::exchange(*clock, zero)) {}
+  StoppedClock(const StoppedClock&) = delete;
+  StoppedClock& operator=(const StoppedClock&) = delete;
+  ~StoppedClock() {
+    if (real_ != zero && *clock_ == zero) *clock_ = real_;
+  }
+
+ private:
+  static double zero() { return 0; }
+
+  double (**clock_)();
+  double (*real_)();
+};
 
 }  // namespace
 
@@ -123,7 +142,9 @@ void Robot::simulate(const env::Io& io, bool contacts) {
   const std::span<double> controls = ctrl();
   for (size_t i = 0; i < controls.size(); ++i) controls[i] = io.action(i);
   if (loan_ != nullptr) {
+    const StoppedClock stopped(model_->library.clock);
     if (!loan_->advance(frame_skip_)) throw std::runtime_error("MuJoCo's step has failed");
+    model_->library.contact_forces(model_->raw(), data_.get());  // Python code may read them
     return write_observation(io);
   }
   start_[0] = frame_skip_;

@@ -42,7 +42,7 @@ bool Core::is_current() {
 
   bool changed = false;
   for (Number& number : numbers_) {
-    PyObject* now = PyDict_GetItemWithError(dict_.ptr(), number.name.ptr());
+    PyObject* now = find(dict_.ptr(), number.name.ptr(), number.place);
     if (now == number.seen.ptr()) continue;
     uint64_t element = 0;
     broken_ = now == nullptr || python::read_scalar(now, &element) != number.field->type;

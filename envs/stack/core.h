@@ -29,6 +29,7 @@ class Core : public Layer {
     nb::object name;
     nb::object seen;
     const envring_field* field;
+    Py_ssize_t place;
   };
   static void append_content(std::string& out, nb::handle sequence);
 

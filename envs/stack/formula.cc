@@ -54,9 +54,10 @@ Formula::Formula(nb::handle terms) {
   }
 }
 
-nb::object Formula::apply(std::span<const Term> terms, nb::handle input) {
+nb::object Formula::operator()(nb::handle input) const {
+  const std::span terms(terms_);
   const std::optional<Numbers> given = Numbers::of(input);
-  if (!given || given->is_integer) return {};
+  if (terms.empty() || !given || given->is_integer) return {};
   thread_local std::vector<double> buffer;
   buffer.resize(given->size);
   const std::span values(buffer);

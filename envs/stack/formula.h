@@ -21,11 +21,8 @@ class Formula {
   // From a list of (operation, operand), which must outlive it, or None for an unknown function.
   explicit Formula(nb::handle terms);
 
-  // These give nothing where only NumPy knows the answer, or would warn.
-  nb::object operator()(nb::handle input) const {
-    return terms_.empty() ? nb::object() : apply(terms_, input);
-  }
-  static nb::object apply(std::span<const Term> terms, nb::handle input);
+  // Nothing where only NumPy knows the answer, or would warn.
+  nb::object operator()(nb::handle input) const;
 
  private:
   std::vector<Term> terms_;

@@ -17,6 +17,15 @@ bool is_false(nb::handle flag) {
 
 }  // namespace
 
+PyObject* search(PyObject* dict, PyObject* key, Py_ssize_t& place) {
+  PyObject* found = nullptr;
+  PyObject* value = nullptr;
+  for (Py_ssize_t next = 0; place = next, PyDict_Next(dict, &next, &found, &value) != 0;) {
+    if (found == key) return value;
+  }
+  return PyDict_GetItemWithError(dict, key);  // it may be there as another object
+}
+
 nb::object Outcome::whole() const {
   if (packed) return packed;
   return checked(PyTuple_Pack(5, observation.ptr(), reward.ptr(), terminated.ptr(), truncated.ptr(),

@@ -18,6 +18,16 @@ using python::checked;
 
 class Step;
 
+// The value of a text key, borrowed, or null. `place` remembers where in the dict it was, which
+// saves the search the next time.
+PyObject* search(PyObject* dict, PyObject* key, Py_ssize_t& place);
+inline PyObject* find(PyObject* dict, PyObject* key, Py_ssize_t& place) {
+  Py_ssize_t next = place;
+  PyObject* found = nullptr;
+  PyObject* value = nullptr;
+  return PyDict_Next(dict, &next, &found, &value) != 0 && found == key ? value : search(dict, key, place);
+}
+
 // An attribute's name, as a text that is made once and never freed.
 class Name {
  public:
@@ -26,10 +36,12 @@ class Name {
     if (object_ == nullptr) object_ = checked(PyUnicode_InternFromString(text_)).release().ptr();
     return object_;
   }
+  PyObject* in(nb::handle dict) const { return find(dict.ptr(), ptr(), place_); }
 
  private:
   const char* text_;
   mutable PyObject* object_ = nullptr;
+  mutable Py_ssize_t place_ = 0;  // the same in all objects of a class
 };
 
 // The attributes of an object, straight from its __dict__.
@@ -38,7 +50,7 @@ class Attributes {
   explicit Attributes(nb::handle dict) : dict_(dict) {}
   // None if it is missing.
   nb::object get(const Name& name) const {
-    PyObject* value = PyDict_GetItemWithError(dict_.ptr(), name.ptr());
+    PyObject* value = name.in(dict_);
     return nb::borrow(value != nullptr ? value : Py_None);
   }
   void set(const Name& name, nb::handle value) const {

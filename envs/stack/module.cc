@@ -10,12 +10,10 @@ NB_MODULE(_stack, module) {
   using namespace envring::stack;  // NOLINT(google-build-using-namespace)
   envring::python::import_numpy();
   nb::set_leak_warnings(false);
-  static const std::array<PyType_Slot, 2> slots = {
-      {{Py_tp_traverse, reinterpret_cast<void*>(Step::traverse)}, {}}};
+  static const std::array<PyType_Slot, 3> slots = {{{Py_tp_call, reinterpret_cast<void*>(Step::call)}, {Py_tp_traverse, reinterpret_cast<void*>(Step::traverse)}, {}}};
 
   nb::class_<Step>(module, "Step", nb::type_slots(slots.data()))
       .def(nb::init<nb::object, nb::object, nb::object>(), nb::arg(), nb::arg().none(), nb::arg())
-      .def("__call__", &Step::call, nb::arg("action").none())
       .def("configure", &Step::configure)
       .def("drop", &Step::drop)
       .def("is_current", &Step::is_current)

@@ -7,7 +7,7 @@
 namespace envring::stack {
 namespace {
 
-const Name kMjStep("mj_step"), kMjContactForces("mj_rnePostConstraint");
+const Name kMjStep("mj_step");
 
 // Further settings: the `mujoco` module, and the env's `model` and `data`.
 envs::Loan loan_from(nb::handle settings) {
@@ -20,12 +20,7 @@ envs::Loan loan_from(nb::handle settings) {
       [module = borrow("mujoco"), model = borrow("model"), data = borrow("data")](int sub_steps) {
         const nb::int_ count(sub_steps);
         const std::array arguments = {module, model, data, count.ptr()};
-        const auto call = [&](const Name& function, size_t size) {
-          return nb::steal(
-                     PyObject_VectorcallMethod(function.ptr(), arguments.data(), size, nullptr))
-              .is_valid();
-        };
-        return call(kMjStep, 4) && call(kMjContactForces, 3);
+return nb::steal(PyObject_VectorcallMethod(kMjStep.ptr(), arguments.data(), arguments.size(), nullptr)).is_valid();
       }};
 }
 

@@ -19,7 +19,7 @@ Step::Step(nb::object object, nb::object below, nb::object helpers)
       below_step_(below_.is_none() ? nullptr : nb::cast<Step*>(below_)) {}
 
 bool Step::Watch::holds() const {
-  if (key != nullptr) return PyDict_GetItemWithError(holder, key) == value;
+  if (key != nullptr) return find(holder, key, place) == value;
   if (PyCell_Check(holder)) return PyCell_GET(holder) == value;
   // CPython clears the tag when the class or one of its bases changes.
   return version != 0 && reinterpret_cast<PyTypeObject*>(holder)->tp_version_tag == version;
@@ -50,6 +50,7 @@ void Step::configure(const std::string& layer, nb::object settings, const nb::li
   watches_ = std::move(made);
   kept_ = std::move(kept);
   attributes_ = PyDict_GET_SIZE(dict_.ptr());
+  had_own_step_ = PyDict_GetItem(dict_.ptr(), kStep.ptr()) != nullptr;
 }
 
 void Step::drop() {
@@ -77,6 +78,12 @@ bool Step::is_ready() {
   return is_current();
 }
 
+bool Step::is_hidden() const {
+  if (!had_own_step_ && PyDict_GET_SIZE(dict_.ptr()) == attributes_) return false;
+  PyObject* own = PyDict_GetItem(dict_.ptr(), kStep.ptr());
+  return own != nullptr && own != nb::find(*this).ptr();
+}
+
 Outcome Step::run(nb::handle action) {
   if (!is_ready()) return in_python(action);
   // Python code further down may have this object looked at again.
@@ -86,16 +93,32 @@ Outcome Step::run(nb::handle action) {
 }
 
 Outcome Step::step_below(nb::handle action) {
-  const nb::object env = Attributes(dict_).get(kEnv);
-  if (below_step_ != nullptr && env.is(below_step_->object_)) {
-    const nb::object own = Attributes(below_step_->dict_).get(kStep);
-    if (own.is_none() || own.is(below_)) return below_step_->run(action);
+  const nb::object env = nb::borrow(find(dict_.ptr(), kEnv.ptr(), env_place_));
+  if (!env) return {.packed = attribute(object_, kEnv).attr("step")(action)};
+  if (below_step_ != nullptr && env.is(below_step_->object_) && !below_step_->is_hidden()) {
+    return below_step_->run(action);
   }
   return {.packed = checked(PyObject_CallMethodOneArg(env.ptr(), kStep.ptr(), action.ptr()))};
 }
 
 Outcome Step::in_python(nb::handle action) const {
   return {.packed = attribute(object_.type(), kStep)(object_, action)};
+}
+
+PyObject* Step::call(PyObject* self, PyObject* arguments, PyObject* keywords) {
+  Step& step = *nb::inst_ptr<Step>(self);
+  try {
+    if (PyTuple_GET_SIZE(arguments) == 1 && keywords == nullptr) {
+      return step.run(PyTuple_GET_ITEM(arguments, 0)).whole().release().ptr();
+    }
+    const nb::object method = checked(PyMethod_New(attribute(step.object_.type(), kStep).ptr(), step.object_.ptr()));
+    return PyObject_Call(method.ptr(), arguments, keywords);
+  } catch (nb::python_error& error) {
+    error.restore();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
 }
 
 // The object's __dict__ holds its Step, so the collector must see this side of the cycle.

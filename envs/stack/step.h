@@ -24,7 +24,6 @@ class Step {
   void drop();
   // Whether the layer would run now. It does not ask Python to look again.
   bool is_current();
-  nb::object call(nb::handle action) { return run(action).whole(); }
 
   nb::handle object() const { return object_; }
   nb::handle dict() const { return dict_; }
@@ -33,6 +32,7 @@ class Step {
   Outcome step_below(nb::handle action);
   Outcome in_python(nb::handle action) const;
 
+  static PyObject* call(PyObject* self, PyObject* arguments, PyObject* keywords);
   static int traverse(PyObject* self, visitproc visit, void* arg);
 
  private:
@@ -42,10 +42,13 @@ class Step {
     PyObject* key;
     PyObject* value;
     unsigned version;  // of a class
+    mutable Py_ssize_t place;
   };
 
   Outcome run(nb::handle action);
   bool is_ready();
+  // Whether the object has a `step` of its own that is not this.
+  bool is_hidden() const;
 
   nb::object object_, dict_, below_, helpers_;
   Step* below_step_ = nullptr;
@@ -53,6 +56,8 @@ class Step {
   std::shared_ptr<Layer> layer_;
   std::vector<Watch> watches_;
   Py_ssize_t attributes_ = 0;
+  Py_ssize_t env_place_ = 0;
+  bool had_own_step_ = false;
   // Looking again costs as much as many steps, so an object that keeps changing waits ever longer.
   uint64_t steps_ = 0;
   uint64_t next_look_ = 0;

@@ -4,27 +4,20 @@
 namespace envring::stack {
 namespace {
 
-// Its settings are the `env` whose space the wrapper's function reads in each step, and the class
-// `Box`.
+// Its setting `dtype` is the Box's.
 class FlattenObservation final : public ObservationLayer {
-  static inline const Name kSpace{"observation_space"}, kDtype{"dtype"};
-
  public:
-  explicit FlattenObservation(const Subject& subject)
-      : ObservationLayer(subject), env_(setting("env")), box_(setting("Box")) {}
+  explicit FlattenObservation(const Subject& subject) : ObservationLayer(subject), dtype_(setting("dtype")) {}
 
  private:
   nb::object observe(nb::handle observation) override {
-    const nb::object space = attribute(env_, kSpace);
     PyArrayObject* array = plain_array(observation);
-    if (array == nullptr || !space.type().is(box_)) return {};
-    if (attribute(space, kDtype).ptr() != reinterpret_cast<PyObject*>(PyArray_DESCR(array)))
-      return {};
+    if (array == nullptr || dtype_.ptr() != reinterpret_cast<PyObject*>(PyArray_DESCR(array))) return {};
     return python::copy_array(python::type_of(PyArray_DESCR(array)), PyArray_SIZE(array), {},
                               PyArray_DATA(array));
   }
 
-  nb::handle env_, box_;
+  nb::handle dtype_;
 };
 
 ENVRING_LAYER(FlattenObservation);

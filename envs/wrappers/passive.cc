@@ -1,5 +1,8 @@
 // Gymnasium's OrderEnforcing and PassiveEnvChecker, which only pass a step on once they are
 // content.
+#include <utility>
+#include <vector>
+
 #include "envs/stack/layer.h"
 
 namespace envring::stack {
@@ -8,21 +11,20 @@ namespace {
 // Its setting `flags` names the attributes that are then True.
 class Passive final : public Layer {
  public:
-  explicit Passive(const Subject& subject)
-      : Layer(subject),
-        dict_(nb::object(object().attr("__dict__")).ptr()),
-        flags_(nb::cast<nb::tuple>(setting("flags")).ptr()) {}
+  explicit Passive(const Subject& subject) : Layer(subject), dict_(nb::object(object().attr("__dict__")).ptr()) {
+    for (const nb::handle flag : setting("flags")) flags_.emplace_back(flag.ptr(), 0);
+  }
 
   Outcome step(nb::handle action) override {
-    for (const nb::handle flag : nb::borrow<nb::tuple>(flags_)) {
-      if (PyDict_GetItemWithError(dict_.ptr(), flag.ptr()) != Py_True)
-        return step_in_python(action);
+    for (auto& [flag, place] : flags_) {
+      if (find(dict_, flag, place) != Py_True) return step_in_python(action);
     }
     return pass_below(action);
   }
 
  private:
-  nb::handle dict_, flags_;
+  PyObject* dict_;
+  std::vector<std::pair<PyObject*, Py_ssize_t>> flags_;
 };
 
 ENVRING_LAYER(Passive);

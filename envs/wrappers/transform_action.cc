@@ -1,4 +1,4 @@
-// Gymnasium's TransformAction and RescaleAction.
+// Gymnasium's TransformAction, ClipAction and RescaleAction.
 #include "envs/stack/formula.h"
 
 namespace envring::stack {

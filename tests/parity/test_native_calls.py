@@ -228,3 +228,49 @@ def test_what_needs_the_envs_in_the_trainer_names_the_serial_class(own):
     for reach in (lambda: envs.envs, lambda: copy.deepcopy(envs)):
         with pytest.raises((AttributeError, TypeError), match="vec_env_cls=DummyVecEnv"):
             reach()
+
+
+class Upright(gym.Wrapper):
+    def __init__(self, env, weight=0.1):
+        super().__init__(env)
+        self.weight = weight
+
+    def step(self, action):
+        observation, reward, *rest = self.env.step(action)
+        return observation, reward - self.weight * np.square(self.unwrapped.data.qpos[2]), *rest
+
+
+class Counting(gym.Wrapper):
+    steps = 0
+
+    def step(self, action):
+        type(self).steps += 1
+        return *self.env.step(action)[:4], {"steps": self.steps}
+
+
+class Noisy(gym.RewardWrapper):
+    def reward(self, reward):
+        return reward + np.random.random()
+
+
+class Logging(gym.Wrapper):
+    def __init__(self, env, log=[]):  # noqa: B006
+        super().__init__(env)
+        self.log = log
+
+
+@pytest.mark.parametrize(
+    ("wrapper", "keywords", "packed"),
+    [
+        (Upright, {}, True),
+        (Upright, {"on_failure": "restart"}, False),
+        (Counting, {}, False),
+        (Noisy, {}, False),
+        (Logging, {}, False),
+    ],
+)
+def test_a_users_wrapper_shares_a_worker_only_if_it_plainly_can(own, wrapper, keywords, packed):
+    cores = envring._core.usable_cores()
+    envs = own(envring.make_vec("Hopper-v5", cores + 1, wrappers=[wrapper], **keywords))
+    assert len(worker_pids(envs)) == cores + (not packed)
+    assert (f"workers={cores}" in envs.explain()) != packed

@@ -1,6 +1,7 @@
 """Starts a pool's template, and asks a server for the pool."""
 
 import contextlib
+import dataclasses
 
 import cloudpickle
 
@@ -53,7 +54,7 @@ def _rehearse(source: Source) -> None:
 
 @surroundings.starting()
 def open_pool(source: Source, options: Options, start: Start) -> Opened:
-    start, courier = start.resolved(), Courier()
+    start, courier = dataclasses.replace(start.resolved(), restarts=options.restarts), Courier()
     if source is EXISTING:
         return _client.attach(options.name, "", options, courier), courier, None
     if len(source) == 0:

@@ -23,7 +23,7 @@ def plan_for(layer: gym.Env) -> Plan:
 
 def _configure(step: Step, plan: Plan) -> Step:
     try:
-        step.configure(plan.layer, plan.settings, plan.watches)
+        step.configure(plan.layer, plan.settings, list({id(one): one for one in plan.watches}.values()))
     except Exception as error:
         raise StaysInPython(f"{type(step.__self__).__name__} cannot run natively: {error}") from None
     return step

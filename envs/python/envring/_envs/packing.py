@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import mujoco_table
+from envring._envs import catalogue, mujoco_table, purity
 from envring._envs.calls import layers
 from envring._envs.recognition import attributes_of, is_plain
 
@@ -62,12 +62,17 @@ def process_settings(env: gym.Env) -> int:
     return hash((*settings, mujoco_table.has_callbacks(env)))
 
 
-def is_packable(env: gym.Env) -> bool:
-    if env.render_mode == "human" or not all(map(_is_known_layer, layers(env))) or mujoco_table.has_callbacks(env):
+def _is_safe(layer: gym.Env) -> bool:
+    return type(layer).__name__ not in _DRAWING and all(map(_is_pure, attributes_of(layer).values()))
+
+
+def is_packable(env: gym.Env, reads_users_code: bool) -> bool:
+    """With `reads_users_code`, a user's wrapper over a native env may be, if its code shows that."""
+    if env.render_mode == "human" or not _is_known_layer(env.unwrapped) or mujoco_table.has_callbacks(env):
         return False
+    reads = reads_users_code and catalogue.native_id(env.unwrapped) is not None
     return all(
-        type(layer).__name__ not in _DRAWING and all(map(_is_pure, attributes_of(layer).values()))
-        for layer in layers(env)
+        _is_safe(layer) if _is_known_layer(layer) else reads and purity.is_self_contained(layer) for layer in layers(env)
     )
 
 

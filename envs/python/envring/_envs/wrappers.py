@@ -46,13 +46,32 @@ def _own_function(wrapper: Any, plan: Plan, attribute: str = "func") -> dict[str
     return closure
 
 
+def _watched(holder: Any, name: str, plan: Plan) -> Any:
+    if name not in vars(holder):
+        raise StaysInPython(f"{type(holder).__name__}.{name} is computed, and a wrapper reads it in each step", False)
+    plan.watches += [type(holder), (vars(holder), name)]
+    return vars(holder)[name]
+
+
+def _space_of(env: Any, name: str, plan: Plan) -> Any:
+    """For a wrapper that reads it in each step. One that has none of its own asks the layer under it."""
+    while getattr(type(env), name, None) is getattr(gym.Wrapper, name):
+        if (own := _watched(env, f"_{name}", plan)) is not None:
+            return own
+        env = _watched(env, "env", plan)
+    return _watched(env, name, plan)
+
+
 def _clip_action(wrapper: Any, plan: Plan) -> None:
-    plan.settings["env"] = _own_function(wrapper, plan)["env"]
+    space = _space_of(_own_function(wrapper, plan)["env"], "action_space", plan)
+    low, high = (_watched(space, name, plan) for name in ("low", "high"))
+    plan.settings["formula"] = [(int(formulas.Operation.AT_LEAST), low), (int(formulas.Operation.AT_MOST), high)]
 
 
 def _flatten(wrapper: Any, plan: Plan) -> None:
-    plan.settings.update(env=_own_function(wrapper, plan)["env"], Box=gym.spaces.Box)
-    _need_a_box(wrapper, plan.settings["env"].observation_space)
+    space = _space_of(_own_function(wrapper, plan)["env"], "observation_space", plan)
+    _need_a_box(wrapper, space)
+    plan.settings["dtype"] = _watched(space, "dtype", plan)
 
 
 def _dtype(wrapper: Any, plan: Plan) -> None:
@@ -120,7 +139,7 @@ _GYMNASIUM = {
     "stateful_reward.NormalizeReward": Known(
         "NormalizeReward", _normalize, ("discounted_reward", *_moments("return_rms"))
     ),
-    "transform_action.ClipAction": Known("ClipAction", _clip_action),
+    "transform_action.ClipAction": Known("TransformAction", _clip_action),
     "transform_action.RescaleAction": Known("TransformAction", _transform, specimens=((-0.3, 2.0),)),
     "transform_action.TransformAction": Known("TransformAction", _transform, specimens=((*_SCALED, None),)),
     "transform_observation.DtypeObservation": Known("DtypeObservation", _dtype, specimens=((np.float32,),)),

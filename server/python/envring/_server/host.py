@@ -57,6 +57,7 @@ class Host:
     ) -> Report:
         if isinstance(self._source, BaseException):
             raise self._source
+        self._fuses = backend != Backend.Python
         source = self._source = self._source or _source_of(recipe, num_envs)
         with rebuilding.keeping_monitor_files() if rebuilt else contextlib.nullcontext():
             for index in range(begin, end):
@@ -70,7 +71,6 @@ class Host:
         self._child.stand_for(min(self._envs))
         if report.verdict == Verdict.Ready:
             self._describe_envs(first, report, with_spaces=begin == 0)
-            self._fuses = backend != Backend.Python
             self._fuse(range(begin, end), report, insist=backend == Backend.Native and not rebuilt)
         return report
 
@@ -122,7 +122,10 @@ class Host:
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
         envs = self._envs.values()
         distinct = len({id(env.unwrapped) for env in envs}) == len(envs)
-        report.packable = distinct and not self._need_own_processes() and all(map(packing.is_packable, envs))
+        # A restart costs all of a worker's envs their episodes, and a user's code is the likeliest to raise.
+        reads = self._fuses and not self._child.start.restarts
+        safe = all(packing.is_packable(env, reads) for env in envs)
+        report.packable = distinct and safe and not self._need_own_processes()
         if with_spaces:
             report.preload = self._imports.imported_since()
             report.observation = spaces.leaves_of(first.observation_space)

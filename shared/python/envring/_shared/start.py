@@ -10,6 +10,7 @@ class Start:
     name: str | None = None  # of each process, before the number of its env
     daemon: bool = True
     drops_mpi: bool = False
+    restarts: bool = False  # whether on_failure is "restart"
     rehearses: bool = False  # see envring._server.rehearsal
     same_machine: bool = True  # as the trainer that reads what the envs return
     imports_main: bool = True
