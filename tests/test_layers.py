@@ -12,7 +12,7 @@ FACES = POOL | {"_face"}
 MAY_IMPORT = {
     "_shared": SHARED,
     "_envs": SHARED | {"_stack"},
-    "_server": SHARED | {"_envs", "_loop"},
+    "_server": SHARED | {"_envs", "_loop", "_stack"},
     "_video": SHARED | {"_client"},
     "_pool": POOL,
     "_face": POOL,

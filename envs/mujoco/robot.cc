@@ -20,21 +20,24 @@ bool blas_fuses() {
 }
 
 // MuJoCo's Python binding has it read the clock for mjData.timer, which takes a fifth of a small
-// model's step. A function stands in, and not null, since another thread may be about to call it.
+// model's step. Where another thread may be about to call the clock, a function must stand in.
 class StoppedClock {
  public:
-  explicit StoppedClock(double (**clock)()) : clock_(clock), real_(std::exchange(*clock, zero)) {}
+  using Clock = double (*)();
+
+  StoppedClock(Clock* clock, bool alone)
+      : clock_(clock), stopped_(alone ? nullptr : zero), real_(std::exchange(*clock, stopped_)) {}
   StoppedClock(const StoppedClock&) = delete;
   StoppedClock& operator=(const StoppedClock&) = delete;
   ~StoppedClock() {
-    if (real_ != zero && *clock_ == zero) *clock_ = real_;
+    if (real_ != zero && *clock_ == stopped_) *clock_ = real_;
   }
 
  private:
   static double zero() { return 0; }
 
-  double (**clock_)();
-  double (*real_)();
+  Clock* clock_;
+  Clock stopped_, real_;
 };
 
 }  // namespace
@@ -142,9 +145,10 @@ void Robot::simulate(const env::Io& io, bool contacts) {
   const std::span<double> controls = ctrl();
   for (size_t i = 0; i < controls.size(); ++i) controls[i] = io.action(i);
   if (loan_ != nullptr) {
-    const StoppedClock stopped(model_->library.clock);
+    const bool sealed = loan_->is_sealed();
+    const StoppedClock stopped(model_->library.clock, sealed);
     if (!loan_->advance(frame_skip_)) throw std::runtime_error("MuJoCo's step has failed");
-    model_->library.contact_forces(model_->raw(), data_.get());  // Python code may read them
+    if (contacts || !sealed) model_->library.contact_forces(model_->raw(), data_.get());
     return write_observation(io);
   }
   start_[0] = frame_skip_;

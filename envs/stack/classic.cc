@@ -22,7 +22,8 @@ class Classic : public Core {
     solo_.save_into(fields_);
     const bool finite =
         std::ranges::all_of(state_, [](double value) { return std::isfinite(value); });
-    return finite && store(outcome) ? outcome : step_in_python(action);
+    if (!finite || !store(outcome)) return step_in_python(action);
+    return outcome;
   }
 
  protected:

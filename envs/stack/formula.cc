@@ -12,10 +12,12 @@ template <class T>
 bool apply_term(Operation operation, const Numbers& operand, std::span<double> values) {
   bool certain = true;
   const auto each = [&](const auto& compute) {
-    for (size_t i = 0; i < values.size(); ++i) {
-      values[i] = compute(static_cast<T>(values[i]), static_cast<T>(operand[i]));
-      certain &= std::isfinite(values[i]);
-    }
+    operand.with_elements([&](const auto& element) {
+      for (size_t i = 0; i < values.size(); ++i) {
+        values[i] = compute(static_cast<T>(values[i]), static_cast<T>(element(i)));
+        certain &= std::isfinite(values[i]);
+      }
+    });
   };
   // Which of two equal zeros a clip gives depends on NumPy's version and on the processor.
   const auto bounded = [&](T value, T bound, bool outside) {
@@ -58,9 +60,8 @@ nb::object Formula::operator()(nb::handle input) const {
   const std::span terms(terms_);
   const std::optional<Numbers> given = Numbers::of(input);
   if (terms.empty() || !given || given->is_integer) return {};
-  thread_local std::vector<double> buffer;
-  buffer.resize(given->size);
-  const std::span values(buffer);
+  values_.resize(given->size);
+  const std::span values(values_);
   for (size_t i = 0; i < values.size(); ++i) values[i] = (*given)[i];
 
   Scalar::Type type = given->type;

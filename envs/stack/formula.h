@@ -26,6 +26,7 @@ class Formula {
 
  private:
   std::vector<Term> terms_;
+  mutable std::vector<double> values_;
 };
 
 }  // namespace envring::stack

@@ -2,8 +2,7 @@
 
 #include <stdexcept>
 
-#include <numpy/arrayscalars.h>
-
+#include "envs/stack/numbers.h"
 #include "envs/stack/step.h"
 
 namespace envring::stack {

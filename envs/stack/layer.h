@@ -129,11 +129,11 @@ class ObservationLayer : public Layer {
 // Each layer's file has one of these, with the name by which Python asks for it.
 class Registration {
  public:
-  using Make = std::shared_ptr<Layer> (*)(const Layer::Subject&);
+  using Make = std::unique_ptr<Layer> (*)(const Layer::Subject&);
 
   template <class Kind>
-  static std::shared_ptr<Layer> make(const Layer::Subject& subject) {
-    return std::make_shared<Kind>(subject);
+  static std::unique_ptr<Layer> make(const Layer::Subject& subject) {
+    return std::make_unique<Kind>(subject);
   }
   Registration(const char* name, Make maker) noexcept
       : name_(name), make_(maker), next_(std::exchange(last, this)) {}

@@ -15,6 +15,7 @@ NB_MODULE(_stack, module) {
   nb::class_<Step>(module, "Step", nb::type_slots(slots.data()))
       .def(nb::init<nb::object, nb::object, nb::object>(), nb::arg(), nb::arg().none(), nb::arg())
       .def("configure", &Step::configure)
+      .def_static("seal", &Step::seal)
       .def("drop", &Step::drop)
       .def("is_current", &Step::is_current)
       .def_prop_ro("__self__", [](const Step& step) { return nb::borrow(step.object()); })

@@ -3,14 +3,14 @@
 namespace envring::stack {
 namespace {
 
-const Name kDict("__dict__"), kMean("mean"), kVariance("var"), kCount("count");
+const Name kMean("mean"), kVariance("var"), kCount("count");
 
 }  // namespace
 
 std::optional<Moments> Moments::of(nb::handle object, nb::handle cls) {
   if (!object.type().is(cls)) return std::nullopt;
   Moments moments;
-  moments.dict_ = attribute(object, kDict);
+  moments.dict_ = checked(PyObject_GenericGetDict(object.ptr(), nullptr));
   const Attributes attributes(moments.dict_);
   moments.mean_object_ = attributes.get(kMean);
   moments.variance_object_ = attributes.get(kVariance);

@@ -3,6 +3,7 @@
 
 #include "envs/mujoco/loan.h"
 #include "envs/stack/core.h"
+#include "envs/stack/step.h"
 
 namespace envring::stack {
 namespace {
@@ -21,7 +22,7 @@ envs::Loan loan_from(nb::handle settings) {
         const nb::int_ count(sub_steps);
         const std::array arguments = {module, model, data, count.ptr()};
 return nb::steal(PyObject_VectorcallMethod(kMjStep.ptr(), arguments.data(), arguments.size(), nullptr)).is_valid();
-      }};
+      }, Step::is_sealed};
 }
 
 class MuJoCo final : public Core {

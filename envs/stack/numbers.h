@@ -9,6 +9,9 @@
 #include "envs/numpy_scalar.h"
 #include "envs/stack/layer.h"
 
+// After numpy_api.h, which sets NumPy's headers up.
+#include <numpy/arrayscalars.h>
+
 namespace envring::stack {
 
 using envs::Scalar;
@@ -40,35 +43,27 @@ inline std::optional<int64_t> integer_in(nb::handle object) {
 class Numbers {
  public:
   static std::optional<Numbers> of(nb::handle object) {
-    Numbers numbers;
-    if (PyArrayObject* array = plain_array(object)) {
-      if (PyArray_TYPE(array) != NPY_FLOAT && PyArray_TYPE(array) != NPY_DOUBLE)
-        return std::nullopt;
-      numbers.type =
-          PyArray_TYPE(array) == NPY_FLOAT ? Scalar::Type::kFloat32 : Scalar::Type::kFloat64;
-      numbers.shape = shape_of(array);
-      numbers.size = PyArray_SIZE(array);
-      numbers.data_ = PyArray_DATA(array);
-      return numbers;
-    }
-    if (const std::optional<int64_t> integer = integer_in(object)) {
-      numbers.value_ = static_cast<double>(*integer);
-      numbers.is_integer = true;
-      return numbers;
-    }
-    const uint8_t type = python::read_scalar(object.ptr(), &numbers.value_);
-    if (type == ENVRING_FLOAT32) numbers = single(numbers.value_);
-    if (type == ENVRING_FLOAT64) numbers.type = Scalar::Type::kFloat64;
-    const bool real = type == ENVRING_FLOAT32 || (type & ~ENVRING_PLAIN) == ENVRING_FLOAT64;
-    return real ? std::optional(numbers) : std::nullopt;
+    if (PyFloat_CheckExact(object.ptr())) return Numbers(PyFloat_AS_DOUBLE(object.ptr()), Scalar::Type::kPython);
+    PyArrayObject* array = python::as_array(object.ptr());
+    if (array == nullptr) return of_scalar(object);
+    const int code = PyArray_TYPE(array);
+    if ((code != NPY_FLOAT && code != NPY_DOUBLE) || !PyArray_ISCARRAY_RO(array)) return std::nullopt;
+    Numbers numbers(0, code == NPY_FLOAT ? Scalar::Type::kFloat32 : Scalar::Type::kFloat64);
+    numbers.shape = shape_of(array);
+    for (const uint64_t length : numbers.shape) numbers.size *= length;
+    numbers.data_ = PyArray_DATA(array);
+    return numbers.shape.empty() || numbers.size == 0 ? std::nullopt : std::optional(numbers);
   }
 
   // A Python number, which leaves an array's type as it is.
   static std::optional<double> weak(nb::handle object) {
-    const std::optional<Numbers> numbers = of(object);
-    return numbers && numbers->type == Scalar::Type::kPython ? std::optional((*numbers)[0])
-                                                             : std::nullopt;
+    if (PyFloat_CheckExact(object.ptr())) return PyFloat_AS_DOUBLE(object.ptr());
+    const std::optional<int64_t> integer = integer_in(object);
+    return integer ? std::optional(static_cast<double>(*integer)) : std::nullopt;
   }
+
+  Numbers() = default;
+  Numbers(double value, Scalar::Type value_type) : type(value_type), value_(value) {}
 
   // A scalar has the same value at every index.
   double operator[](size_t i) const {
@@ -79,6 +74,14 @@ class Numbers {
   bool is_array() const { return data_ != nullptr; }
   bool is_float32() const { return type == Scalar::Type::kFloat32; }
   bool has_shape_of(const Numbers& other) const { return std::ranges::equal(shape, other.shape); }
+
+  // Calls use(element), where element(i) is (*this)[i] with no test of the type.
+  template <class Use>
+  void with_elements(const Use& use) const {
+    if (data_ == nullptr) return use([value = value_](size_t) { return value; });
+    if (is_float32()) return use([data = static_cast<const float*>(data_)](size_t i) { return data[i]; });
+    use([data = static_cast<const double*>(data_)](size_t i) { return data[i]; });
+  }
 
   // A scalar if `shape` is empty, and else an array, with value(i) as its elements.
   template <class Value>
@@ -102,19 +105,29 @@ class Numbers {
   bool is_integer = false;
 
  private:
-  // From the bytes of a float, at the start of a double.
-  static Numbers single(const double& bytes) {
-    float value = 0;
-    std::memcpy(&value, &bytes, sizeof value);
-    Numbers numbers;
-    numbers.type = Scalar::Type::kFloat32;
-    numbers.value_ = value;
+  static std::optional<Numbers> of_scalar(nb::handle object) {
+    if (Py_TYPE(object.ptr()) == &PyDoubleArrType_Type) {
+      return Numbers(PyArrayScalar_VAL(object.ptr(), Double), Scalar::Type::kFloat64);
+    }
+    if (Py_TYPE(object.ptr()) == &PyFloatArrType_Type) {
+      return Numbers(PyArrayScalar_VAL(object.ptr(), Float), Scalar::Type::kFloat32);
+    }
+    const std::optional<double> integer = weak(object);
+    if (!integer) return std::nullopt;
+    Numbers numbers(*integer, Scalar::Type::kPython);
+    numbers.is_integer = true;
     return numbers;
   }
 
   const void* data_ = nullptr;
   double value_ = 0;
 };
+
+// Whether nothing but the caller's reference leads to the array's memory, so it may be written over.
+inline bool is_unshared(nb::handle object) {
+  PyArrayObject* array = python::as_array(object.ptr());
+  return array != nullptr && Py_REFCNT(array) == 1 && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE);
+}
 
 // The type of a dtype that is float32 or float64.
 inline std::optional<Scalar::Type> float_type(nb::handle dtype) {

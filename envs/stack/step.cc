@@ -1,6 +1,7 @@
 #include "envs/stack/step.h"
 
 #include <algorithm>
+#include <memory>
 #include <utility>
 
 namespace envring::stack {
@@ -46,7 +47,11 @@ void Step::configure(const std::string& layer, nb::object settings, const nb::li
     if (watch.value != nullptr) kept.append(nb::handle(watch.value));
     made.push_back(watch);
   }
-  layer_ = Registration::find(layer)({*this, settings});
+  std::unique_ptr<Layer> made_layer = Registration::find(layer)({*this, settings});
+  kept.append(nb::capsule(made_layer.get(), [](void* pointer) noexcept {
+    const std::unique_ptr<Layer> owned(static_cast<Layer*>(pointer));
+  }));
+  layer_ = made_layer.release();
   watches_ = std::move(made);
   kept_ = std::move(kept);
   attributes_ = PyDict_GET_SIZE(dict_.ptr());
@@ -54,22 +59,26 @@ void Step::configure(const std::string& layer, nb::object settings, const nb::li
 }
 
 void Step::drop() {
-  layer_.reset();
+  layer_ = nullptr;
+  current_under_ = 0;
   watches_.clear();
   kept_.reset();
 }
 
 bool Step::is_current() {
   // The first watch is the object's class.
-  return layer_ && PyDict_GET_SIZE(dict_.ptr()) == attributes_ &&
+  return layer_ != nullptr && PyDict_GET_SIZE(dict_.ptr()) == attributes_ &&
          object_.type().ptr() == watches_.at(0).holder &&
          std::ranges::all_of(watches_, &Watch::holds) && layer_->is_current();
 }
 
 bool Step::is_ready() {
   ++steps_;
-  if (is_current()) [[likely]]
+  if (seal_ != 0 && current_under_ == seal_) return true;
+  if (is_current()) {
+    current_under_ = seal_;
     return true;
+  }
   if (steps_ < next_look_) return false;
   const bool lasted = steps_ - next_look_ > 100;
   patience_ = lasted ? 0 : std::min((2 * patience_) + 1, kMostPatience);
@@ -88,8 +97,7 @@ Outcome Step::run(nb::handle action) {
   if (!is_ready()) return in_python(action);
   // Python code further down may have this object looked at again.
   const nb::object kept = kept_;
-  const std::shared_ptr<Layer> layer = layer_;
-  return layer->step(action);
+  return layer_->step(action);
 }
 
 Outcome Step::step_below(nb::handle action) {

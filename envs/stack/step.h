@@ -5,7 +5,6 @@
 #pragma once
 
 #include <cstdint>
-#include <memory>
 #include <string>
 #include <vector>
 
@@ -24,6 +23,10 @@ class Step {
   void drop();
   // Whether the layer would run now. It does not ask Python to look again.
   bool is_current();
+  // While this process is sealed, no code but that of known classes runs in it. So a Step that was
+  // current once need not look again.
+  static bool is_sealed() { return seal_ != 0; }
+  static void seal(bool sealed) { seal_ = sealed ? ++seals_ : 0; }
 
   nb::handle object() const { return object_; }
   nb::handle dict() const { return dict_; }
@@ -50,10 +53,12 @@ class Step {
   // Whether the object has a `step` of its own that is not this.
   bool is_hidden() const;
 
+  static inline uint64_t seals_ = 0, seal_ = 0;
+  uint64_t current_under_ = 0;  // the seal under which it was last found current
   nb::object object_, dict_, below_, helpers_;
   Step* below_step_ = nullptr;
-  nb::object kept_;  // a list of all that the layer and the watches have borrowed
-  std::shared_ptr<Layer> layer_;
+  nb::object kept_;  // a list that owns the layer, and all that it and the watches have borrowed
+  Layer* layer_ = nullptr;
   std::vector<Watch> watches_;
   Py_ssize_t attributes_ = 0;
   Py_ssize_t env_place_ = 0;

@@ -14,8 +14,8 @@ class NormalizeReward final : public Layer {
 
   Outcome step(nb::handle action) override {
     Outcome outcome = step_below(action);
-    return outcome.goes_on() && normalize(outcome.reward) ? outcome
-                                                          : finish_in_python(action, outcome);
+    if (!outcome.goes_on() || !normalize(outcome.reward)) return finish_in_python(action, outcome);
+    return outcome;
   }
 
  private:
@@ -32,11 +32,8 @@ class NormalizeReward final : public Layer {
       return false;
     }
     const double sum = ((*earlier)[0] * *gamma) + (*given)[0];
-    const nb::object discounted = python::copy_array(ENVRING_FLOAT64, 1, {}, &sum);
-    if (!std::isfinite(sum) ||
-        (updates.ptr() == Py_True && !moments->add(Numbers::of(discounted).value_or(Numbers()))))
-      return false;
-    set(kReturn, discounted);
+    if (!std::isfinite(sum) || (updates.ptr() == Py_True && !moments->add({sum, Scalar::Type::kFloat64}))) return false;
+    set(kReturn, python::copy_array(ENVRING_FLOAT64, 1, {}, &sum));
     const double scaled = (*given)[0] / moments->deviation(0, *epsilon);
     reward = python::make_scalar(ENVRING_FLOAT64, &scaled);
     return true;

@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 from envring._core import Backend, Call, Verdict
 from envring._envs import calls, copies, drawing, explaining, packing, states
-from envring._server import keeper, libraries, rebuilding, rehearsal, twin
+from envring._server import keeper, libraries, rebuilding, rehearsal, sealing, twin
 from envring._server.child import Child
 from envring._shared import errors, pickling, spaces
 from envring._shared.source import Source, make_env
@@ -48,7 +48,7 @@ class Host:
         self._twin: twin.Twin | None = None
         self._building = 0
         self._spill = -1
-        self._fuses = True
+        self._fuses, self._seal = True, sealing.Seal()
         self._keeper = keeper.Keeper()
         self.pending = self._keeper.pending
 
@@ -117,6 +117,7 @@ class Host:
             if insist:
                 raise errors.NotNative.because(str(why))
             report.reason, report.surprising = str(why), why.surprising
+        self._seal.after_build(not refusals)
         report.value = {"id": states.name_of(self._envs[envs.start])}
 
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
@@ -163,6 +164,7 @@ class Host:
         if self._twin is not None:
             return self._twin.call(number, *arguments)
         env, kept = self._envs[index], self._keeper
+        self._seal.before_call((number, *arguments), env, self._envs.values())
         about_state: dict[int, Callable[..., Any]] = {
             Call.Save: kept.save,
             Call.Load: kept.load,

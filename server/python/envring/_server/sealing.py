@@ -1,0 +1,40 @@
+"""A worker whose layers are all native is sealed until a call changes something: see Step::seal()."""
+
+import sys
+from collections.abc import Iterable
+
+import gymnasium as gym
+from envring._core import Call
+from envring._envs import calls, cores
+from envring._stack import Step
+
+_CHANGING = (*calls.SETTERS, Call.Adopt, Call.Resume, Call.Load, Call.ScheduleParameters)
+
+
+def _only_reads(request: calls.Request) -> bool:
+    if request[0] in (Call.Method, Call.Invoke):
+        return not (request[2] or request[3] or request[1].startswith("reset"))
+    return request[0] not in _CHANGING
+
+
+def _catch_up(core: gym.Env) -> None:
+    """See Loan::is_sealed. The time is zero after a reset, which leaves no contact forces."""
+    if cores.is_mujoco(core) and (data := vars(core)["data"]).time != 0:
+        sys.modules["mujoco"].mj_rnePostConstraint(vars(core)["model"], data)
+
+
+class Seal:
+    def __init__(self) -> None:
+        self._holds = True
+
+    def after_build(self, all_native: bool) -> None:
+        self._holds &= all_native
+        Step.seal(self._holds)
+
+    def before_call(self, request: calls.Request, env: gym.Env, all_envs: Iterable[gym.Env]) -> None:
+        if not self._holds:
+            return
+        self._holds = _only_reads(request)
+        Step.seal(self._holds)
+        for each in [env] if self._holds else all_envs:
+            _catch_up(each.unwrapped)
