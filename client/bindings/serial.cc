@@ -1,7 +1,9 @@
 #include "client/bindings/serial.h"
 
 #include <cstring>
+#include <utility>
 
+#include "client/bindings/vec_wrappers.h"
 #include "proto/record.h"
 
 namespace envring::python {
@@ -63,6 +65,28 @@ nb::object add_info(nb::handle envs, nb::handle columns, nb::handle info, nb::ha
   return rest ? in_python(envs, columns, rest, row) : nb::borrow(columns);
 }
 
+// np.stack(rows, out=batch), if each row is an array of the batch's own type and shape. Returns
+// whether.
+bool stack_into(nb::handle rows, nb::handle batch) {
+  PyArrayObject* out = as_plain_array(batch);
+  if (out == nullptr || !PyArray_ISWRITEABLE(out) ||
+      type_of(PyArray_DESCR(out)) == ENVRING_NO_TYPE || !PyList_CheckExact(rows.ptr()) ||
+      PyArray_NDIM(out) == 0 || PyList_GET_SIZE(rows.ptr()) != PyArray_DIM(out, 0)) {
+    return false;
+  }
+  const std::span shape(reinterpret_cast<const uint64_t*>(PyArray_DIMS(out)), PyArray_NDIM(out));
+  const size_t bytes = PyArray_NBYTES(out) / shape[0];
+  char* place = PyArray_BYTES(out);
+  for (const nb::handle row : nb::borrow<nb::list>(rows)) {
+    PyArrayObject* array = as_plain_array(row);
+    if (array == nullptr || PyArray_DESCR(array) != PyArray_DESCR(out) ||
+        !has_shape(array, shape.subspan(1)))
+      return false;
+    std::memmove(std::exchange(place, place + bytes), PyArray_DATA(array), bytes);
+  }
+  return true;
+}
+
 // Whether a deep copy of the info is the same as a shallow one.
 bool is_flat(nb::handle info) {
   uint64_t element = 0;
@@ -90,6 +114,7 @@ nb::list copy_infos(const nb::list& infos, nb::handle deepcopy) {
 void bind_serial(nb::module_& module) {
   const auto any = nb::arg().none();
   module.def("add_info", &add_info, any, any, any, any, any);
+  module.def("stack_into", &stack_into, any, any);
   module.def("copy_infos", &copy_infos);
 }
 

@@ -1,4 +1,5 @@
-// What the serial classes do with infos in each step, which costs more in Python than a native env.
+// What the serial classes do with infos and observations in each step, which costs more in Python
+// than a native env.
 #pragma once
 
 #include "shared/python/numpy_api.h"

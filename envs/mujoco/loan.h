@@ -27,8 +27,8 @@ struct Loan {
 
   void* model = nullptr;
   void* data = nullptr;
-  // Calls mj_step() through MuJoCo's Python binding, which owns its errors, warnings and callbacks. False if
-  // that raised.
+  // Calls mj_step() through MuJoCo's Python binding, which owns its errors, warnings and callbacks.
+  // False if that raised.
   std::function<bool(int sub_steps)> advance;
   // Whether no other code runs between its steps. Whoever lets some run then first computes the
   // contact forces, which the env leaves out unless it reads them itself.

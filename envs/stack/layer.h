@@ -25,7 +25,8 @@ inline PyObject* find(PyObject* dict, PyObject* key, Py_ssize_t& place) {
   Py_ssize_t next = place;
   PyObject* found = nullptr;
   PyObject* value = nullptr;
-  return PyDict_Next(dict, &next, &found, &value) != 0 && found == key ? value : search(dict, key, place);
+  return PyDict_Next(dict, &next, &found, &value) != 0 && found == key ? value
+                                                                       : search(dict, key, place);
 }
 
 // An attribute's name, as a text that is made once and never freed.

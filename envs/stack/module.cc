@@ -6,11 +6,14 @@
 #include "envs/stack/solo.h"
 #include "envs/stack/step.h"
 
-NB_MODULE(_stack, module) {
+NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
   using namespace envring::stack;  // NOLINT(google-build-using-namespace)
   envring::python::import_numpy();
   nb::set_leak_warnings(false);
-  static const std::array<PyType_Slot, 3> slots = {{{Py_tp_call, reinterpret_cast<void*>(Step::call)}, {Py_tp_traverse, reinterpret_cast<void*>(Step::traverse)}, {}}};
+  static const std::array<PyType_Slot, 3> slots = {
+      {{Py_tp_call, reinterpret_cast<void*>(Step::call)},
+       {Py_tp_traverse, reinterpret_cast<void*>(Step::traverse)},
+       {}}};
 
   nb::class_<Step>(module, "Step", nb::type_slots(slots.data()))
       .def(nb::init<nb::object, nb::object, nb::object>(), nb::arg(), nb::arg().none(), nb::arg())

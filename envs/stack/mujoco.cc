@@ -21,8 +21,11 @@ envs::Loan loan_from(nb::handle settings) {
       [module = borrow("mujoco"), model = borrow("model"), data = borrow("data")](int sub_steps) {
         const nb::int_ count(sub_steps);
         const std::array arguments = {module, model, data, count.ptr()};
-return nb::steal(PyObject_VectorcallMethod(kMjStep.ptr(), arguments.data(), arguments.size(), nullptr)).is_valid();
-      }, Step::is_sealed};
+        return nb::steal(PyObject_VectorcallMethod(kMjStep.ptr(), arguments.data(),
+                                                   arguments.size(), nullptr))
+            .is_valid();
+      },
+      Step::is_sealed};
 }
 
 class MuJoCo final : public Core {

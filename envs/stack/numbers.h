@@ -43,11 +43,13 @@ inline std::optional<int64_t> integer_in(nb::handle object) {
 class Numbers {
  public:
   static std::optional<Numbers> of(nb::handle object) {
-    if (PyFloat_CheckExact(object.ptr())) return Numbers(PyFloat_AS_DOUBLE(object.ptr()), Scalar::Type::kPython);
+    if (PyFloat_CheckExact(object.ptr()))
+      return Numbers(PyFloat_AS_DOUBLE(object.ptr()), Scalar::Type::kPython);
     PyArrayObject* array = python::as_array(object.ptr());
     if (array == nullptr) return of_scalar(object);
     const int code = PyArray_TYPE(array);
-    if ((code != NPY_FLOAT && code != NPY_DOUBLE) || !PyArray_ISCARRAY_RO(array)) return std::nullopt;
+    if ((code != NPY_FLOAT && code != NPY_DOUBLE) || !PyArray_ISCARRAY_RO(array))
+      return std::nullopt;
     Numbers numbers(0, code == NPY_FLOAT ? Scalar::Type::kFloat32 : Scalar::Type::kFloat64);
     numbers.shape = shape_of(array);
     for (const uint64_t length : numbers.shape) numbers.size *= length;
@@ -79,7 +81,8 @@ class Numbers {
   template <class Use>
   void with_elements(const Use& use) const {
     if (data_ == nullptr) return use([value = value_](size_t) { return value; });
-    if (is_float32()) return use([data = static_cast<const float*>(data_)](size_t i) { return data[i]; });
+    if (is_float32())
+      return use([data = static_cast<const float*>(data_)](size_t i) { return data[i]; });
     use([data = static_cast<const double*>(data_)](size_t i) { return data[i]; });
   }
 
@@ -123,10 +126,12 @@ class Numbers {
   double value_ = 0;
 };
 
-// Whether nothing but the caller's reference leads to the array's memory, so it may be written over.
+// Whether nothing but the caller's reference leads to the array's memory, so it may be written
+// over.
 inline bool is_unshared(nb::handle object) {
   PyArrayObject* array = python::as_array(object.ptr());
-  return array != nullptr && Py_REFCNT(array) == 1 && PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE);
+  return array != nullptr && Py_REFCNT(array) == 1 &&
+         PyArray_CHKFLAGS(array, NPY_ARRAY_OWNDATA | NPY_ARRAY_WRITEABLE);
 }
 
 // The type of a dtype that is float32 or float64.

@@ -119,7 +119,8 @@ PyObject* Step::call(PyObject* self, PyObject* arguments, PyObject* keywords) {
     if (PyTuple_GET_SIZE(arguments) == 1 && keywords == nullptr) {
       return step.run(PyTuple_GET_ITEM(arguments, 0)).whole().release().ptr();
     }
-    const nb::object method = checked(PyMethod_New(attribute(step.object_.type(), kStep).ptr(), step.object_.ptr()));
+    const nb::object method =
+        checked(PyMethod_New(attribute(step.object_.type(), kStep).ptr(), step.object_.ptr()));
     return PyObject_Call(method.ptr(), arguments, keywords);
   } catch (nb::python_error& error) {
     error.restore();

@@ -32,7 +32,9 @@ class NormalizeReward final : public Layer {
       return false;
     }
     const double sum = ((*earlier)[0] * *gamma) + (*given)[0];
-    if (!std::isfinite(sum) || (updates.ptr() == Py_True && !moments->add({sum, Scalar::Type::kFloat64}))) return false;
+    if (!std::isfinite(sum) ||
+        (updates.ptr() == Py_True && !moments->add({sum, Scalar::Type::kFloat64})))
+      return false;
     set(kReturn, python::copy_array(ENVRING_FLOAT64, 1, {}, &sum));
     const double scaled = (*given)[0] / moments->deviation(0, *epsilon);
     reward = python::make_scalar(ENVRING_FLOAT64, &scaled);

@@ -11,7 +11,8 @@ namespace {
 // Its setting `flags` names the attributes that are then True.
 class Passive final : public Layer {
  public:
-  explicit Passive(const Subject& subject) : Layer(subject), dict_(nb::object(object().attr("__dict__")).ptr()) {
+  explicit Passive(const Subject& subject)
+      : Layer(subject), dict_(nb::object(object().attr("__dict__")).ptr()) {
     for (const nb::handle flag : setting("flags")) flags_.emplace_back(flag.ptr(), 0);
   }
 

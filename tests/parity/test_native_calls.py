@@ -276,9 +276,14 @@ def test_a_users_wrapper_shares_a_worker_only_if_it_plainly_can(own, wrapper, ke
     assert (f"workers={cores}" in envs.explain()) != packed
 
 
-@pytest.mark.parametrize("change", [lambda envs: None, lambda envs: envs.call("set_state", np.full(9, -0.1), np.zeros(9))])
+@pytest.mark.parametrize(
+    "change", [lambda envs: None, lambda envs: envs.call("set_state", np.full(9, -0.1), np.zeros(9))]
+)
 def test_a_worker_of_native_layers_shows_contact_forces_that_its_steps_left_out(own, change):
-    pools = [own(make("HalfCheetah-v5", 3, "sync", wrappers=[gym.wrappers.ClipAction])) for make in (envring.make_vec, gym.make_vec)]
+    pools = [
+        own(make("HalfCheetah-v5", 3, "sync", wrappers=[gym.wrappers.ClipAction]))
+        for make in (envring.make_vec, gym.make_vec)
+    ]
     for steps in (0, 20):
         play_gymnasium(*pools, steps)
         for envs in pools if steps else ():

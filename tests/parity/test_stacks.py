@@ -100,10 +100,8 @@ def play(face, script, model):
                 yield face.envs.step(rng.integers(face.space.n, size=N) if discrete else reals)
         elif kind == "read" and model.has_wrapper_attr(arguments[0]):
             yield [np.array(one) if isinstance(one, np.ndarray) else bits(one) for one in face.call(arguments[0])]
-        elif (
-            (kind == "write"
-            and not isinstance(getattr(type(core), arguments[0][0], None), property))
-            or (kind == "write" and arguments[0][0] == "np_random")
+        elif (kind == "write" and not isinstance(getattr(type(core), arguments[0][0], None), property)) or (
+            kind == "write" and arguments[0][0] == "np_random"
         ):
             face.write(*arguments[0])
         elif kind == "move" and hasattr(core, "data"):

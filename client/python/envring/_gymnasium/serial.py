@@ -1,14 +1,21 @@
 """Gymnasium's SyncVectorEnv, with its envs' known layers in C++."""
 
+import copy
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium as gym
-from gymnasium.vector import VectorEnv
+import numpy as np
+from gymnasium.spaces import Box, MultiDiscrete
+from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.sync_vector_env import SyncVectorEnv as _Replaced
+from gymnasium.vector.utils import concatenate
 
-from envring._client import add_info
+from envring._client import add_info, stack_into
 from envring._face.serial import Serial
+
+# Batched spaces whose actions are the rows of an array.
+_BY_ROW = (Box, MultiDiscrete)
 
 
 class SyncVectorEnv(Serial, _Replaced):
@@ -19,6 +26,34 @@ class SyncVectorEnv(Serial, _Replaced):
     ) -> None:
         super().__init__(env_fns, *args, **kwargs)  # type: ignore[arg-type]
         self._fuse_envs(backend)
+
+    def step(self, actions: Any) -> Any:
+        """The usual case with less work for each env, since a native step takes as little as that work."""
+        envs, mode = self.envs, self.autoreset_mode
+        has_rows = type(actions) is np.ndarray and actions.ndim > 0 and len(actions) == len(envs)
+        if not has_rows or type(self.action_space) not in _BY_ROW or mode is AutoresetMode.DISABLED:
+            return super().step(actions)
+        each, rewards, terminated, truncated = self._env_obs, self._rewards, self._terminations, self._truncations
+        same_step, add = mode is AutoresetMode.SAME_STEP, self._add_info
+        due, infos = self._autoreset_envs.tolist(), {}  # type: ignore[var-annotated]
+        for row, action in enumerate(actions):
+            if due[row] and not same_step:
+                each[row], info = envs[row].reset()
+                rewards[row], terminated[row], truncated[row] = 0.0, False, False
+            else:
+                each[row], rewards[row], terminated[row], truncated[row], info = envs[row].step(action)
+                if same_step and (terminated[row] or truncated[row]):
+                    infos = add(infos, {"final_obs": each[row], "final_info": info}, row)
+                    each[row], info = envs[row].reset()
+            infos = add(infos, info, row)
+        self._autoreset_envs = terminated | truncated
+        return self._batch(each), rewards.copy(), terminated.copy(), truncated.copy(), infos
+
+    def _batch(self, each: list[Any]) -> Any:
+        if type(self.single_observation_space) is Box and stack_into(each, self._observations):
+            return self._observations.copy() if self.copy else self._observations
+        self._observations = concatenate(self.single_observation_space, each, self._observations)
+        return copy.deepcopy(self._observations) if self.copy else self._observations
 
     def _add_info(self, vector_infos: dict[str, Any], env_info: dict[str, Any], env_num: int) -> dict[str, Any]:
         return add_info(self, vector_infos, env_info, env_num, VectorEnv._add_info)

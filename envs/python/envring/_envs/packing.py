@@ -72,7 +72,8 @@ def is_packable(env: gym.Env, reads_users_code: bool) -> bool:
         return False
     reads = reads_users_code and catalogue.native_id(env.unwrapped) is not None
     return all(
-        _is_safe(layer) if _is_known_layer(layer) else reads and purity.is_self_contained(layer) for layer in layers(env)
+        _is_safe(layer) if _is_known_layer(layer) else reads and purity.is_self_contained(layer)
+        for layer in layers(env)
     )
 
 

@@ -43,7 +43,9 @@ def _is_contained(function: Any, seen: set[Any]) -> bool:
         return True
     seen.add(function)
     free = function.__code__.co_freevars
-    cells = [cell.cell_contents for name, cell in zip(free, function.__closure__ or (), strict=True) if name != "__class__"]
+    cells = [
+        cell.cell_contents for name, cell in zip(free, function.__closure__ or (), strict=True) if name != "__class__"
+    ]
     if not all(map(_is_fixed, (*cells, function.__defaults__, *(function.__kwdefaults__ or {}).values()))):
         return False
     for code in codes_in(function.__code__):

@@ -59,7 +59,7 @@ def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from codes_in(constant)
 
 
-def _methods(cls: type, name: str) -> Iterator[types.FunctionType]:
+def _methods(cls: type, name: str) -> Iterator[Any]:
     for base in cls.__mro__[:-1]:
         member = vars(base).get(name)
         function = member.fget if isinstance(member, property) else member
