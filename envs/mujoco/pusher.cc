@@ -26,6 +26,7 @@ class Pusher final : public Robot {
       cylinder[0] = io.uniform(-0.3, 0);
       cylinder[1] = io.uniform(-0.2, 0.2);
     } while (!(norm(cylinder) > 0.17));
+    std::ranges::copy(cylinder, drawn_.begin());
     std::ranges::fill(qpos().last(2), 0);
     for (double& value : qvel()) value += io.uniform(-0.005, 0.005);
     std::ranges::fill(qvel().last(4), 0);
@@ -43,6 +44,11 @@ class Pusher final : public Robot {
     io.info("reward_near", near);
   }
 
+  void state(env::State& state) {
+    Robot::state(state);
+    if (!state.loading() || state.has("cylinder_pos")) state("cylinder_pos", std::span(drawn_));
+  }
+
  private:
   void observe(Observer& out) const override {
     out.add(qpos().first(kArmJoints));
@@ -53,6 +59,7 @@ class Pusher final : public Robot {
   double near_weight_, distance_weight_;
   Scalar control_weight_;
   size_t hand_, cylinder_, goal_;
+  std::array<double, 2> drawn_{};  // by the last reset. Only calls read it
 };
 
 }  // namespace

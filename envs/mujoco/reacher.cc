@@ -22,6 +22,7 @@ class Reacher final : public Robot {
     do {
       for (double& value : goal) value = io.uniform(-0.2, 0.2);
     } while (!(norm(goal) < 0.2));
+    std::ranges::copy(goal, drawn_.begin());
     for (double& value : qvel()) value += io.uniform(-0.005, 0.005);
     std::ranges::fill(qvel().last(2), 0);
     settle(io);
@@ -38,6 +39,11 @@ class Reacher final : public Robot {
     control.report(io, "reward_ctrl");
   }
 
+  void state(env::State& state) {
+    Robot::state(state);
+    if (!state.loading() || state.has("goal")) state("goal", std::span(drawn_));
+  }
+
  private:
   void observe(Observer& out) const override {
     for (const double angle : qpos().first(2)) out.add(cosine(angle));
@@ -51,6 +57,7 @@ class Reacher final : public Robot {
   double distance_weight_;
   Scalar control_weight_;
   size_t tip_, target_;
+  std::array<double, 2> drawn_{};  // by the last reset. Only calls read it
 };
 
 }  // namespace

@@ -1,7 +1,9 @@
 #include "envs/stack/solo.h"
 
+#include <cmath>
 #include <cstring>
 #include <functional>
+#include <numbers>
 #include <numeric>
 #include <stdexcept>
 
@@ -32,6 +34,12 @@ Value with_loan(Value kwargs, const envs::Loan& loan) {
   const auto address = reinterpret_cast<uintptr_t>(&loan);
   return kwargs.set(envs::Loan::kKwarg,
                     Value::bytes({reinterpret_cast<const char*>(&address), sizeof address}));
+}
+
+// After an error, so that an env which draws until it likes the number still ends.
+double any_number() {
+  static double last = 0;
+  return last = std::fmod(last + std::numbers::phi, 1);
 }
 
 void require(bool present, const char* what) {
@@ -74,12 +82,12 @@ Solo::Solo(const std::string& id, const Value& kwargs, envs::Loan loan)
     inside(host, [&](Solo& solo) { solo.add(name, *field); });
   };
   uniform = [](const envring_host* host, uint32_t) {
-    double value = 0.5;
+    double value = any_number();
     inside(host, [&](Solo& solo) { value = solo.draw("random"); });
     return value;
   };
   normal = [](const envring_host* host, uint32_t) {
-    double value = 0.5;
+    double value = any_number();
     inside(host, [&](Solo& solo) { value = solo.draw("standard_normal"); });
     return value;
   };

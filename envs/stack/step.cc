@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <unordered_map>
 #include <utility>
 
 namespace envring::stack {
@@ -10,18 +11,37 @@ namespace {
 const Name kEnv("env"), kStep("step");
 constexpr uint64_t kMostPatience = 4096;
 
+std::unordered_map<PyObject*, Step*>& steps_by_object() {
+  // Never freed, since a Step may end after this library's statics.
+  static auto* const steps = std::make_unique<std::unordered_map<PyObject*, Step*>>().release();
+  return *steps;
+}
+
 }  // namespace
 
-Step::Step(nb::object object, nb::object below, nb::object helpers)
-    : object_(std::move(object)),
+Step::Step(nb::handle self, nb::object object, nb::object below, nb::object helpers)
+    : self_(self),
+      object_(std::move(object)),
       dict_(object_.attr("__dict__")),
       below_(std::move(below)),
       helpers_(std::move(helpers)),
-      below_step_(below_.is_none() ? nullptr : nb::cast<Step*>(below_)) {}
+      below_step_(below_.is_none() ? nullptr : nb::cast<Step*>(below_)) {
+  steps_by_object()[object_.ptr()] = this;
+}
+
+Step::~Step() {
+  if (of(object_.ptr()) == this) steps_by_object().erase(object_.ptr());
+}
+
+Step* Step::of(PyObject* object) {
+  const auto found = steps_by_object().find(object);
+  return found != steps_by_object().end() ? found->second : nullptr;
+}
 
 bool Step::Watch::holds() const {
   if (key != nullptr) return find(holder, key, place) == value;
   if (PyCell_Check(holder)) return PyCell_GET(holder) == value;
+  if (PyFunction_Check(holder)) return PyFunction_GET_CODE(holder) == value;
   // CPython clears the tag when the class or one of its bases changes.
   return version != 0 && reinterpret_cast<PyTypeObject*>(holder)->tp_version_tag == version;
 }
@@ -37,6 +57,8 @@ void Step::configure(const std::string& layer, nb::object settings, const nb::li
     if (PyType_Check(one.ptr())) {
       nb::hasattr(one, kStep.ptr());  // a lookup gives the class its tag
       watch.version = reinterpret_cast<PyTypeObject*>(one.ptr())->tp_version_tag;
+    } else if (PyFunction_Check(one.ptr())) {
+      watch.value = PyFunction_GET_CODE(one.ptr());
     } else if (PyCell_Check(one.ptr())) {
       watch.value = PyCell_GET(one.ptr());
     } else {
@@ -55,7 +77,6 @@ void Step::configure(const std::string& layer, nb::object settings, const nb::li
   watches_ = std::move(made);
   kept_ = std::move(kept);
   attributes_ = PyDict_GET_SIZE(dict_.ptr());
-  had_own_step_ = PyDict_GetItem(dict_.ptr(), kStep.ptr()) != nullptr;
 }
 
 void Step::drop() {
@@ -66,7 +87,6 @@ void Step::drop() {
 }
 
 bool Step::is_current() {
-  // The first watch is the object's class.
   return layer_ != nullptr && PyDict_GET_SIZE(dict_.ptr()) == attributes_ &&
          object_.type().ptr() == watches_.at(0).holder &&
          std::ranges::all_of(watches_, &Watch::holds) && layer_->is_current();
@@ -83,19 +103,14 @@ bool Step::is_ready() {
   const bool lasted = steps_ - next_look_ > 100;
   patience_ = lasted ? 0 : std::min((2 * patience_) + 1, kMostPatience);
   next_look_ = steps_ + patience_;
-  helper("look_at")(nb::find(*this));
-  return is_current();
-}
-
-bool Step::is_hidden() const {
-  if (!had_own_step_ && PyDict_GET_SIZE(dict_.ptr()) == attributes_) return false;
-  PyObject* own = PyDict_GetItem(dict_.ptr(), kStep.ptr());
-  return own != nullptr && own != nb::find(*this).ptr();
+  const nb::object alive = nb::borrow(self_);
+  helper("look_at")(alive);
+  return is_current() && Py_REFCNT(alive.ptr()) > 1;
 }
 
 Outcome Step::run(nb::handle action) {
-  if (!is_ready()) return in_python(action);
-  // Python code further down may have this object looked at again.
+  // Python code further down may have this object looked at again, or let go of its Step.
+  const nb::object alive = nb::borrow(self_);
   const nb::object kept = kept_;
   return layer_->step(action);
 }
@@ -103,7 +118,7 @@ Outcome Step::run(nb::handle action) {
 Outcome Step::step_below(nb::handle action) {
   const nb::object env = nb::borrow(find(dict_.ptr(), kEnv.ptr(), env_place_));
   if (!env) return {.packed = attribute(object_, kEnv).attr("step")(action)};
-  if (below_step_ != nullptr && env.is(below_step_->object_) && !below_step_->is_hidden()) {
+  if (below_step_ != nullptr && env.is(below_step_->object_) && below_step_->is_ready()) {
     return below_step_->run(action);
   }
   return {.packed = checked(PyObject_CallMethodOneArg(env.ptr(), kStep.ptr(), action.ptr()))};
@@ -113,24 +128,7 @@ Outcome Step::in_python(nb::handle action) const {
   return {.packed = attribute(object_.type(), kStep)(object_, action)};
 }
 
-PyObject* Step::call(PyObject* self, PyObject* arguments, PyObject* keywords) {
-  Step& step = *nb::inst_ptr<Step>(self);
-  try {
-    if (PyTuple_GET_SIZE(arguments) == 1 && keywords == nullptr) {
-      return step.run(PyTuple_GET_ITEM(arguments, 0)).whole().release().ptr();
-    }
-    const nb::object method =
-        checked(PyMethod_New(attribute(step.object_.type(), kStep).ptr(), step.object_.ptr()));
-    return PyObject_Call(method.ptr(), arguments, keywords);
-  } catch (nb::python_error& error) {
-    error.restore();
-  } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
-  }
-  return nullptr;
-}
-
-// The object's __dict__ holds its Step, so the collector must see this side of the cycle.
+// An env may hold its vector env, which holds the Step.
 int Step::traverse(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   if (!nb::inst_ready(self)) return 0;

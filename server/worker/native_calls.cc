@@ -41,7 +41,7 @@ Value NativeEnvs::answer(uint32_t env, const Value& request) {
     case Call::Save:
       return save(env);
     case Call::Pose:
-      return pose(env);
+      return pose(env).set("edits", annexes_[env].edits);
     case Call::Parameters:
       return parameters(env);
     case Call::Load:
@@ -129,14 +129,21 @@ Value NativeEnvs::inspect(uint32_t env) {
 }
 
 void NativeEnvs::revise(uint32_t env, const Value& edits, const Value& kwargs) {
-  if (!kwargs.is_none()) {
-    require(plugin_.rebuild, "rebuild()", "new kwargs");
-    const envring_fields fields(kwargs);
-    plugin_.rebuild(instance_.get(), env, &fields);
-    if ((host_.batch->status[env] & kFailed) != 0) return;
-    annexes_[env].settings = fields.plain_and_asked().set("envring.complete", Value::boolean(true));
+  require(plugin_.rebuild, "rebuild()", "new kwargs");
+  const envring_fields fields(kwargs);
+  plugin_.rebuild(instance_.get(), env, &fields);
+  if ((host_.batch->status[env] & kFailed) != 0) return;
+  // A snapshot holds the parameters themselves, so they do not tell another env.
+  const Value listed = parameters(env);
+  const Value asked = fields.plain_and_asked();
+  Annex& annex = annexes_[env];
+  annex.settings = Value::dict().set("envring.complete", Value::boolean(true));
+  for (size_t i = 0; i < asked.items().size(); i += 2) {
+    if (listed.find(asked.at(i).data()) == nullptr)
+      annex.settings.set(asked.at(i).data(), asked.at(i + 1));
   }
-  annexes_[env].edits = edits;
+  annex.edits = edits;
+  limits_[env] = time_limit(env::Fields(&host_, &fields), 0);
 }
 
 void NativeEnvs::load(uint32_t env, const Value& saved) {

@@ -43,7 +43,9 @@ Random stream_from_seed(const Value& seed) {
   return Random(std::span<const uint32_t>(words));
 }
 
-uint32_t time_limit(const env::Fields& kwargs, uint32_t fallback) {
+}  // namespace
+
+uint32_t NativeEnvs::time_limit(const env::Fields& kwargs, uint32_t fallback) {
   const double steps = kwargs.number("max_episode_steps", fallback == 0 ? -1.0 : fallback);
   if (steps == -1) return 0;
   if (!(steps >= 1) || steps != std::floor(steps)) {
@@ -51,8 +53,6 @@ uint32_t time_limit(const env::Fields& kwargs, uint32_t fallback) {
   }
   return static_cast<uint32_t>(std::min<double>(steps, UINT32_MAX));
 }
-
-}  // namespace
 
 Message NativeEnvs::build(const control::BuildT& request) {
   try {

@@ -30,11 +30,11 @@ class NativeEnvs final : public Envs {
   void bind(const std::shared_ptr<Batch>& batch, const control::ShapeT& shape) override;
   void step(const Entry& range) override;
   void reset(uint32_t env, std::string_view request) override;
-  // Save replies with an env's dict of proto/snapshot.h, which Load takes, and Pose with only its
-  // "state". Parameters replies with a dict, and CheckParameters and ScheduleParameters take one.
-  // Render replies with the pixels. Inspect is Save with "was_reset", "total_steps" and "edits"
-  // too. Revise takes the edits, which only the twin reads, and None or new kwargs for a built-in
-  // env.
+  // Save replies with an env's dict of proto/snapshot.h, which Load takes. Inspect adds
+  // "was_reset", "total_steps" and "edits" to it, and Pose replies with only its "state" and, in
+  // that, "edits". Revise takes the edits, which only the twin reads, and new kwargs for a built-in
+  // env. Parameters replies with a dict, and CheckParameters and ScheduleParameters take one.
+  // Render replies with the pixels.
   void call(uint32_t env, std::string_view request) override;
 
  private:
@@ -50,6 +50,7 @@ class NativeEnvs final : public Envs {
     Value settings;  // in place of its variant's, after a Revise
   };
 
+  static uint32_t time_limit(const env::Fields& kwargs, uint32_t fallback);
   control::BuiltT create(const Value& recipe, uint32_t num_envs);
   Instance instantiate(const std::vector<const envring_fields*>& kwargs);
   void check_memory(const envring_fields& kwargs, uint32_t num_envs);

@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 import stacks
 from compare import assert_same, play_gymnasium, play_sb3, random_actions
-from helpers import PROBE_ENV, envring_command, kill_worker, worker_pids
+from envring._pool import twinned
+from helpers import PROBE_ENV, ROOT, envring_command, kill_worker, worker_pids
 from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.monitor import load_results
 from video import decode
@@ -199,6 +200,35 @@ def test_native_wrappers_are_in_snapshots(own, target):
         own(make(wrappers=other)).restore(snapshot)
 
 
+def test_a_snapshot_of_a_wrapper_with_other_bounds_is_refused(own):
+    first, second = (
+        own(envring.make_vec("Pendulum-v1", wrappers=[functools.partial(gym.wrappers.ClipReward, min_reward=least)]))
+        for least in (-1, -2)
+    )
+    first.reset()
+    with pytest.raises(ValueError, match=r"ClipReward.*at_least"):
+        second.restore(first.snapshot())
+
+
+def test_the_stored_snapshot_with_wrappers_opens(own):
+    names = (
+        "Monitor",
+        "RecordEpisodeStatistics",
+        "NormalizeObservation",
+        "FrameStack",
+        "NormalizeReward",
+        "ClipAction",
+    )
+    ours, theirs = (
+        own(make("Pendulum-v1", 2, "sync", wrappers=[stacks.NATIVE[name] for name in names]))
+        for make in (envring.make_vec, gym.make_vec)
+    )
+    theirs.reset(seed=0)
+    last = [theirs.step(np.ones((2, 1), np.float32))[0] for _ in range(5)][-1]
+    assert_same(ours.restore((ROOT / "tests/fixtures/snapshot-v1-wrapped-Pendulum-v1.bin").read_bytes()), last)
+    go_on((ours, theirs), 210)
+
+
 def test_wrappers_over_a_plug_in_equal_gymnasiums_over_its_results(own):
     wrapped = own(envring.make_vec(PROBE_ENV, 2, wrappers=[stacks.NATIVE["scale"]], obedient=False))
     bare = own(envring.make_vec(PROBE_ENV, 2, obedient=False))
@@ -291,3 +321,48 @@ def test_a_worker_of_native_layers_shows_contact_forces_that_its_steps_left_out(
         ours, theirs = ([data.cfrc_ext for data in envs.get_attr("data")] for envs in pools)
         assert_same(ours, theirs)
         assert np.any(theirs) == (steps > 0)
+
+
+@pytest.mark.filterwarnings("ignore:restarted a worker")
+@pytest.mark.parametrize("wrappers", [[], [gym.wrappers.ClipAction]])
+def test_the_later_of_a_parameter_and_an_attribute_wins(own, wrappers):
+    envs, fresh = (own(envring.make_vec("Pendulum-v1", wrappers=wrappers, on_failure="restart")) for _ in range(2))
+    envs.set_parameters(g=3)
+    envs.set_attr("g", 7.0)
+    envs.set_attr("_max_episode_steps", 4)
+    envs.reset()
+    assert envs.get_attr("g") == (7,) and is_threaded(envs) == (not wrappers)
+    fresh.restore(envs.snapshot())
+    kill_worker(envs)
+    for pool in (envs, fresh):
+        assert pool.get_attr("g") == (7,) and pool.get_attr("_max_episode_steps") == (4,)
+
+
+def test_frames_show_the_attributes_that_were_set(own):
+    pools = [own(make("CartPole-v1", 2, "sync", render_mode="rgb_array")) for make in (envring.make_vec, gym.make_vec)]
+    for envs in pools:
+        envs.reset(seed=0)
+        envs.set_attr("length", [1.0, 0.5])
+    assert_same(*(envs.render() for envs in pools))
+
+
+@pytest.mark.parametrize(
+    ("env_id", "names"), [("Reacher-v5", ["goal"]), ("Pusher-v5", ["goal_pos", "cylinder_pos", "init_qpos"])]
+)
+def test_what_a_reset_leaves_on_the_env_can_be_read(own, env_id, names):
+    ours, theirs = pair(own, env_id)
+    for change in (("level", 1), UNKNOWN):
+        ours.set_attr(*change)
+        for name in names:
+            assert_same(ours.get_attr(name), theirs.get_attr(name))
+
+
+def test_a_program_that_reads_at_every_step_is_moved_to_where_that_is_quick(own, monkeypatch):
+    monkeypatch.setattr(twinned._Burden, "SECONDS", 0)
+    monkeypatch.setattr(twinned._Burden, "SHARE", 0)
+    pools = ours, theirs = pair(own, "CartPole-v1")
+    for count in range(110):
+        assert_same(ours.get_attr("state"), theirs.get_attr("state"))
+        go_on(pools, 1)
+        assert count != 90 or is_threaded(ours)
+    assert not is_threaded(ours) and ours.backend == "native"

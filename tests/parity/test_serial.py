@@ -2,6 +2,7 @@
 
 import copy
 import gc
+import inspect
 import pickle
 import sys
 import weakref
@@ -55,7 +56,9 @@ def test_a_usual_step_of_a_native_stack_runs_no_python(own, env_id, name):
 
 
 def test_only_the_users_layer_runs_in_python_while_it_changes_attributes(own):
-    envs = own(envring.SyncVectorEnv([lambda: stacks.make("Hopper-v5", ["NormalizeReward", "Wind", "ClipAction"])]))
+    envs = own(
+        envring.SyncVectorEnv([lambda: stacks.make("HalfCheetah-v5", ["NormalizeReward", "Wind", "ClipAction"])])
+    )
     envs.reset(seed=0)
     assert [python_steps(envs) for _ in range(3)][-1] == {"Wind"}
     assert envs.backend == "python" and "Python: the wrapper Wind has no native layer" in envs.explain()
@@ -70,6 +73,7 @@ def test_only_the_users_layer_runs_in_python_while_it_changes_attributes(own):
         lambda patch, env: patch.setattr(utils.RunningMeanStd, "update", lambda self, x: None),
         lambda patch, env: patch.setattr(stacks, "SCALE", 3),
         lambda patch, env: setattr(env, "func", abs),
+        lambda patch, env: setattr(env.func, "__code__", (lambda r: r + 5).__code__),
         lambda patch, env: setattr(env.env, "observation", lambda observation: -observation),
         lambda patch, env: setattr(env.env.obs_rms, "update", lambda x: None),
         lambda patch, env: setattr(env.env, "env", w.ClipReward(env.env.env, -1, 0)),
@@ -140,23 +144,32 @@ def test_a_copy_of_one_env_is_free_of_envring(own):
     env = own(DummyVecEnv([CartPoleEnv])).envs[0]
     env.reset(seed=0)
     before = env.state.copy()
-    copy.copy(env).step(0)
+    clone = CartPoleEnv()
+    vars(clone).update(vars(env))
+    for other in (copy.copy(env), clone, copy.deepcopy(env.step).__self__):
+        other.step(0)
     assert_same(env.state, before)
-    assert b"envring" not in pickle.dumps(env)
+    assert b"envring" not in pickle.dumps((env, env.step))
+    expected = CartPoleEnv.step(copy.copy(env), 0)
+    vars(env).update(copy.deepcopy(vars(env)))
+    assert_same(weakref.WeakMethod(env.step)()(action=0), expected)
+    assert list(inspect.signature(env.step).parameters) == ["action"]
 
 
-def test_the_env_that_was_given_is_kept_and_is_handed_back_unchanged():
+def test_the_env_that_was_given_is_kept_as_it_is():
     env = stacks.single_file_ppo("Pendulum-v1")
     names = list(vars(env))
     envs = DummyVecEnv([lambda: env])
-    assert envs.envs[0] is env and isinstance(envs, vec_env.DummyVecEnv)
+    assert envs.envs[0] is env and isinstance(envs, vec_env.DummyVecEnv) and list(vars(env)) == names
+    assert not inspect.isfunction(env.step.__func__)
     envs.close()
-    assert list(vars(env)) == names
+    assert inspect.isfunction(env.step.__func__)
 
 
 def test_envs_that_are_never_closed_are_collected():
     envs = DummyVecEnv([stacks.single_file_ppo])
     core = weakref.ref(envs.envs[0].unwrapped)
+    core().owner = envs
     del envs
     gc.collect()
     assert core() is None
@@ -164,7 +177,7 @@ def test_envs_that_are_never_closed_are_collected():
 
 def test_backend_python_leaves_the_envs_alone_and_native_insists(own):
     envs = own(envring.SyncVectorEnv([CartPoleEnv], backend="python"))
-    assert envs.backend == "python" and "step" not in vars(envs.envs[0])
+    assert envs.backend == "python" and envs.reset() and python_steps(envs) == {"CartPoleEnv"}
     with pytest.raises(ValueError, match="FrozenLake-v1 has no native env"):
         make_vec_env("FrozenLake-v1", vec_env_cls=vec_env.DummyVecEnv, backend="native")
 
@@ -207,6 +220,8 @@ GAINS = np.ones(3)
         (lambda x: np.clip(x, -LIMIT, LIMIT), True),
         (lambda x: np.clip(x, a_min=0, a_max=None) / 255, True),
         (lambda x: (GAINS * x).clip(max=np.inf), True),
+        (lambda x: x * np.float32(0.3), True),
+        (lambda x: np.float32(x) * 2, False),
         (lambda x: 2 * GAINS * x, False),
         (lambda x: x * x, False),
         (lambda x: 1 / x, False),

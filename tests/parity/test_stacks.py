@@ -1,6 +1,7 @@
 """Any stack of wrappers, with any calls between its steps, gives the replaced class's numbers."""
 
 import contextlib
+import copy
 import functools
 
 import envring
@@ -12,7 +13,7 @@ import stacks
 from compare import assert_same
 from envring._envs import wrappers
 from envring._envs.calls import layers
-from envring._envs.recognition import attributes_of, full_name
+from envring._envs.recognition import full_name
 from envring._envs.trials import bits
 from gymnasium.vector import AutoresetMode
 from helpers import ROOT, finish, run_script, soak_count, start
@@ -24,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore")
 N = 2
 IDS = st.sampled_from([
     "CartPole-v1", "Pendulum-v1", "Acrobot-v1", "MountainCar-v0", "MountainCarContinuous-v0", "Hopper-v5",
-    "HalfCheetah-v4", "InvertedPendulum-v5", "Reacher-v5", "Ant-v5",
+    "HalfCheetah-v4", "InvertedPendulum-v5", "Reacher-v5", "Pusher-v5", "Ant-v5",
 ])  # fmt: skip
 KNOWN = st.sampled_from(list(stacks.NATIVE))
 STACKS = st.lists(KNOWN | KNOWN | st.sampled_from(list(stacks.USERS)), max_size=7)
@@ -32,12 +33,13 @@ STACKS = st.lists(KNOWN | KNOWN | st.sampled_from(list(stacks.USERS)), max_size=
 POOLED = st.sampled_from([[], [], ["Monitor"]]) | STACKS
 READS = st.sampled_from([
     "state", "last_u", "steps_beyond_terminated", "_elapsed_steps", "np_random_seed", "dt", "gravity", "rewards",
-    "total_steps", "get_episode_rewards", "get_episode_lengths", "state_vector", "_get_obs", "contact_forces",
+    "total_steps", "get_episode_rewards", "get_episode_lengths", "state_vector", "contact_forces",
     "is_healthy", "episode_returns", "discounted_reward", "has_reset", "label", "force_mag",
+    "goal", "cylinder_pos", "init_qpos",
 ])  # fmt: skip
 NUMBERS = st.sampled_from([0.5, 2, np.float64(1.5), np.float32(0.7)])
 WRITES = st.one_of(
-    st.tuples(st.sampled_from(["force_mag", "gravity", "masspole", "max_torque", "g", "power", "dt"]), NUMBERS),
+    st.tuples(st.sampled_from(["force_mag", "gravity", "masspole", "max_torque", "g", "power", "LINK_MOI"]), NUMBERS),
     st.tuples(st.sampled_from(["_ctrl_cost_weight", "_reset_noise_scale", "epsilon", "gamma", "label"]), NUMBERS),
     st.sampled_from([
         ("frame_skip", 3), ("_max_episode_steps", 5), ("_elapsed_steps", 9), ("update_running_mean", False),
@@ -66,9 +68,7 @@ class Gymnasium:
         return list(self.envs.call(name, *arguments))
 
     def write(self, name, value):
-        self.envs.set_attr(
-            name, [value if type(value) is not np.random.Generator else np.random.default_rng(5) for _ in range(N)]
-        )
+        self.envs.set_attr(name, [copy.deepcopy(value) for _ in range(N)])
 
 
 class Sb3(Gymnasium):
@@ -84,13 +84,13 @@ class Sb3(Gymnasium):
         return self.envs.env_method(name, *arguments) if is_method else self.envs.get_attr(name)
 
     def write(self, name, value):
-        self.envs.env_method("set_wrapper_attr", name, value, indices=1)
+        self.envs.env_method("set_wrapper_attr", name, copy.deepcopy(value), indices=1)
 
 
 def play(face, script, model):
     """Yields all that a trainer sees. `model` is one env, which tells what the calls may name."""
     rng, core = np.random.default_rng(0), model.unwrapped
-    model.reset()
+    model.reset(seed=0)
     yield face.reset()
     for kind, *arguments in [("step", 3, np.float32), *script, ("step", 13, np.float32)]:
         if kind == "step":
@@ -100,9 +100,7 @@ def play(face, script, model):
                 yield face.envs.step(rng.integers(face.space.n, size=N) if discrete else reals)
         elif kind == "read" and model.has_wrapper_attr(arguments[0]):
             yield [np.array(one) if isinstance(one, np.ndarray) else bits(one) for one in face.call(arguments[0])]
-        elif (kind == "write" and not isinstance(getattr(type(core), arguments[0][0], None), property)) or (
-            kind == "write" and arguments[0][0] == "np_random"
-        ):
+        elif kind == "write":
             face.write(*arguments[0])
         elif kind == "move" and hasattr(core, "data"):
             yield face.call("set_state", core.init_qpos + 0.01, (core.init_qvel + 0.1).astype(arguments[0]))
@@ -118,7 +116,7 @@ def assert_same_play(face, ours, theirs, env_id, names, script):
             assert_same(*pair, f"result {count}")
         for pair in zip(getattr(first, "envs", ()), getattr(second, "envs", ()), strict=False):
             for layer, other in zip(*map(layers, pair), strict=True):
-                assert bits(attributes_of(layer)) == bits(vars(other))
+                assert bits(vars(layer)) == bits(vars(other))
 
 
 @settings(max_examples=soak_count(4000))

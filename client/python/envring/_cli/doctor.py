@@ -63,7 +63,9 @@ def _verdict_on(env: str, was_asked_for: bool) -> Finding:
     try:
         (stack,), explanation = _try_env(env, "auto")
     except Exception as error:
-        return Finding(f"cannot be made: {error}", "Check the id, and do what that says.", was_asked_for)
+        return Finding(
+            f"cannot be made: {error}", "Check the id, function or path, and do what that says.", was_asked_for
+        )
     details = explanation if was_asked_for else ""
     in_python = [row for row in stack if row.reason]
     if not in_python:

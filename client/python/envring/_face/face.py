@@ -51,7 +51,7 @@ class Face:
     @Computed
     def envs(self) -> Any:
         raise AttributeError(
-            f"a {type(self).__name__} has no `envs`, since its envs are in worker processes. "
+            f"this {type(self).__name__} has no `envs`, since its envs are in worker processes. "
             f"Use its get_attr() and set_attr(), or {self._serial}"
         )
 
@@ -70,7 +70,7 @@ class Face:
 
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
         raise TypeError(
-            f"a {type(self).__name__} cannot be copied or pickled, since its envs are in worker processes. "
+            f"this {type(self).__name__} cannot be copied or pickled, since its envs are in worker processes. "
             f"Use snapshot() and restore(), or {self._serial}"
         )
 

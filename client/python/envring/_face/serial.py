@@ -12,41 +12,42 @@ from envring._shared import errors
 
 class Serial:
     envs: list[gym.Env]
-    _fuses = False
+    _fuser = fusing.Fuser(wanted=False)  # for a subclass that does not call our constructor
 
     def _fuse_envs(self, backend: str | None) -> None:
         wanted = Options(backend).backend
-        self._fuses = wanted != "python"
-        refusals = [why for env in self._gymnasium_envs() for why in fusing.fuse(env) if why] if self._fuses else []
-        if refusals and wanted == "native":
+        self._fuser = fusing.Fuser(wanted != "python")
+        why = fusing.worst(self._look_at_envs())
+        if why and wanted == "native":
             self.close()  # type: ignore[attr-defined]
-            raise errors.NotNative.because(str(refusals[-1]))
-        for why in refusals:
+            raise errors.NotNative.because(str(why))
+        if why:
             say_once(str(why), why.surprising)
 
-    def _gymnasium_envs(self) -> list[gym.Env]:
-        return [env for env in getattr(self, "envs", ()) if isinstance(env, gym.Env)]
+    def _look_at_envs(self) -> list[fusing.Refusals]:
+        return [self._fuser.fuse(index, env) for index, env in enumerate(self.envs)]
 
     def _unfuse_envs(self) -> None:
-        """The user's envs are then as they were given, and are freed with their last reference."""
-        for env in self._gymnasium_envs() if self._fuses else ():
-            fusing.unfuse(env)
-        self._fuses = False
+        self._fuser = fusing.Fuser(self._fuser.wanted)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_fuser": fusing.Fuser(self._fuser.wanted)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        for env in self._gymnasium_envs() if self._fuses else ():
-            # In a cycle that was entered through an env, that one has no attributes yet.
-            if vars(env):
-                fusing.fuse(env)
+        # In a cycle that was entered through an env, that one has no attributes yet.
+        if all(getattr(env, "__dict__", None) for env in state.get("envs", [None])):
+            self._look_at_envs()
+
+    def _stacks(self) -> list[explaining.Stack]:
+        return list(map(explaining.rows_of, self.envs, self._look_at_envs()))
 
     @Computed
     def backend(self) -> str:
         """Is "native" if every layer of every env steps in C++, and else "python"."""
-        return explaining.backend_of([explaining.look_at(env, self._fuses) for env in self.envs])
+        return explaining.backend_of(self._stacks())
 
     def explain(self) -> str:
         """Where each layer of each env runs, why, and what would make it faster."""
-        stacks = [explaining.look_at(env, self._fuses) for env in self.envs]
-        advice = ["SubprocVecEnv and AsyncVectorEnv step envs on all cores."] if len(stacks) > 1 else []
-        return explaining.explain(stacks, "in the trainer's process", advice)
+        advice = ["SubprocVecEnv and AsyncVectorEnv step envs on all cores."] if len(self.envs) > 1 else []
+        return explaining.explain(self._stacks(), "in the trainer's process", advice)

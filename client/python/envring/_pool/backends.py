@@ -120,7 +120,8 @@ class NativeEnvs(Envs):
         if calls.reads(request, "np_random_seed"):
             return list(map(self._seeds.seed_of, envs))
         if calls.reads(request, "np_random"):
-            return list(map(self._seeds.generator_of, envs, self._ask_worker(Call.Save, envs)))
+            saved = map(self._seeds.with_stream, envs, self._ask_worker(Call.Save, envs))
+            return [states.generator_from(one["stream"]) for one in saved]
         if not calls.renders(request):
             calls.choose(calls.ANSWERS, request[0])
             return self._answer_otherwise(request, envs)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from gymnasium.utils import seeding
 
-from envring._envs.states import generator_from
+from envring._envs.inspection import words_of
 
 
 def _for_worker(seed: int | None) -> Any:
@@ -45,9 +45,9 @@ class NativeSeeds:
     def seed_of(self, env: int) -> int:
         return self._seeds[env]
 
-    def generator_of(self, env: int, state: dict[str, Any]) -> np.random.Generator:
-        """A copy of the env's stream, from its saved state."""
-        return np.random.default_rng(self._seeds[env]) if env in self._unsent else generator_from(state["stream"])
+    def with_stream(self, env: int, saved: dict[str, Any]) -> dict[str, Any]:
+        """The env's saved state, with the stream that its first reset will give it if it has none yet."""
+        return {**saved, "stream": words_of(np.random.default_rng(self._seeds[env]))} if env in self._unsent else saved
 
     def note(self, env: int, seed: int) -> None:
         """The env's stream was set through its twin."""

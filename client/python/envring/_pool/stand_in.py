@@ -22,10 +22,8 @@ class StandIn(gym.Env):
 
     def answer(self, request: tuple[Any, ...]) -> Any:
         kind = request[0]
-        reads = kind in (Call.GetAttr, Call.Invoke) and request[1] != "unwrapped"
-        if kind in (Call.HasAttr, Call.IsWrapped, Call.CheckSpaces) or (
-            reads and not callable(getattr(self, request[1]))
-        ):
+        reads = kind in (Call.GetAttr, Call.Invoke) and request[1] in vars(self)
+        if reads or kind in (Call.HasAttr, Call.IsWrapped, Call.CheckSpaces):
             return calls.answer(self, request)
         raise NeedsPython(
             f"cannot {'set' if kind in calls.SETTERS else 'reach'} {request[1]!r}: no Python env stands behind this "

@@ -1,7 +1,10 @@
 """The envs of a native worker that has a twin, on whose objects any call can be made."""
 
+import contextlib
 import copy
-from collections.abc import Sequence
+import pickle
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from envring._client import Handle
@@ -20,10 +23,35 @@ def _plain(request: Request) -> Request:
     return (int(request[0]), *request[1:])
 
 
+class _Burden:
+    """A call on the twin costs up to a millisecond an env, and one in a Python worker a hundredth of that.
+
+    So a program that keeps spending much of its time in them is faster once the pool is reshaped.
+    """
+
+    SHARE, SECONDS, CALLS = 0.2, 2.0, 100
+
+    def __init__(self) -> None:
+        self._excess, self._calls, self._last = 0.0, 0, 0.0
+
+    @contextlib.contextmanager
+    def carrying(self) -> Iterator[None]:
+        start = time.monotonic()
+        self._excess = max(0.0, self._excess - self.SHARE * (start - self._last))
+        self._calls = self._calls + 1 if self._excess else 0
+        yield
+        self._last = time.monotonic()
+        self._excess += (1 - self.SHARE) * (self._last - start)
+
+    def is_too_much(self) -> bool:
+        return self._excess > self.SECONDS and self._calls > self.CALLS
+
+
 class TwinnedEnvs(NativeEnvs):
     def __init__(self, handle: Handle, monitors: Monitors) -> None:
         super().__init__(handle, handle.ask_twin((Call.Seeds,)))
         self.monitors, self._episodes = handle.ask_twin((Call.Monitors,)), monitors
+        self._burden = _Burden()
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         """Setters have a request for each env. They go in one visit, so that a refusal has changed none."""
@@ -41,8 +69,7 @@ class TwinnedEnvs(NativeEnvs):
         seeds, monitors = self._seeds, self.monitors
         return [
             states.Whole(
-                saved,
-                seeds.generator_of(env, saved),
+                seeds.with_stream(env, saved),
                 seeds.seed_of(env),
                 (own := monitors[env]) and own.t_start,
                 history,
@@ -52,23 +79,36 @@ class TwinnedEnvs(NativeEnvs):
 
     def _visit(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         """Raises NeedsWorkers."""
+        if self._burden.is_too_much() and not self._handle.pending():
+            raise NeedsWorkers
+        with self._burden.carrying():
+            return self._ask_twin(requests, envs)
+
+    def _ask_twin(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         handle = self._handle
         histories = self._episodes.histories(envs, True) if requests[0][1] in HISTORY_NAMES else [None] * len(envs)
-        outcomes = handle.ask_twin((Call.Visit, list(map(_plain, requests)), list(envs), self._wholes(envs, histories)))
+        wholes = self._wholes(envs, histories)
+        outcomes = handle.ask_twin((Call.Visit, list(map(_plain, requests)), list(envs), wholes))
         if outcomes is None:
             raise NeedsWorkers
-        answers, edits, kwargs, saved, seeds = (
-            dict(zip(envs, column, strict=True)) for column in zip(*outcomes, strict=True)
-        )
-        revisions = {env: (Call.Revise, edits[env], kwargs[env]) for env in envs if edits[env]}
-        loads = {env: (Call.Load, saved[env]) for env in envs if saved[env]}
+        by_env: dict[int, states.Visited] = dict(zip(envs, outcomes, strict=True))
+        revisions = {
+            env: (Call.Revise, pickle.dumps(one.edits), one.kwargs) for env, one in by_env.items() if one.edits
+        }
+        loads = {env: (Call.Load, one.saved) for env, one in by_env.items() if one.saved}
         for batch in filter(None, (revisions, loads)):
             handle.call(list(batch), list(batch.values()), True)
-        for env, revision in revisions.items():
-            handle.remember(env, "edits", revision, False)
-        for env in loads:
-            self._seeds.note(env, seeds[env])
-        return list(map(pickling.loads, answers.values()))
+        for (env, one), whole in zip(by_env.items(), wholes, strict=True):
+            if one.edits:
+                handle.remember(env, "edits", revisions[env], False)
+            if one.saved:
+                self._seeds.note(env, one.seed)
+            # The attribute wins over an earlier set_parameters(), at the next reset and in a new worker.
+            for name, value in one.parameters.items():
+                handle.remember(env, name, (Call.ScheduleParameters, {name: value}), False)
+                if name in whole.saved["pending"]:
+                    handle.set_parameters([env], [{name: value}])
+        return [pickling.loads(one.answer) for one in outcomes]
 
     def pack(self, envs: range) -> Luggage:
         settings, variants = self._handle.ask_twin((Call.Pack,))

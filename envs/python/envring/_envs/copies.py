@@ -6,9 +6,9 @@ from typing import Any
 
 import cloudpickle
 import gymnasium as gym
+import numpy as np
 from envring._envs import catalogue
 from envring._envs.calls import layers
-from envring._envs.recognition import attributes_of
 
 # What one process cannot hand to another, besides what changes as an env runs.
 _LEFT_BEHIND = catalogue.CHANGING | {"env"}
@@ -17,10 +17,11 @@ _LEFT_BEHIND = catalogue.CHANGING | {"env"}
 def scratch(env: gym.Env) -> Any:
     """A copy that may be reset and stepped without any effect on `env`. It cannot draw."""
     twin: Any = object.__new__(type(env))
-    vars(twin).update(attributes_of(env))
+    vars(twin).update(vars(env))
     if isinstance(env, gym.Wrapper):
         twin.env = scratch(env.env)
         return twin
+    vars(twin).update({name: value.copy() for name, value in vars(twin).items() if isinstance(value, np.ndarray)})
     twin._np_random = None
     if "data" in vars(env):
         twin.data, twin.mujoco_renderer = copy.copy(twin.data), None

@@ -1,5 +1,6 @@
 """The "state" and the "parameters" of proto/snapshot.h, read from and stored into a Python env's attributes."""
 
+import functools
 import sys
 from typing import Any
 
@@ -12,6 +13,7 @@ from envring._stack import Solo
 
 _LIST, _CHECK, _APPLY = range(3)  # as in envring/env.h
 _MOMENTS = ("total_mass", "polemass_length")  # CartPole's, which follow from its masses
+_DRAWN = ("goal", "cylinder_pos")  # by the resets of Reacher and Pusher
 _START = ("qpos", "qvel", "act", "qacc_warmstart")  # after the sub-steps and the time, as in envs/mujoco/robot.h
 
 
@@ -24,26 +26,33 @@ def field(saved: dict[str, Any], name: str, size: int, dtype: Any = np.float64) 
 
 
 class CoreState:
-    """For the classic-control envs. Methods that are given values raise ValueError if those will not do."""
+    """For the classic-control envs. It is for one use, and raises ValueError for values that will not do."""
 
     def __init__(self, core: Any) -> None:
         self._core, self.id = core, catalogue.native_id(core) or ""
 
+    @functools.cached_property
     def _solo(self) -> Solo:
         return Solo(f"{BUILT_IN_ENVS}:{self.id}", cores.as_kwargs(cores.settings_of(self._core)))
 
     def kwargs(self) -> dict[str, Any]:
         """Those that tell another env. Parameters are not among them."""
-        solo = self._solo()
+        solo = self._solo
         varying = (*solo.parameters(_LIST, {}), *_MOMENTS)
         settings = {name: value for name, value in solo.describe()["settings"].items() if name not in varying}
         return {**settings, "envring.complete": True}
 
     def parameters(self) -> dict[str, Any]:
-        return self._solo().parameters(_LIST, {})
+        return self._solo.parameters(_LIST, {})
 
     def check_parameters(self, values: dict[str, Any]) -> None:
-        self._solo().parameters(_CHECK, values)
+        self._solo.parameters(_CHECK, values)
+
+    def check(self, saved: dict[str, Any]) -> None:
+        """For an env's whole dict."""
+        self.check_parameters(saved["parameters"])
+        if type(self) is CoreState:  # the others check as they load
+            self._solo.load(saved["state"])
 
     def apply_parameters(self, values: dict[str, Any]) -> None:
         core = self._core
@@ -55,7 +64,7 @@ class CoreState:
 
     def save(self) -> dict[str, Any]:
         """Raises StaysInPython if the native env would compute otherwise with what the attributes hold."""
-        core, saved = self._core, self._solo().save()
+        core, saved = self._core, self._solo.save()
         given = vars(core).get("state")
         if given is not None:
             state, continuous = np.asarray(given), self.id == "MountainCarContinuous-v0"
@@ -75,9 +84,7 @@ class CoreState:
         return saved
 
     def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
-        core, solo = self._core, self._solo()
-        solo.load(saved)
-        saved = solo.save()
+        core = self._core
         core.state = saved["state"].astype(np.float32 if saved.get("is_float32") else np.float64)
         if self.id == "MountainCar-v0" and has_stepped:
             core.state = (core.state[0], core.state[1] or 0)
@@ -85,7 +92,7 @@ class CoreState:
             core.steps_beyond_terminated = 0 if saved["has_fallen"] else None
             vars(core).update({name: float(saved[name]) for name in _MOMENTS if vars(core)[name] != saved[name]})
         if "last_u" in saved:
-            torque = np.float32(saved["last_u"]) if saved["is_float32_u"] else saved["last_u"]
+            torque = np.float32(saved["last_u"]) if saved.get("is_float32_u") else saved["last_u"]
             core.last_u = torque if saved["has_last_u"] else None
 
 
@@ -94,6 +101,7 @@ class _MujocoState(CoreState):
         super().__init__(core)
         self._mujoco = sys.modules["mujoco"]
 
+    @functools.cached_property
     def _solo(self) -> Solo:
         model, data = self._core.model, self._core.data
         kwargs = cores.as_kwargs(cores.settings_of(self._core)) | mujoco_table.kwargs_for(model, data)
@@ -113,9 +121,18 @@ class _MujocoState(CoreState):
             self._mujoco.mj_setConst(self._core.model, self._mujoco.MjData(self._core.model))
 
     def save(self) -> dict[str, Any]:
-        return self._solo().save()
+        saved, own = self._solo.save(), vars(self._core)
+        return saved | {name: np.array(own[name], np.float64) for name in _DRAWN if name in saved and name in own}
+
+    def _load_drawn(self, saved: dict[str, Any]) -> None:
+        core = self._core
+        vars(core).update({name: field(saved, name, 2).copy() for name in _DRAWN if name in saved})
+        if "cylinder_pos" in saved:  # Pusher's reset also leaves it in init_qpos
+            core.goal_pos = np.zeros(2, int)
+            core.init_qpos = np.concatenate([core.init_qpos[:-4], core.cylinder_pos, core.goal_pos])
 
     def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
+        self._load_drawn(saved)
         mujoco, model, data = self._mujoco, self._core.model, self._core.data
         sizes = [getattr(data, name).size for name in _START]
         start = field(saved, "start", 2 + sum(sizes)) if "start" in saved else np.zeros(1)
@@ -147,6 +164,7 @@ class _PluginState(CoreState):
     def __init__(self, core: PluginEnv) -> None:
         self._core, self.id = core, core.path
 
+    @functools.cached_property
     def _solo(self) -> Solo:
         return self._core.solo
 
@@ -154,13 +172,13 @@ class _PluginState(CoreState):
         return self._core.settings
 
     def apply_parameters(self, values: dict[str, Any]) -> None:
-        self._solo().parameters(_APPLY, values)
+        self._solo.parameters(_APPLY, values)
 
     def save(self) -> dict[str, Any]:
-        return self._solo().save()
+        return self._solo.save()
 
     def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
-        self._solo().load(saved)
+        self._solo.load(saved)
 
 
 def of(core: Any) -> CoreState:

@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._envs import catalogue, mujoco_table
-from envring._envs.recognition import Plan, StaysInPython, attributes_of, follow, is_plain
+from envring._envs.recognition import Plan, StaysInPython, follow, is_plain
 from envring._shared.programs import BUILT_IN_ENVS
 from envring._stack import Solo
 
@@ -61,7 +61,7 @@ def plan_for(core: Any) -> Plan:
     plan = Plan("MuJoCo" if is_mujoco(core) else native_id.partition("-")[0], [])
     own, settings = vars(core), settings_of(core)
     read = [name for name in follow(core, plan.watches) if name not in catalogue.CHANGING | catalogue.INERT]
-    for name in (attributes_of(core).keys() & read) - settings.keys():
+    for name in (vars(core).keys() & read) - settings.keys():
         raise StaysInPython(f"the native env cannot take over its attribute {name!r}")
     attributes = {name: settings[name] for name in read if name in settings}
     kwargs = as_kwargs(attributes)

@@ -12,7 +12,7 @@ from envring._shared.tiles import Place, deliver
 
 
 @contextlib.contextmanager
-def _replaced(holder: Any, name: str, value: Any) -> Iterator[None]:
+def replaced(holder: Any, name: str, value: Any) -> Iterator[None]:
     kept = getattr(holder, name)
     setattr(holder, name, value)
     try:
@@ -30,7 +30,7 @@ def _render_following(core: Any) -> Any:
         own.follower = type(own)(
             core.model, core.data, own.default_cam_config, own.width, own.height, own.max_geom, camera
         )
-    with _replaced(core, "mujoco_renderer", own.follower):
+    with replaced(core, "mujoco_renderer", own.follower):
         # A model with no tracking camera gets the free one, aimed at its first body.
         if own.follower.camera_id == -1:
             if own.follower.viewer is None:
@@ -45,7 +45,7 @@ def draw_into(env: gym.Env, file: int, place: Place, follow: bool) -> Any:
     core = env.unwrapped
     if core.render_mode != "rgb_array" and "rgb_array" not in core.metadata.get("render_modes", ()):
         raise ValueError(f'{type(core).__name__} does not have "rgb_array" among its render modes')
-    with _replaced(core, "render_mode", "rgb_array") if core.render_mode != "rgb_array" else contextlib.nullcontext():
+    with replaced(core, "render_mode", "rgb_array") if core.render_mode != "rgb_array" else contextlib.nullcontext():
         frame = _render_following(core) if hasattr(core, "mujoco_renderer") else core.render()
     return deliver(file, place, frame)
 

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import gymnasium as gym
-from envring._envs import fusing
 from envring._envs.calls import layers
 from envring._envs.recognition import StaysInPython
 
@@ -18,22 +17,11 @@ class Row(NamedTuple):
 
 Stack = tuple[Row, ...]
 
-_NOT_WANTED = StaysInPython('backend="python" was asked for', False, "Leave out `backend`, and unset ENVRING_BACKEND.")
-
 
 def rows_of(env: gym.Env, refusals: Sequence[StaysInPython | None] = ()) -> Stack:
     """`refusals` is from the outermost layer on, and empty if all are native."""
     pairs = itertools.zip_longest(layers(env), refusals)
     return tuple(Row(type(layer).__name__, *((str(why), why.remedy) if why else ())) for layer, why in pairs)
-
-
-def refusals_of(env: gym.Env, fuses: bool) -> list[StaysInPython | None]:
-    """Why each layer runs in Python, as things are now."""
-    return fusing.fuse(env) if fuses else [_NOT_WANTED for _ in layers(env)]
-
-
-def look_at(env: gym.Env, fuses: bool) -> Stack:
-    return rows_of(env, refusals_of(env, fuses))
 
 
 def backend_of(stacks: Sequence[Stack]) -> str:

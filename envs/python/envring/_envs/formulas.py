@@ -34,7 +34,7 @@ class _Trace:
         self.terms = terms
 
     def _then(self, operation: Operation, operand: Any) -> "_Trace":
-        if type(operand) not in (*_NUMBERS, np.ndarray):
+        if type(operand) not in _NUMBERS and not (type(operand) is np.ndarray and operand.ndim > 0):
             raise TypeError
         return _Trace([*self.terms, (int(operation), operand)])
 
@@ -72,7 +72,7 @@ class _Trace:
 
 def _ingredients(function: types.FunctionType, watches: list[Any]) -> list[Any]:
     """All that it can reach. Raises TypeError unless it runs straight through."""
-    watches += function.__closure__ or ()
+    watches += [function, *(function.__closure__ or ())]
     found = [cell.cell_contents for cell in function.__closure__ or ()]
     found += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
     for instruction in dis.get_instructions(function):
@@ -81,7 +81,7 @@ def _ingredients(function: types.FunctionType, watches: list[Any]) -> list[Any]:
             watches.append((function.__globals__, name))
             found.append(function.__globals__[name])
         elif kind in ("LOAD_ATTR", "LOAD_METHOD"):
-            if name not in ("clip", "inf", "pi"):
+            if name not in ("clip", "float32", "float64", "inf", "pi"):
                 raise TypeError
         elif not kind.startswith(_STRAIGHT) or (kind == "BINARY_OP" and instruction.argrepr.endswith("=")):
             raise TypeError

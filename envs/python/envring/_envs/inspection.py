@@ -63,7 +63,12 @@ def stream_of(env: gym.Env) -> np.ndarray | None:
         return None
     if type(env._np_random) is not np.random.Generator or type(env._np_random.bit_generator) is not np.random.PCG64:
         raise StaysInPython("its np_random is not NumPy's default generator")
-    state = env._np_random.bit_generator.state["state"]
+    return words_of(env._np_random)
+
+
+def words_of(generator: np.random.Generator) -> np.ndarray:
+    """The "stream" of proto/snapshot.h."""
+    state = generator.bit_generator.state["state"]
     return np.array([*divmod(state["state"], 2**64), *divmod(state["inc"], 2**64)], np.uint64)
 
 
@@ -82,6 +87,12 @@ def unusual_wrapper(env: gym.Env) -> str | None:
     return next((type(one).__name__ for one in others if one is not env or full_name(type(one)) != MONITOR), None)
 
 
+def time_limit_of(env: gym.Env) -> int:
+    """-1 for none."""
+    limits = (layer for layer in layers(env) if full_name(type(layer)) in _TIME_LIMITS)
+    return min((vars(limit)["_max_episode_steps"] for limit in limits), default=-1)
+
+
 def examine(env: gym.Env) -> Findings:
     """Changes nothing. Raises StaysInPython."""
     *wrappers, core = layers(env)
@@ -92,12 +103,10 @@ def examine(env: gym.Env) -> Findings:
     for layer in layers(env):
         _check_unpatched(layer)
 
-    named = zip(wrappers, names, strict=True)
-    limits = [vars(wrapper)["_max_episode_steps"] for wrapper, name in named if name in _TIME_LIMITS]
-    if ZOO_TIME_LIMIT in names and len(limits) > 1:
+    if ZOO_TIME_LIMIT in names and sum(name in _TIME_LIMITS for name in names) > 1:
         raise StaysInPython("it has rl-zoo's TimeLimit and another")
     kwargs = cores.as_kwargs(cores.settings_of(core))
-    kwargs["max_episode_steps"] = min(limits, default=-1)
+    kwargs["max_episode_steps"] = time_limit_of(env)
     kwargs["envring.zoo_time_limit"] = ZOO_TIME_LIMIT in names
     kwargs["envring.ignore_unknown"] = True
     if cores.is_mujoco(core):

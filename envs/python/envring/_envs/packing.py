@@ -12,7 +12,7 @@ import gymnasium as gym
 import numpy as np
 from envring._envs import catalogue, mujoco_table, purity
 from envring._envs.calls import layers
-from envring._envs.recognition import attributes_of, is_plain
+from envring._envs.recognition import is_plain, members_of
 
 _SAFE_MODULES = (
     "gymnasium.envs.box2d.",
@@ -57,13 +57,13 @@ def process_settings(env: gym.Env) -> int:
     if not _is_known_layer(env.unwrapped):
         return 0
     kind = type(env.unwrapped)
-    values = (value for holder in (kind, sys.modules[kind.__module__]) for value in vars(holder).items())
+    values = (*members_of(kind).items(), *vars(sys.modules[kind.__module__]).items())
     settings = [(name, repr(value) if is_plain(value) else id(value)) for name, value in values if name[:2] != "__"]
     return hash((*settings, mujoco_table.has_callbacks(env)))
 
 
 def _is_safe(layer: gym.Env) -> bool:
-    return type(layer).__name__ not in _DRAWING and all(map(_is_pure, attributes_of(layer).values()))
+    return type(layer).__name__ not in _DRAWING and all(map(_is_pure, vars(layer).values()))
 
 
 def is_packable(env: gym.Env, reads_users_code: bool) -> bool:

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from envring._stack import Step
+from envring._stack import Switch
 
 # Whose functions a known class may call.
 _LIBRARIES = ("copy", "functools", "gymnasium", "numpy", "rl_zoo3", "sb3_contrib", "stable_baselines3")
-FUSED = ("step", "__reduce_ex__")
 
 
 class StaysInPython(Exception):
@@ -37,10 +36,14 @@ def full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
 
 
-def attributes_of(layer: Any) -> dict[str, Any]:
-    """A copy, without those that envring._envs.fusing has added."""
-    ours = FUSED if isinstance(vars(layer).get("step"), Step) else FUSED[1:]
-    return {name: value for name, value in vars(layer).items() if name not in ours}
+def members_of(cls: type) -> dict[str, Any]:
+    """Its __dict__, as it would be without a Switch."""
+    members = dict(vars(cls))
+    if isinstance(switch := members.get("step"), Switch):
+        members["step"] = switch.own
+        if switch.own is None:
+            del members["step"]
+    return members
 
 
 def is_plain(value: Any) -> bool:
@@ -61,7 +64,7 @@ def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def _methods(cls: type, name: str) -> Iterator[Any]:
     for base in cls.__mro__[:-1]:
-        member = vars(base).get(name)
+        member = (members_of(base) if name == "step" else vars(base)).get(name)
         function = member.fget if isinstance(member, property) else member
         if not callable(function):
             continue
@@ -91,7 +94,7 @@ def follow(layer: Any, watches: list[Any], method: str = "step") -> list[str]:
                     raise StaysInPython(f"{function.__module__}.{name} has been patched in {inspect.getfile(called)}")
                 watches.append((function.__globals__, name))
                 functions += [called] if called.__globals__ is function.__globals__ else []
-    for name, own in vars(layer).items():
-        if name in names and callable(getattr(cls, name, None)) and not isinstance(own, Step):
+    for name in vars(layer):
+        if name in names and callable(getattr(cls, name, None)):
             raise StaysInPython(f"{cls.__name__}.{name} has been replaced on the env")
     return list(names)

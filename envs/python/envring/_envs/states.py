@@ -11,26 +11,44 @@ import gymnasium as gym
 import numpy as np
 from envring._envs import core_states, inspection, wrappers
 from envring._envs.calls import layers
+from envring._envs.formulas import Operation
 from envring._envs.recognition import StaysInPython, full_name, is_plain
 from envring._shared.monitors import History
 
 # New values of attributes, by the depth of their layer and their name.
 Edits = dict[tuple[int, str], Any]
+_ANY_SEED = np.random.SeedSequence(0)
+
+
+def edits_in(answer: dict[str, Any]) -> Edits:
+    """From a native worker's answer to Inspect or Pose."""
+    return pickle.loads(answer["edits"]) if answer["edits"] else {}
 
 
 @dataclasses.dataclass
 class Whole:
     """All that is known of an env in a native worker."""
 
-    saved: dict[str, Any]  # the worker's answer to Inspect
-    generator: np.random.Generator
+    saved: dict[str, Any]  # the worker's answer to Inspect, with the stream that the env will have
     seed: int
     t_start: float | None  # its Monitor's, as is the next
     history: History | None
 
     @property
     def edits(self) -> Edits:
-        return pickle.loads(self.saved["edits"]) if self.saved["edits"] else {}
+        return edits_in(self.saved)
+
+
+@dataclasses.dataclass
+class Visited:
+    """What a call on the twin gave, and what it changed."""
+
+    answer: bytes  # pickled at once, since the next visit changes the objects
+    edits: Edits | None = None  # all of the env's, if there are new ones
+    kwargs: dict[str, Any] | None = None  # the native env's, if the edits change them
+    parameters: dict[str, Any] = dataclasses.field(default_factory=dict)  # that the new edits have changed
+    saved: dict[str, Any] | None = None  # its state, if that or an edit has changed
+    seed: int = -1
 
 
 def _wrappers(env: gym.Env) -> list[Any]:
@@ -80,13 +98,17 @@ def _stateful(env: gym.Env) -> list[Any]:
 
 
 def _wrapper_settings(env: gym.Env) -> dict[str, Any]:
+    """What tells a wrapper from one of its class with other arguments."""
     names = ("epsilon", "gamma", "stack_size", "padding_type", "max_timesteps", "_max_steps", "_test_mode")
-    found = ((depth, wrapper, name) for depth, wrapper in enumerate(_stateful(env)) for name in names)
-    return {
-        f"{type(wrapper).__name__}[{depth}].{name}": vars(wrapper)[name]
-        for depth, wrapper, name in found
-        if is_plain(vars(wrapper).get(name, ...))
-    }
+    found = {}
+    for depth, wrapper in enumerate(_stateful(env)):
+        own, settings = vars(wrapper), wrappers.plan_for(wrapper).settings
+        values = {name: own[name] for name in names if is_plain(own.get(name, ...))}
+        values |= {name: str(settings[name]) for name in ("type", "flatten", "normalize") if name in settings}
+        if terms := settings.get("formula"):
+            values["func"] = ", ".join(f"{Operation(kind).name.lower()} {np.ravel(by).tolist()}" for kind, by in terms)
+        found |= {f"{type(wrapper).__name__}[{depth}].{name}": value for name, value in values.items()}
+    return found
 
 
 def _save_episode(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
@@ -137,14 +159,18 @@ def save(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
 
 def load(env: gym.Env, saved: dict[str, Any]) -> None:
     """Raises ValueError, and may have stored a part then."""
-    core = core_states.of(env.unwrapped)
     generator = generator_from(core_states.field(saved, "stream", 4, np.uint64))
     if ("wrappers" in saved) != (inspection.unusual_wrapper(env) is not None):
         raise ValueError("the saved env has other wrappers")
-    core.check_parameters(saved["parameters"])
+    core_states.of(env.unwrapped).check(saved)
+    _store(env, saved)
+    env.unwrapped.np_random = generator
+
+
+def _store(env: gym.Env, saved: dict[str, Any]) -> None:
+    core = core_states.of(env.unwrapped)
     core.apply_parameters(saved["parameters"])
     core.load(saved["state"], has_stepped=saved["steps"][0] > 0)
-    env.unwrapped.np_random = generator
     for wrapper in _having(env, "_has_reset"):
         wrapper._has_reset = True
     for wrapper in filter(inspection.is_passive, _wrappers(env)):
@@ -162,7 +188,7 @@ def generator_from(stream: np.ndarray) -> np.random.Generator:
     high, low, step_high, step_low = map(int, stream)
     if step_low % 2 == 0:
         raise ValueError("the saved 'stream' is not one of PCG64's")
-    bits = np.random.PCG64(0)
+    bits = np.random.PCG64(_ANY_SEED)
     bits.state = {**bits.state, "state": {"state": high << 64 | low, "inc": step_high << 64 | step_low}}
     return np.random.Generator(bits)
 
@@ -176,8 +202,8 @@ def edit(env: gym.Env, edits: Edits) -> None:
 def resume(env: gym.Env, whole: Whole) -> None:
     """Makes the objects what they would be had they taken the native env's steps. Their edits come first."""
     if whole.saved["was_reset"]:
-        load(env, whole.saved)
-    env.unwrapped._np_random, env.unwrapped._np_random_seed = whole.generator, whole.seed
+        _store(env, whole.saved)
+    env.unwrapped._np_random, env.unwrapped._np_random_seed = generator_from(whole.saved["stream"]), whole.seed
     for monitor in _having(env, "rewards"):
         monitor.total_steps, monitor.t_start = whole.saved["total_steps"], whole.t_start
         if whole.history is not None:

@@ -11,7 +11,7 @@ from envring._envs import copies, wrappers
 from envring._envs.recognition import StaysInPython, is_plain
 from envring._stack import Step
 
-# Gives a native step() for an object, with no check.
+# Makes an object step natively for as long as the result lives, with no check.
 Fuse = Callable[[Any], Step]
 
 _CLOCKS = ("t", "t_start", "episode_start_time", "episode_times", "time_queue")
@@ -63,11 +63,10 @@ def _play(env: Any, fuse: Fuse | None, steps: int) -> Iterator[dict[str, Any]]:
     rng = np.random.default_rng(0)
     env.reset(seed=0)
     native = fuse and fuse(env)
-    step = native or env.step
     for count in range(steps):
         if native and not native.is_current():  # or the class would be compared with itself
             raise StaysInPython("the installed class changes attributes that the native one takes as fixed")
-        observation, reward, terminated, truncated, info = step(action_for(env.action_space, count, rng))
+        observation, reward, terminated, truncated, info = env.step(action_for(env.action_space, count, rng))
         seen = {
             "the observation": observation,
             "reward": reward,

@@ -28,7 +28,7 @@ def _transform(wrapper: Any, plan: Plan) -> None:
     plan.settings["formula"] = formulas.prove(wrapper.func, plan.watches)
     if plan.settings["formula"] is None:
         plan.calls_python = StaysInPython(
-            f"{type(wrapper).__name__}'s function is more than a clip or a scaling",
+            f"{type(wrapper).__name__}'s function is not plainly a clip or a scaling",
             False,
             "A function runs in C++ if it only uses np.clip, + - * / and constants.",
         )

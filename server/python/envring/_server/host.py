@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import gymnasium as gym
 import numpy as np
 from envring._core import Backend, Call, Verdict
-from envring._envs import calls, copies, drawing, explaining, packing, states
+from envring._envs import calls, copies, drawing, explaining, fusing, packing, states
 from envring._server import keeper, libraries, rebuilding, rehearsal, sealing, twin
 from envring._server.child import Child
 from envring._shared import errors, pickling, spaces
@@ -48,7 +48,7 @@ class Host:
         self._twin: twin.Twin | None = None
         self._building = 0
         self._spill = -1
-        self._fuses, self._seal = True, sealing.Seal()
+        self._fuser, self._seal = fusing.Fuser(wanted=True), sealing.Seal()
         self._keeper = keeper.Keeper()
         self.pending = self._keeper.pending
 
@@ -57,7 +57,7 @@ class Host:
     ) -> Report:
         if isinstance(self._source, BaseException):
             raise self._source
-        self._fuses = backend != Backend.Python
+        self._fuser.wanted = backend != Backend.Python
         source = self._source = self._source or _source_of(recipe, num_envs)
         with rebuilding.keeping_monitor_files() if rebuilt else contextlib.nullcontext():
             for index in range(begin, end):
@@ -109,22 +109,19 @@ class Host:
             report.verdict, self._twin = Verdict.GoNative, candidate
 
     def _fuse(self, envs: range, report: Report, insist: bool) -> None:
-        refusals = [
-            why for index in envs for why in explaining.refusals_of(self._envs[index], self._fuses)[::-1] if why
-        ]
-        if refusals:
-            why = max(refusals, key=lambda why: why.surprising)
+        why = fusing.worst([self._fuser.fuse(index, self._envs[index]) for index in envs])
+        if why:
             if insist:
                 raise errors.NotNative.because(str(why))
             report.reason, report.surprising = str(why), why.surprising
-        self._seal.after_build(not refusals)
+        self._seal.after_build(why is None)
         report.value = {"id": states.name_of(self._envs[envs.start])}
 
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
         envs = self._envs.values()
         distinct = len({id(env.unwrapped) for env in envs}) == len(envs)
         # A restart costs all of a worker's envs their episodes, and a user's code is the likeliest to raise.
-        reads = self._fuses and not self._child.start.restarts
+        reads = self._fuser.wanted and not self._child.start.restarts
         safe = all(packing.is_packable(env, reads) for env in envs)
         report.packable = distinct and safe and not self._need_own_processes()
         if with_spaces:
@@ -174,17 +171,20 @@ class Host:
         }
         if number in about_state:
             with keeper.refusing():
-                for why in filter(None, explaining.refusals_of(env, self._fuses)):
+                if why := fusing.worst([self._fuser.fuse(index, env)]):
                     raise why
                 return about_state[number](env, index, *(() if number == Call.Parameters else arguments))
         others: dict[int, Callable[..., Any]] = {
             Call.FindSharedData: lambda: packing.shared_data(self._envs) if index == min(self._envs) else None,
             Call.Draw: functools.partial(drawing.draw_into, env, self._spill),
-            Call.Explain: functools.partial(explaining.look_at, env, self._fuses),
+            Call.Explain: lambda: explaining.rows_of(env, self._fuser.fuse(index, env)),
             Call.Adopt: functools.partial(_adopt, env),
             Call.Resume: functools.partial(states.resume, env),
         }
-        return others[number](*arguments) if number in others else calls.answer(env, (number, *arguments))
+        if number in others:
+            return others[number](*arguments)
+        with kept.yielding(env, index) if index in self.pending else contextlib.nullcontext():
+            return calls.answer(env, (number, *arguments))
 
     def apply_pending(self, index: int) -> None:
         self._keeper.apply(self._envs[index], index)

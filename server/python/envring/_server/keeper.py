@@ -55,3 +55,13 @@ class Keeper:
     def apply(self, env: gym.Env, index: int) -> None:
         if index in self.pending:
             core_states.of(env.unwrapped).apply_parameters(self.pending.pop(index))
+
+    @contextlib.contextmanager
+    def yielding(self, env: gym.Env, index: int) -> Iterator[None]:
+        """An attribute that is set meanwhile wins over a pending parameter of that name, as the later of the two."""
+        before = dict(vars(env.unwrapped))
+        yield
+        now = vars(env.unwrapped)
+        self.pending[index] = {
+            name: value for name, value in self.pending[index].items() if now.get(name) is before.get(name)
+        }

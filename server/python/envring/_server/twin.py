@@ -4,6 +4,8 @@ It decides whether the pool may run natively, and afterwards answers calls and d
 It keeps one env for each variant, which is each distinct set of settings, and no state.
 """
 
+import contextlib
+import functools
 import hashlib
 import pickle
 import sys
@@ -42,7 +44,7 @@ class Twin:
         self._models: dict[str, bytes] = {}  # compiled, by their digests
         self._variants: list[inspection.Findings] = []
         self._used: list[str] = []  # the kwargs that the native env reads
-        self._checked: set[Any] = set()  # the signatures of edits
+        self._checked: set[Any] = set()  # the signatures of settings
         self._is_uniform = False
         self._poser = drawing.Poser()
         self.spill = -1
@@ -76,6 +78,7 @@ class Twin:
             self._check(self._envs[some], variants[some], _LATER_CHECK_STEPS)
         for env in self._envs:
             inspection.check_leftovers(env.unwrapped, self._used)
+        self._checked.add(cores.signature(cores.settings_of(first.unwrapped)))
         kwargs, self._models = self._with_models(variants), {}
         self._monitors = [findings.monitor for findings in found]
         self._seeds = [-1 if f.seed is None and f.stream is not None else f.seed for f in found]
@@ -148,57 +151,61 @@ class Twin:
         variants = [self._variant_of[env] for env in envs]
         return {variant: calls.answer(self._envs[variant], request) for variant in set(variants)}, variants
 
-    def _visit(self, requests: list[calls.Request], envs: list[int], wholes: list[states.Whole]) -> Any:
-        """For each env, the fields of its Outcome and its new kwargs. None if the pool must be reshaped."""
-        answers = []
-        for request, env, whole in zip(requests, envs, wholes, strict=True):
-            variant = self._variant_of[env]
-            try:
-                outcome = visits.visit(self._envs[variant], whole, request, self._used)
-                kwargs = self._kwargs_after(variant, outcome.edits) if outcome.edits else None
-            except StaysInPython:
-                return None
-            answers.append(
-                (outcome.answer, outcome.edits and pickle.dumps(outcome.edits), kwargs, outcome.saved, outcome.seed)
-            )
-        return answers
-
-    def _kwargs_after(self, variant: int, edits: states.Edits) -> dict[str, Any] | None:
-        """None if they are the variant's own. Values of new types are checked, as at the start."""
-        env = self._envs[variant]
-        bottom = len(self._variants[variant].wrappers)
-        changed = {
-            name: value
-            for (depth, name), value in edits.items()
-            if depth == bottom and name in cores.settings_of(env.unwrapped)
-        }
-        if not changed:
+    def _visit(
+        self, requests: list[calls.Request], envs: list[int], wholes: list[states.Whole]
+    ) -> list[states.Visited] | None:
+        """None if the pool must be reshaped."""
+        outcomes = []
+        try:
+            for request, env, whole in zip(requests, envs, wholes, strict=True):
+                variant = self._variant_of[env]
+                outcomes.append(outcome := visits.visit(self._envs[variant], whole, request, self._used))
+                outcome.kwargs = self._kwargs_after(variant, outcome.edits) if outcome.edits else None
+        except StaysInPython:
             return None
-        if (signature := (variant, cores.signature(changed))) not in self._checked:
-            with visits.borrowed(env):
-                states.edit(env, {(bottom, name): value for name, value in changed.items()})
+        return outcomes
+
+    def _kwargs_after(self, variant: int, edits: states.Edits) -> dict[str, Any]:
+        """Values of new types are checked, as at the start."""
+        env = self._envs[variant]
+        known = cores.settings_of(env.unwrapped).keys()
+        with visits.borrowed(env):
+            states.edit(env, edits)
+            settings = {name: value for name, value in cores.settings_of(env.unwrapped).items() if name in known}
+            if (signature := cores.signature(settings)) not in self._checked:
                 try:
                     self._check([env], [self._examine(env)], _LATER_CHECK_STEPS)
                 finally:
                     self._models = {}
-            self._checked.add(signature)
-        return {**self._variants[variant].kwargs, **cores.as_kwargs(changed)}
+                self._checked.add(signature)
+            limit = inspection.time_limit_of(env)
+        return {**self._variants[variant].kwargs, **cores.as_kwargs(settings), "max_episode_steps": limit}
 
     def _pack(self) -> tuple[list[bytes | None], list[int]]:
         """Each variant's settings, unless making it again is sure to give them, and each env's variant."""
         return [None if self._is_uniform else copies.pack(env) for env in self._envs], self._variant_of
 
     def _render_as(self, poses: list[dict[str, Any]], envs: list[int]) -> list[Any]:
-        return [calls.render(twin) for twin in map(self._posed, envs, poses)]
+        return [self._with_posed(env, pose, calls.render) for env, pose in zip(envs, poses, strict=True)]
 
     def _draw_as(self, poses: list[dict[str, Any]], envs: list[int], places: list[Place], follow: bool) -> list[Any]:
-        twins = map(self._posed, envs, poses)
-        return [drawing.draw_into(twin, self.spill, place, follow) for twin, place in zip(twins, places, strict=True)]
+        return [
+            self._with_posed(
+                env, pose, functools.partial(drawing.draw_into, file=self.spill, place=place, follow=follow)
+            )
+            for env, pose, place in zip(envs, poses, places, strict=True)
+        ]
 
-    def _posed(self, env: int, state: dict[str, Any]) -> gym.Env:
-        twin = self._envs[self._variant_of[env]].unwrapped
-        self._poser.pose(twin, env, state)
-        return twin
+    def _with_posed(self, env: int, pose: dict[str, Any], draw: Callable[[gym.Env], Any]) -> Any:
+        """The env keeps what drawing adds to it, such as its window."""
+        variant = self._variant_of[env]
+        twin, bottom = self._envs[variant].unwrapped, len(self._variants[variant].wrappers)
+        self._poser.pose(twin, env, pose)
+        with contextlib.ExitStack() as stack:
+            for (depth, name), value in states.edits_in(pose).items():
+                if depth == bottom and hasattr(twin, name):
+                    stack.enter_context(drawing.replaced(twin, name, value))
+            return draw(twin)
 
     def close_others(self) -> None:
         """All but the first env, which is the host's."""

@@ -6,11 +6,11 @@ call is made again in a Python worker. Known classes' methods do nothing outside
 
 import contextlib
 import copy
-import dataclasses
 from collections.abc import Collection, Iterator
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from envring._core import Call
 from envring._envs import calls, catalogue, core_states, cores, states
 from envring._envs.calls import layers
@@ -22,17 +22,9 @@ from envring._shared import pickling
 _NEED_WORKERS = ("step", "close")
 # The attributes that states.save() reads.
 _SAVED = (
-    "state", "last_u", "steps_beyond_terminated", "_elapsed_steps", "_max_episode_steps", "_np_random",
+    "state", "last_u", "steps_beyond_terminated", "_elapsed_steps", "_np_random",
     "_np_random_seed",
 )  # fmt: skip
-
-
-@dataclasses.dataclass
-class Outcome:
-    answer: bytes  # pickled at once, since the next visit changes the objects
-    edits: states.Edits | None = None  # all of the env's, if there are new ones
-    saved: dict[str, Any] | None = None  # its state, if that or an edit has changed
-    seed: int | None = None
 
 
 @contextlib.contextmanager
@@ -48,7 +40,10 @@ def borrowed(env: gym.Env) -> Iterator[None]:
 
 
 def _runs_code(env: gym.Env, request: calls.Request) -> bool:
+    """Other than a method that only reads."""
     kind = request[0]
+    if request[1].startswith(("get_", "_get_", "has_", "state_vector")):
+        return False
     return kind == Call.Method or (kind == Call.Invoke and callable(env.get_wrapper_attr(request[1])))
 
 
@@ -65,7 +60,10 @@ def _new_edits(
             if name in _SAVED and name in old and whole.saved["was_reset"]:
                 continue
             is_kwarg = layer is env.unwrapped and name.lstrip("_") in used and name in cores.settings_of(layer)
-            is_inert = (depth, name) in earlier or not (name in old or hasattr(type(layer), name))
+            is_kwarg |= name == "_max_episode_steps" and name in old and type(value) is int and 0 < value < 2**32
+            is_inert = ((depth, name) in earlier and name != "_max_episode_steps") or not (
+                name in old or hasattr(type(layer), name)
+            )
             if (
                 not is_plain(value)
                 or not (is_kwarg or is_inert)
@@ -76,7 +74,7 @@ def _new_edits(
     return edits
 
 
-def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collection[str]) -> Outcome:
+def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collection[str]) -> states.Visited:
     """`used` names the kwargs that the native env reads. Raises StaysInPython."""
     with borrowed(env):
         core, was_reset = env.unwrapped, whole.saved["was_reset"]
@@ -86,18 +84,23 @@ def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collectio
         states.resume(env, whole)
         runs_code = _runs_code(env, request)
         if not runs_code and request[0] not in calls.SETTERS:
-            return Outcome(pickling.to_trainer.dumps(calls.answer(env, request)))
+            return states.Visited(pickling.to_trainer.dumps(calls.answer(env, request)))
         if runs_code and (request[1] in _NEED_WORKERS or (request[1] == "reset" and whole.saved["pending"])):
             raise StaysInPython(f"{request[1]}() was called")
 
         attributes, state = [dict(vars(layer)) for layer in layers(env)], states.save(env, whole.saved)
-        outcome = Outcome(pickling.to_trainer.dumps(calls.answer(env, request)))
+        outcome = states.Visited(pickling.to_trainer.dumps(calls.answer(env, request)))
         edits = _new_edits(env, attributes, whole, used, resets=runs_code and request[1].startswith("reset"))
         outcome.edits = {**whole.edits, **edits} if edits else None
         saved = states.save(env, whole.saved)
         changed = {key: saved[key] for key in saved if key != "kwargs" and bits(saved[key]) != bits(state[key])}
+        outcome.parameters = {
+            name: saved["parameters"][name]
+            for _, name in edits
+            if name in saved["parameters"] and np.ndim(saved["parameters"][name]) == 0
+        }
         if was_reset and (changed or edits):
             outcome.saved, outcome.seed = {**whole.saved, **changed, "stream": saved["stream"]}, core._np_random_seed
-        elif changed.keys() - {"parameters", "state"} or (runs_code and changed and not edits):
+        elif changed.keys() - {"parameters", "state", "steps"} or (runs_code and changed and not edits):
             raise StaysInPython("its state was changed before its first reset")
         return outcome
