@@ -14,13 +14,14 @@ class Valley {
   void reset(env::Io& io, env::Fields options) {
     const ResetBounds bounds(options, -0.6, -0.4);
     state_ = {io.uniform(bounds.low, bounds.high), 0};
-    is_float32_ = false;
+    is_float32_ = is_tuple_ = false;
     observe(io);
   }
 
   void state(env::State& state) {
     state("state", std::span(state_));
     state("is_float32", is_float32_);
+    if (!state.loading() || state.has("is_tuple")) state("is_tuple", is_tuple_);
   }
 
  protected:
@@ -45,6 +46,7 @@ class Valley {
     if (position == left_ && speed < Scalar{0}) speed = {0};
     state_ = {position.value, speed.value};
     is_float32_ = to_float32;
+    is_tuple_ = !to_float32;
     for (double& value : state_) value = to_float32 ? static_cast<float>(value) : value;
     observe(io);
     return position >= goal_ && speed >= goal_speed_;
@@ -61,6 +63,7 @@ class Valley {
 
   std::array<double, 2> state_{};
   bool is_float32_ = false;
+  bool is_tuple_ = false;  // as the Python env's state would be. Only calls read it
   Scalar left_, right_, max_speed_, goal_, goal_speed_;
 };
 

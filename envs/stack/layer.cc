@@ -54,7 +54,7 @@ Outcome Layer::step_below(nb::handle action) const {
 Outcome Layer::step_in_python(nb::handle action) const { return step_.in_python(action); }
 
 Outcome Layer::finish_in_python(nb::handle action, const Outcome& below) const {
-  return {.packed = step_.helper("finish")(object(), action, below.whole())};
+  return step_.in_python(action, &below);
 }
 
 void Layer::count(const Name& name) const {

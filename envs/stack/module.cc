@@ -5,7 +5,6 @@
 
 #include "envs/stack/solo.h"
 #include "envs/stack/step.h"
-#include "envs/stack/switch.h"
 
 NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
   using namespace envring::stack;  // NOLINT(google-build-using-namespace)
@@ -13,10 +12,6 @@ NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nan
   nb::set_leak_warnings(false);
   static const std::array<PyType_Slot, 2> step_slots = {
       {{Py_tp_traverse, reinterpret_cast<void*>(Step::traverse)}, {}}};
-  static const std::array<PyType_Slot, 3> switch_slots = {
-      {{Py_tp_call, reinterpret_cast<void*>(Switch::call)},
-       {Py_tp_descr_get, reinterpret_cast<void*>(Switch::get)},
-       {}}};
 
   nb::class_<Step>(module, "Step", nb::type_slots(step_slots.data()))
       .def(
@@ -32,14 +27,7 @@ NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nan
       .def("is_current", &Step::is_current)
       .def_prop_ro("layer", [](const Step& step) { return nb::borrow(step.object()); });
 
-  // The last two are for inspect.signature() and for pickles of a bound method.
-  nb::class_<Switch>(module, "Switch", nb::type_slots(switch_slots.data()),
-                     nb::is_weak_referenceable())
-      .def(nb::init<nb::object, nb::object>(), nb::arg(), nb::arg().none())
-      .def_prop_ro("own", &Switch::own)
-      .def_prop_ro("__wrapped__", &Switch::function)
-      .def("__getattr__",
-           [](const Switch& it, const nb::str& name) { return nb::getattr(it.function(), name); });
+  module.def("try_step", &Step::try_step, nb::arg(), nb::arg().none());
 
   const auto fields = [](nb::handle dict) { return envring_fields(value_of(dict)); };
   nb::class_<Solo>(module, "Solo")

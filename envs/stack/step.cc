@@ -49,6 +49,8 @@ bool Step::Watch::holds() const {
 void Step::configure(const std::string& layer, nb::object settings, const nb::list& watches) {
   drop();
   nb::list kept;
+  dict_ = object_.attr("__dict__");
+  kept.append(dict_);
   kept.append(settings);
   kept.append(watches);
   std::vector<Watch> made;
@@ -77,6 +79,10 @@ void Step::configure(const std::string& layer, nb::object settings, const nb::li
   watches_ = std::move(made);
   kept_ = std::move(kept);
   attributes_ = PyDict_GET_SIZE(dict_.ptr());
+  for (Py_ssize_t place = 0, next = 0; PyDict_Next(dict_.ptr(), &next, &last_key_, nullptr) != 0;
+       place = next) {
+    last_place_ = place;
+  }
 }
 
 void Step::drop() {
@@ -86,8 +92,18 @@ void Step::drop() {
   kept_.reset();
 }
 
+// A dict keeps its order, so a new attribute comes after the last one.
+bool Step::has_the_same_attributes() const {
+  Py_ssize_t place = last_place_;
+  PyObject* key = nullptr;
+  return checked(PyObject_GenericGetDict(object_.ptr(), nullptr)).is(dict_) &&
+         PyDict_GET_SIZE(dict_.ptr()) == attributes_ &&
+         PyDict_Next(dict_.ptr(), &place, &key, nullptr) != 0 && key == last_key_ &&
+         PyDict_Next(dict_.ptr(), &place, nullptr, nullptr) == 0;
+}
+
 bool Step::is_current() {
-  return layer_ != nullptr && PyDict_GET_SIZE(dict_.ptr()) == attributes_ &&
+  return layer_ != nullptr && has_the_same_attributes() &&
          object_.type().ptr() == watches_.at(0).holder &&
          std::ranges::all_of(watches_, &Watch::holds) && layer_->is_current();
 }
@@ -108,6 +124,13 @@ bool Step::is_ready() {
   return is_current() && Py_REFCNT(alive.ptr()) > 1;
 }
 
+nb::object Step::try_step(nb::handle object, nb::handle action) {
+  Step* step = of(object.ptr());
+  if (step == nullptr || step->is_in_python_ || !step->is_ready())
+    return nb::borrow(Py_NotImplemented);
+  return step->run(action).whole();
+}
+
 Outcome Step::run(nb::handle action) {
   // Python code further down may have this object looked at again, or let go of its Step.
   const nb::object alive = nb::borrow(self_);
@@ -124,7 +147,14 @@ Outcome Step::step_below(nb::handle action) {
   return {.packed = checked(PyObject_CallMethodOneArg(env.ptr(), kStep.ptr(), action.ptr()))};
 }
 
-Outcome Step::in_python(nb::handle action) const {
+Outcome Step::in_python(nb::handle action, const Outcome* below) {
+  struct Scope {
+    ~Scope() { *flag = before; }
+    bool* flag;
+    bool before;
+  };
+  const Scope scope{&is_in_python_, std::exchange(is_in_python_, true)};
+  if (below != nullptr) return {.packed = helper("finish")(object_, action, below->whole())};
   return {.packed = attribute(object_.type(), kStep)(object_, action)};
 }
 

@@ -2,7 +2,7 @@
 //
 // It runs the object's native layer while all is as it was when Python recognised the object. After
 // a change it has Python look again, and the class's own step() runs for as long as that refuses.
-// The class's Switch finds it for as long as it lives.
+// The object's class finds it for as long as it lives: see envring._envs.switches.
 #pragma once
 
 #include <cstdint>
@@ -21,19 +21,15 @@ class Step {
   Step& operator=(const Step&) = delete;
   ~Step();
 
-  // The object's newest, or null.
-  static Step* of(PyObject* object);
+  // Runs the object's newest Step, or returns NotImplemented if the class's own step() must run.
+  static nb::object try_step(nb::handle object, nb::handle action);
 
   // Each of `watches` is a class, a function, a closure's cell, or a dict and a key. The first is
-  // the object's class. The number of its attributes is watched too, since a new one may hide a
-  // method.
+  // the object's class. Which attributes it has is watched too, since a new one may hide a method.
   void configure(const std::string& layer, nb::object settings, const nb::list& watches);
   void drop();
-  // Whether the layer fits the object. If not, is_ready() may have Python look again.
+  // Whether the layer fits the object.
   bool is_current();
-  bool is_ready();
-  // After is_ready().
-  Outcome run(nb::handle action);
 
   // While this process is sealed, no code but that of known classes runs in it. So a Step that was
   // current once need not look again.
@@ -44,7 +40,8 @@ class Step {
   nb::handle dict() const { return dict_; }
   nb::object helper(const char* name) const { return helpers_.attr(name); }
   Outcome step_below(nb::handle action);
-  Outcome in_python(nb::handle action) const;
+  // The class's own step(). With `below`, the layers under it have stepped and given that.
+  Outcome in_python(nb::handle action, const Outcome* below = nullptr);
 
   static int traverse(PyObject* self, visitproc visit, void* arg);
 
@@ -58,6 +55,12 @@ class Step {
     mutable Py_ssize_t place;
   };
 
+  static Step* of(PyObject* object);
+  // is_current(), if need be after having Python look again.
+  bool is_ready();
+  Outcome run(nb::handle action);
+  bool has_the_same_attributes() const;
+
   static inline uint64_t seals_ = 0, seal_ = 0;
   uint64_t current_under_ = 0;  // the seal under which it was last found current
   nb::handle self_;
@@ -67,6 +70,9 @@ class Step {
   Layer* layer_ = nullptr;
   std::vector<Watch> watches_;
   Py_ssize_t attributes_ = 0;
+  Py_ssize_t last_place_ = 0;  // in its __dict__, of the attribute that it got last
+  PyObject* last_key_ = nullptr;
+  bool is_in_python_ = false;
   Py_ssize_t env_place_ = 0;
   // Looking again costs as much as many steps, so an object that keeps changing waits ever longer.
   uint64_t steps_ = 0;

@@ -6,7 +6,9 @@ import inspect
 import pickle
 import sys
 import weakref
+from unittest import mock
 
+import cloudpickle
 import envring
 import gymnasium as gym
 import mujoco
@@ -19,7 +21,7 @@ from envring.sb3 import DummyVecEnv, make_vec_env
 from gymnasium import wrappers as w
 from gymnasium.envs.classic_control import CartPoleEnv, pendulum
 from gymnasium.wrappers import utils
-from helpers import PROBE_ENV
+from helpers import PROBE_ENV, run_script
 from stable_baselines3.common import vec_env
 
 LIMIT = 0.5
@@ -73,6 +75,8 @@ def test_only_the_users_layer_runs_in_python_while_it_changes_attributes(own):
         lambda patch, env: patch.setattr(utils.RunningMeanStd, "update", lambda self, x: None),
         lambda patch, env: patch.setattr(stacks, "SCALE", 3),
         lambda patch, env: setattr(env, "func", abs),
+        lambda patch, env: setattr(core := env.unwrapped, "__dict__", {**vars(core), "g": 3.0}),
+        lambda patch, env: (delattr(core := env.unwrapped, "isopen"), setattr(core, "_get_obs", lambda: np.ones(3))),
         lambda patch, env: setattr(env.func, "__code__", (lambda r: r + 5).__code__),
         lambda patch, env: setattr(env.env, "observation", lambda observation: -observation),
         lambda patch, env: setattr(env.env.obs_rms, "update", lambda x: None),
@@ -161,9 +165,32 @@ def test_the_env_that_was_given_is_kept_as_it_is():
     names = list(vars(env))
     envs = DummyVecEnv([lambda: env])
     assert envs.envs[0] is env and isinstance(envs, vec_env.DummyVecEnv) and list(vars(env)) == names
-    assert not inspect.isfunction(env.step.__func__)
-    envs.close()
-    assert inspect.isfunction(env.step.__func__)
+
+
+def test_a_class_is_as_before_once_its_envs_are_closed(tmp_path):
+    run_script(
+        tmp_path,
+        """
+        import envring, gymnasium as gym
+        from gymnasium.envs.classic_control import PendulumEnv
+        before = [dict(vars(cls)) for cls in (PendulumEnv, gym.wrappers.ClipAction)]
+        first, second = (envring.SyncVectorEnv([lambda: gym.wrappers.ClipAction(PendulumEnv())]) for _ in range(2))
+        first.close()
+        assert vars(PendulumEnv)["step"] is not before[0]["step"] and "step" in vars(gym.wrappers.ClipAction)
+        second.close()
+        assert [dict(vars(cls)) for cls in (PendulumEnv, gym.wrappers.ClipAction)] == before
+        """,
+    )
+
+
+def test_a_step_can_be_mocked_and_pickled(own):
+    envs = own(envring.SyncVectorEnv([lambda: w.ClipAction(pendulum.PendulumEnv())]))
+    envs.reset()
+    for cls in (pendulum.PendulumEnv, w.ClipAction):
+        with mock.patch.object(cls, "step", autospec=True, side_effect=cls.step) as spy:
+            envs.step(envs.action_space.sample())
+        assert spy.call_count == 1
+    assert envs.backend == "native" and b"envring" not in cloudpickle.dumps(envs.envs[0].step)
 
 
 def test_envs_that_are_never_closed_are_collected():

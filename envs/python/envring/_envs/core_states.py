@@ -74,7 +74,8 @@ class CoreState:
             if not (fits and state.shape == saved["state"].shape and (single or state.dtype == np.float64)):
                 raise StaysInPython("its `state` is not an array of the usual type and shape")
             saved["state"] = state.astype(np.float64)
-            saved.update({"is_float32": np.bool_(single)} if "is_float32" in saved else {})
+            flags = {"is_float32": single, "is_tuple": isinstance(given, tuple)}
+            saved.update({name: np.bool_(flag) for name, flag in flags.items() if name in saved})
         if "has_fallen" in saved:
             saved["has_fallen"] = np.bool_(core.steps_beyond_terminated is not None)
         if (torque := vars(core).get("last_u")) is not None:
@@ -83,10 +84,10 @@ class CoreState:
             )
         return saved
 
-    def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
+    def load(self, saved: dict[str, Any]) -> None:
         core = self._core
         core.state = saved["state"].astype(np.float32 if saved.get("is_float32") else np.float64)
-        if self.id == "MountainCar-v0" and has_stepped:
+        if saved.get("is_tuple"):
             core.state = (core.state[0], core.state[1] or 0)
         if "has_fallen" in saved:
             core.steps_beyond_terminated = 0 if saved["has_fallen"] else None
@@ -131,7 +132,7 @@ class _MujocoState(CoreState):
             core.goal_pos = np.zeros(2, int)
             core.init_qpos = np.concatenate([core.init_qpos[:-4], core.cylinder_pos, core.goal_pos])
 
-    def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
+    def load(self, saved: dict[str, Any]) -> None:
         self._load_drawn(saved)
         mujoco, model, data = self._mujoco, self._core.model, self._core.data
         sizes = [getattr(data, name).size for name in _START]
@@ -177,7 +178,7 @@ class _PluginState(CoreState):
     def save(self) -> dict[str, Any]:
         return self._solo.save()
 
-    def load(self, saved: dict[str, Any], has_stepped: bool) -> None:
+    def load(self, saved: dict[str, Any]) -> None:
         self._solo.load(saved)
 
 

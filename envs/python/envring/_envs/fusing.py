@@ -1,6 +1,6 @@
 """Makes the known layers of a stack step in C++, in the process that holds its objects.
 
-Each gets a Step, and its class a Switch. The objects themselves get nothing, and keep all state.
+Each gets a Step, which envring._envs.switches leads to. The objects themselves get nothing, and keep all state.
 """
 
 import sys
@@ -12,7 +12,8 @@ from envring._envs import catalogue, cores, trials, wrappers
 from envring._envs.calls import layers
 from envring._envs.plugin_env import PluginEnv
 from envring._envs.recognition import Plan, StaysInPython
-from envring._stack import Step, Switch
+from envring._envs.switches import Lease
+from envring._stack import Step
 
 # Why each layer of a stack, from the outermost, does not run in C++.
 Refusals = list[StaysInPython | None]
@@ -45,8 +46,6 @@ def look_at(step: Step) -> StaysInPython | None:
     layer, cls = step.layer, type(step.layer)
     try:
         plan = _plan_for(layer)
-        if not isinstance(vars(cls).get("step"), Switch):
-            cls.step = Switch(cls, vars(cls).get("step"))
         if known := wrappers.known(layer):
             trials.check_wrapper(cls, known, _unchecked)
         else:
@@ -72,6 +71,7 @@ class Fuser:
 
     def __init__(self, wanted: bool) -> None:
         self.wanted = wanted
+        self._leases: dict[type, Lease] = {}
         self._steps: dict[int, list[Step | None]] = {}
 
     def fuse(self, index: int, env: gym.Env) -> Refusals:
@@ -84,6 +84,7 @@ class Fuser:
             is_known = wrappers.known(layer) or catalogue.native_id(layer)
             steps.insert(0, Step(layer, steps[0], sys.modules[__name__]) if is_known else None)
         self._steps[index] = steps
+        self._leases.update({type(step.layer): Lease.on(type(step.layer)) for step in steps if step})
         return [look_at(step) if step else _why_unknown(layer) for layer, step in zip(stack, steps, strict=False)]
 
 

@@ -12,6 +12,7 @@ import numpy as np
 from envring._envs import catalogue, cores, mujoco_table
 from envring._envs.calls import layers
 from envring._envs.recognition import StaysInPython, full_name, is_plain
+from envring._envs.switches import members_of
 from envring._envs.wrappers import MONITOR, ZOO_TIME_LIMIT
 from envring._shared.monitors import MonitorSettings
 
@@ -39,7 +40,7 @@ def _check_unpatched(layer: gym.Env) -> None:
         if not cls.__module__.startswith(("gymnasium", "stable_baselines3", "rl_zoo3")):
             continue
         own = vars(module) if cls is type(layer) else {}
-        for name, member in {**vars(cls), "mass_center": own.get("mass_center")}.items():
+        for name, member in {**members_of(cls), "mass_center": own.get("mass_center")}.items():
             function = member.fget if isinstance(member, property) else member
             # A constructor's work shows in the attributes, and typing adds dunders of its own.
             if (

@@ -12,7 +12,8 @@ import gymnasium as gym
 import numpy as np
 from envring._envs import catalogue, mujoco_table, purity
 from envring._envs.calls import layers
-from envring._envs.recognition import is_plain, members_of
+from envring._envs.recognition import is_plain
+from envring._envs.switches import members_of
 
 _SAFE_MODULES = (
     "gymnasium.envs.box2d.",

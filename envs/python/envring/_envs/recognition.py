@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from envring._stack import Switch
+from envring._envs.switches import members_of
 
 # Whose functions a known class may call.
 _LIBRARIES = ("copy", "functools", "gymnasium", "numpy", "rl_zoo3", "sb3_contrib", "stable_baselines3")
@@ -34,16 +34,6 @@ class Plan:
 
 def full_name(cls: type) -> str:
     return f"{cls.__module__}.{cls.__qualname__}"
-
-
-def members_of(cls: type) -> dict[str, Any]:
-    """Its __dict__, as it would be without a Switch."""
-    members = dict(vars(cls))
-    if isinstance(switch := members.get("step"), Switch):
-        members["step"] = switch.own
-        if switch.own is None:
-            del members["step"]
-    return members
 
 
 def is_plain(value: Any) -> bool:

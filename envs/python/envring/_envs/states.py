@@ -170,7 +170,7 @@ def load(env: gym.Env, saved: dict[str, Any]) -> None:
 def _store(env: gym.Env, saved: dict[str, Any]) -> None:
     core = core_states.of(env.unwrapped)
     core.apply_parameters(saved["parameters"])
-    core.load(saved["state"], has_stepped=saved["steps"][0] > 0)
+    core.load(saved["state"])
     for wrapper in _having(env, "_has_reset"):
         wrapper._has_reset = True
     for wrapper in filter(inspection.is_passive, _wrappers(env)):
