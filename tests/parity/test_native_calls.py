@@ -301,8 +301,9 @@ class Logging(gym.Wrapper):
 )
 def test_a_users_wrapper_shares_a_worker_only_if_it_plainly_can(own, wrapper, keywords, packed):
     cores = envring._core.usable_cores()
-    envs = own(envring.make_vec("Hopper-v5", cores + 1, wrappers=[wrapper], **keywords))
-    assert len(worker_pids(envs)) == cores + (not packed)
+    count = 2 * cores + 1  # so that a worker makes an env after it has fused one
+    envs = own(envring.make_vec("Hopper-v5", count, wrappers=[wrapper], **keywords))
+    assert len(worker_pids(envs)) == (cores if packed else count)
     assert (f"workers={cores}" in envs.explain()) != packed
 
 

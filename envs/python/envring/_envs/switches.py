@@ -21,10 +21,12 @@ def _is_ours(member: Any) -> bool:
 
 
 def members_of(cls: type) -> dict[str, Any]:
-    """Its __dict__, as it would be without our function."""
+    """Its __dict__, as it would be without our function, in the same order."""
     members = dict(vars(cls))
-    if _is_ours(members.get("step")) and (own := _replaced[members.pop("step")]) is not None:
-        members["step"] = own
+    if _is_ours(switch := members.get("step")):
+        members["step"] = _replaced[switch]
+        if members["step"] is None:
+            del members["step"]
     return members
 
 
