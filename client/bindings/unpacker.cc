@@ -43,7 +43,7 @@ Unpacker::Unpacker(client::Session& session, ObjectCodec& codec, nb::object hook
       codec_(codec),
       hooks_(std::move(hooks)),
       results_type_(hooks_.attr("results_type")),
-      on_episode_(hooks_.attr("on_episode")),
+      episodes_(hooks_.attr("monitors")),
       mapping_(share(session.shared_batch())),
       bare_(nb::cast<bool>(hooks_.attr("bare")) && batch_.observations.size() == 1),
       rewards_{column_of(ENVRING_FLOAT64, batch_.rewards)},
@@ -115,8 +115,8 @@ void Unpacker::read_record(uint32_t env, size_t row, Fields& fields) {
       case Part::kEpisode: {
         if (!info) codec_.read_items(items_, info = nb::dict());
         const Item sums = Reader(values).next();
-        on_episode_(env, info, sums.number(0), sums.number(1),
-                    static_cast<int64_t>(sums.number(2)));
+        episodes_.report(env, info, sums.number(0), sums.number(1),
+                         static_cast<uint32_t>(sums.number(2)));
         return;
       }
       case Part::kFinalObject:

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "client/bindings/episodes.h"
 #include "client/bindings/results.h"
 #include "client/src/session.h"
 #include "shared/python/objects.h"
@@ -51,7 +52,7 @@ class Unpacker {
   ObjectCodec& codec_;
   nb::object hooks_;
   nb::object results_type_;
-  nb::object on_episode_;
+  Episodes episodes_;
   nb::dict nothing_;
   nb::object mapping_;  // what views keep alive
   bool bare_;           // whether an observation is its one leaf

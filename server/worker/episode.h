@@ -2,8 +2,10 @@
 #pragma once
 
 #include <array>
+#include <bit>
 #include <cmath>
 #include <cstdint>
+#include <vector>
 
 #include "shared/codec.h"
 
@@ -27,6 +29,41 @@ struct Episode {
   double total = 0;
   double lost = 0;  // by rounding `total`, which Python's sum() adds back from 3.12 on
   uint32_t steps = 0;
+};
+
+// The first rewards of an episode, which a Monitor keeps in a list. The cheapest envs give the same
+// one in every step, so those are only counted.
+class RewardLog {
+ public:
+  void add(double reward) {
+    if (repeats_ + later_.size() == kMost) return;
+    const auto bits = std::bit_cast<uint64_t>(reward);
+    if (repeats_ == 0) first_ = bits;
+    if (later_.empty() && bits == first_) {
+      ++repeats_;
+    } else {
+      later_.push_back(reward);
+    }
+  }
+
+  void clear() {
+    repeats_ = 0;
+    later_.clear();
+  }
+
+  std::vector<double> all() const {
+    std::vector<double> rewards(repeats_, std::bit_cast<double>(first_));
+    rewards.insert(rewards.end(), later_.begin(), later_.end());
+    return rewards;
+  }
+
+ private:
+  // So that an episode with no end takes bounded memory. Its sum and its length stay right.
+  static constexpr size_t kMost = 1 << 14;
+
+  uint64_t first_ = 0;
+  size_t repeats_ = 0;
+  std::vector<double> later_;
 };
 
 }  // namespace envring::worker

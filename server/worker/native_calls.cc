@@ -113,8 +113,8 @@ Value NativeEnvs::save(uint32_t env) {
   saved.set("kwargs", annex.settings.is_none() ? settings_[variant_of_[env]] : annex.settings);
   saved.set("stream", array_of(host_.streams[env].state()));
   SavedRows::save(*host_.batch, env, episodes_[env], limits_[env], saved);
-  if (!annex.rewards.empty()) {
-    saved.set("rewards", Value::array(ENVRING_FLOAT64, annex.rewards.size(), annex.rewards.data()));
+  if (const std::vector<double> rewards = reward_logs_[env].all(); !rewards.empty()) {
+    saved.set("rewards", Value::array(ENVRING_FLOAT64, rewards.size(), rewards.data()));
   }
   return saved;
 }
@@ -169,8 +169,8 @@ void NativeEnvs::load(uint32_t env, const Value& saved) {
   annex.earlier_steps += uint64_t{episodes_[env].steps} - rows.episode().steps;
   annex.was_reset = true;
   const Value& rewards = saved.get("rewards");
-  annex.rewards.resize(rewards.element_count());
-  for (size_t i = 0; i < annex.rewards.size(); ++i) annex.rewards[i] = rewards.number(i);
+  reward_logs_[env].clear();
+  for (size_t i = 0; i < rewards.element_count(); ++i) reward_logs_[env].add(rewards.number(i));
   episodes_[env] = rows.episode();
   limits_[env] = rows.limit();
   rows.load(env);

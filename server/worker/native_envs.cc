@@ -18,9 +18,6 @@ namespace {
 
 using control::Fault;
 
-// So that an episode with no end takes bounded memory. Its sum and its length stay right.
-constexpr size_t kMostRewards = 1 << 14;
-
 template <class T>
 std::span<const T> elements(const Value& value) {
   if (!value.is_numeric() || without_plain(value.type()) != env::type_of<T>()) {
@@ -123,6 +120,7 @@ control::BuiltT NativeEnvs::create(const Value& recipe, uint32_t num_envs) {
   }
 
   episodes_.resize(num_envs);
+  reward_logs_.resize(num_envs);
   annexes_.resize(num_envs);
   const std::vector<Value>& streams = recipe.get("streams").items();
   for (uint32_t env = 0; env < num_envs; ++env) {
@@ -192,9 +190,7 @@ void NativeEnvs::step(const Entry& range) {
     episodes[env].add(rows.rewards[env]);
     if (episodes[env].steps >= limits[env] && limits[env] != 0) reach_limit(env);
     if (!range.report_episodes) continue;
-    if (std::vector<double>& kept = annexes_[env].rewards; kept.size() < kMostRewards) {
-      kept.push_back(rows.rewards[env]);
-    }
+    reward_logs_[env].add(rows.rewards[env]);
     if ((rows.terminated[env] | rows.truncated[env]) != 0) report_episode(env);
   }
 }
@@ -223,7 +219,7 @@ void NativeEnvs::reset(uint32_t env, std::string_view request) {
   }
   Annex& annex = annexes_[env];
   annex.earlier_steps += std::exchange(episodes_[env], {}).steps;
-  annex.rewards.clear();
+  reward_logs_[env].clear();
   annex.was_reset = true;
   if (!annex.pending.is_none()) {
     use_parameters(env, ENVRING_APPLY_PARAMETERS, std::exchange(annex.pending, {}));

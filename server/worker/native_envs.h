@@ -42,8 +42,7 @@ class NativeEnvs final : public Envs {
 
   // What a step need not touch.
   struct Annex {
-    Value pending;                // None, or the parameters for the next reset
-    std::vector<double> rewards;  // of this episode, if a Monitor would keep them
+    Value pending;  // None, or the parameters for the next reset
     uint64_t earlier_steps = 0;
     bool was_reset = false;
     Value edits;
@@ -74,7 +73,8 @@ class NativeEnvs final : public Envs {
   envring_rows rows_{};
   Host host_;
   std::vector<Episode> episodes_;
-  std::vector<uint32_t> limits_;  // zero for none
+  std::vector<RewardLog> reward_logs_;  // kept only under a Monitor
+  std::vector<uint32_t> limits_;        // zero for none
   std::vector<Annex> annexes_;
   std::vector<Value> settings_;  // for each variant, the kwargs that snapshots note
   std::vector<uint32_t> variant_of_;

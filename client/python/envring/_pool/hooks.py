@@ -26,7 +26,7 @@ class Hooks:
         self._space, self.lock = space, lock
         self.taps: list[Tap] = []
         self.bare = [leaf.path for leaf in leaves_of(space)] == [()]
-        self.on_episode, self.warn = monitors.on_episode, warn
+        self.monitors, self.warn = monitors, warn
 
     def on_tap(self, file: int, reply: int, env: int, seconds: float) -> None:
         self.taps.append(Tap(file, reply, env, seconds))

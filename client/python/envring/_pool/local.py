@@ -187,7 +187,8 @@ class LocalPool(Pool):
         self.handle.set_parameters(envs, values)
 
     def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:
-        self.monitors = self._monitors.settings = settings
+        self.monitors = settings
+        self._monitors.configure(settings)
         self.handle.set_hooks(self._hooks, any(settings))
 
     def stats(self) -> dict[str, Any]:

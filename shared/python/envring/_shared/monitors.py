@@ -3,11 +3,8 @@
 import contextlib
 import csv
 import dataclasses
-import math
 import struct
-import sys
 import tempfile
-import time
 from collections.abc import Sequence
 from typing import IO, Any
 
@@ -17,8 +14,7 @@ HISTORY_NAMES = (
     "episode_returns", "episode_lengths", "episode_times", "get_episode_rewards", "get_episode_lengths",
     "get_episode_times",
 )  # fmt: skip
-_ROW = struct.Struct("=IdId")  # the env, and its episode's return, length and time
-_MOST_IN_MEMORY = 1 << 16
+_ROW = struct.Struct("=IIdd")  # the env, and its episode's length, return and time
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,47 +25,46 @@ class MonitorSettings:
 
 
 class Monitors:
-    def __init__(self, settings: Sequence[MonitorSettings | None] = ()) -> None:
-        self.settings = settings
+    """client/bindings/episodes.h does the work at an episode's end, with the public members of this."""
+
+    MOST_RECENT = 1 << 16  # bytes
+
+    def __init__(self) -> None:
+        self._settings: Sequence[MonitorSettings | None] = ()
+        # For each env with a Monitor, its start and whether it needs complete().
+        self.plans: list[tuple[float, bool] | None] = []
         self._files: dict[int, IO[str]] = {}
         self._stack = contextlib.ExitStack()
         # All episodes, as a Monitor keeps them. The older ones are in a file, so that memory stays flat.
-        self._recent = bytearray()
+        self.recent = bytearray()
         self._older: IO[bytes] | None = None
         self._lost: OSError | None = None
 
-    def on_episode(self, env: int, info: dict[str, Any], total: float, lost: float, steps: int) -> None:
-        settings = self.settings[env]
-        if settings is None:
-            return
-        # From 3.12 on, sum() adds back what rounding lost.
-        if sys.version_info >= (3, 12) and math.isfinite(lost):
-            total += lost
-        # round(x, 6) goes by way of a text, and takes as long as a step of a small pool.
-        elapsed = time.time() - settings.t_start
-        seconds = round(1e6 * elapsed) / 1e6
-        self._recent += _ROW.pack(env, total, steps, elapsed)
-        if len(self._recent) > _MOST_IN_MEMORY:
-            self._move_to_file()
-        episode = {"r": total if total.is_integer() else round(total, 6), "l": steps, "t": seconds}
+    def configure(self, settings: Sequence[MonitorSettings | None]) -> None:
+        self._settings = settings
+        self.plans[:] = [one and (one.t_start, bool(one.info_keywords or one.path is not None)) for one in settings]
+
+    def complete(self, env: int, info: dict[str, Any], episode: dict[str, Any]) -> None:
+        """Adds the keys that were asked for, and writes the row."""
+        settings = self._settings[env]
+        assert settings is not None
         for key in settings.info_keywords:
             episode[key] = info[key]
-        info["episode"] = episode
         if settings.path is not None:
             if env not in self._files:
                 self._files[env] = self._stack.enter_context(open(settings.path, "a", newline="\n"))  # noqa: SIM115
             csv.writer(self._files[env]).writerow(episode.values())
             self._files[env].flush()
 
-    def _move_to_file(self) -> None:
+    def move_to_file(self) -> None:
         try:
             if self._lost is None:
                 self._older = self._older or self._stack.enter_context(tempfile.TemporaryFile(buffering=0))  # noqa: SIM115
-                if self._older.write(self._recent) != len(self._recent):
+                if self._older.write(self.recent) != len(self.recent):
                     raise OSError("the disk is full")
         except OSError as error:
             self._lost = error
-        self._recent.clear()
+        self.recent.clear()
 
     def histories(self, envs: Sequence[int], strict: bool) -> list[History]:
         """Unless `strict`, they lack what could not be written."""
@@ -80,8 +75,8 @@ class Monitors:
             self._older.seek(0)
             older = self._older.read()
         found: dict[int, History] = {env: ([], [], []) for env in envs}
-        for env, *row in _ROW.iter_unpack(older[: len(older) - len(older) % _ROW.size] + self._recent):
-            for column, value in zip(found.get(env, ()), row, strict=False):
+        for env, steps, total, seconds in _ROW.iter_unpack(older[: len(older) - len(older) % _ROW.size] + self.recent):
+            for column, value in zip(found.get(env, ()), (total, steps, seconds), strict=False):
                 column.append(value)  # type: ignore[attr-defined]
         return [found[env] for env in envs]
 
