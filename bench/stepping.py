@@ -73,7 +73,7 @@ def drop_in(arguments: argparse.Namespace) -> None:
     one_each = Contender(f"{OURS_SB3}, workers=16", "envring_sb3", {**backend, "workers": 16})
     for env in ("CartPole-v1", "envs:lunar_lander", "LunarLander-v3", "HalfCheetah-v5"):
         show(arguments, env, [*field, one_each])
-    for env in ("envs:normalized_cheetah", "envs:small_images", "envs:large_images"):
+    for env in ("envs:small_images", "envs:large_images"):
         show(arguments, env, field)
 
 

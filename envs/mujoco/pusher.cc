@@ -44,6 +44,7 @@ class Pusher final : public Robot {
     io.info("reward_near", near);
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the batch calls it by this class
   void state(env::State& state) {
     Robot::state(state);
     if (!state.loading() || state.has("cylinder_pos")) state("cylinder_pos", std::span(drawn_));

@@ -39,6 +39,7 @@ class Reacher final : public Robot {
     control.report(io, "reward_ctrl");
   }
 
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): the batch calls it by this class
   void state(env::State& state) {
     Robot::state(state);
     if (!state.loading() || state.has("goal")) state("goal", std::span(drawn_));

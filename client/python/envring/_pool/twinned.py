@@ -71,7 +71,7 @@ class TwinnedEnvs(NativeEnvs):
             states.Whole(
                 seeds.with_stream(env, saved),
                 seeds.seed_of(env),
-                (own := monitors[env]) and own.t_start,
+                own.t_start if (own := monitors[env]) else None,
                 history,
             )
             for env, saved, history in zip(envs, self._ask_worker(Call.Inspect, envs), histories, strict=True)
@@ -92,10 +92,10 @@ class TwinnedEnvs(NativeEnvs):
         if outcomes is None:
             raise NeedsWorkers
         by_env: dict[int, states.Visited] = dict(zip(envs, outcomes, strict=True))
-        revisions = {
+        revisions: dict[int, Request] = {
             env: (Call.Revise, pickle.dumps(one.edits), one.kwargs) for env, one in by_env.items() if one.edits
         }
-        loads = {env: (Call.Load, one.saved) for env, one in by_env.items() if one.saved}
+        loads: dict[int, Request] = {env: (Call.Load, one.saved) for env, one in by_env.items() if one.saved}
         for batch in filter(None, (revisions, loads)):
             handle.call(list(batch), list(batch.values()), True)
         for (env, one), whole in zip(by_env.items(), wholes, strict=True):

@@ -48,7 +48,7 @@ def make_vec_env(
         raise TypeError(f"make_vec_env() got an unexpected keyword argument {key!r}; the env's go in `env_kwargs`")
     n_envs = pool_size("n_envs", n_envs)
     target: Any = os.fspath(env_id) if isinstance(env_id, os.PathLike) else env_id
-    cls = _OURS.get(vec_env_cls, vec_env_cls) if isinstance(vec_env_cls, type | None) else vec_env_cls
+    cls: Any = _OURS.get(vec_env_cls, vec_env_cls) if isinstance(vec_env_cls, type | None) else vec_env_cls
     keywords = {**(vec_env_kwargs or {}), **pool_keywords}
     ours = isinstance(cls, type) and issubclass(cls, SubprocVecEnv)
     each = None if per_env_kwargs is None else kwargs_for_each(env_kwargs or {}, per_env_kwargs, n_envs)

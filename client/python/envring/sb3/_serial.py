@@ -23,7 +23,7 @@ class DummyVecEnv(Serial, _Replaced):
     def step_wait(self) -> VecEnvStepReturn:
         envs, actions, rewards, dones, infos = self.envs, self.actions, self.buf_rews, self.buf_dones, self.buf_infos
         for row in range(self.num_envs):
-            observation, rewards[row], terminated, truncated, info = envs[row].step(actions[row])  # type: ignore[call-overload]
+            observation, rewards[row], terminated, truncated, info = envs[row].step(actions[row])
             infos[row], dones[row] = info, terminated or truncated
             info[CUT_SHORT] = truncated and not terminated
             if dones[row]:

@@ -117,7 +117,7 @@ class _MujocoState(CoreState):
     def apply_parameters(self, values: dict[str, Any]) -> None:
         changed = self.differing(values)
         for name in changed:
-            self._array(name).flat = values[name]
+            self._array(name).flat[:] = values[name]
         if {"body_mass", "body_inertia"} & set(changed):
             self._mujoco.mj_setConst(self._core.model, self._mujoco.MjData(self._core.model))
 

@@ -52,4 +52,4 @@ def make(path: str, /, max_episode_steps: int | None = None, render_mode: str | 
     limit = core.spec.max_episode_steps if max_episode_steps is None else max_episode_steps
     core.spec.max_episode_steps = None
     env: gym.Env = gym.wrappers.OrderEnforcing(core)
-    return env if limit in (None, -1) else gym.wrappers.TimeLimit(env, limit)  # type: ignore[arg-type]
+    return env if limit in (None, -1) else gym.wrappers.TimeLimit(env, limit)

@@ -100,7 +100,7 @@ def _stateful(env: gym.Env) -> list[Any]:
 def _wrapper_settings(env: gym.Env) -> dict[str, Any]:
     """What tells a wrapper from one of its class with other arguments."""
     names = ("epsilon", "gamma", "stack_size", "padding_type", "max_timesteps", "_max_steps", "_test_mode")
-    found = {}
+    found: dict[str, Any] = {}
     for depth, wrapper in enumerate(_stateful(env)):
         own, settings = vars(wrapper), wrappers.plan_for(wrapper).settings
         values = {name: own[name] for name in names if is_plain(own.get(name, ...))}

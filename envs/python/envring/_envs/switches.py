@@ -60,7 +60,7 @@ class Lease:
         lease = _leases.get(cls)
         if lease is None:
             lease = _leases[cls] = Lease()
-            weakref.finalize(lease, _remove, cls).atexit = False  # type: ignore[misc]
+            weakref.finalize(lease, _remove, cls).atexit = False
         own = vars(cls).get("step")
         if not _is_ours(own) and (own is None or type(own) is types.FunctionType):
             _install(cls, own)

@@ -42,7 +42,7 @@ class Monitors:
 
     def configure(self, settings: Sequence[MonitorSettings | None]) -> None:
         self._settings = settings
-        self.plans[:] = [one and (one.t_start, bool(one.info_keywords or one.path is not None)) for one in settings]
+        self.plans[:] = [(one.t_start, bool(one.info_keywords or one.path)) if one else None for one in settings]
 
     def complete(self, env: int, info: dict[str, Any], episode: dict[str, Any]) -> None:
         """Adds the keys that were asked for, and writes the row."""
