@@ -45,6 +45,18 @@ def lunar_lander() -> gym.Env:
     return gym.make("LunarLander-v3")
 
 
+def breakout() -> gym.Env:
+    """As SB3's make_atari_env has it."""
+    from stable_baselines3.common.atari_wrappers import AtariWrapper
+    from stable_baselines3.common.monitor import Monitor
+
+    return AtariWrapper(Monitor(gym.make("ale_py:BreakoutNoFrameskip-v4")))
+
+
+def pong() -> gym.Env:
+    return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(gym.make("ale_py:PongNoFrameskip-v4")), 4)
+
+
 def recorded_cheetah() -> gym.Env:
     return gym.wrappers.RecordEpisodeStatistics(gym.make("HalfCheetah-v5"))
 

@@ -7,6 +7,7 @@ import tempfile
 import against
 import cluster
 import costs
+import games
 import layers
 import scaling
 import soak
@@ -22,6 +23,8 @@ SUITES = {
     "native": stepping.native,
     "stacks": layers.stacks,
     "serial": layers.serial,
+    "atari": games.atari,
+    "games": games.games,
     "few": stepping.few,
     "python": stepping.python,
     "drop-in": stepping.drop_in,

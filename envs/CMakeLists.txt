@@ -1,11 +1,11 @@
-file(GLOB sources CONFIGURE_DEPENDS *.cc classic/*.cc mujoco/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS *.cc classic/*.cc mujoco/*.cc toy_text/table.cc)
 add_library(envring_envs MODULE ${sources})
 target_link_libraries(envring_envs PRIVATE envring_shared layer_envs)
 set_target_properties(envring_envs PROPERTIES CXX_VISIBILITY_PRESET hidden)
 envring_ship(envring_envs)
 
 if(ENVRING_PYTHON)
-  file(GLOB sources CONFIGURE_DEPENDS stack/*.cc wrappers/*.cc)
+  file(GLOB sources CONFIGURE_DEPENDS numpy_trig.cc stack/*.cc wrappers/*.cc atari/*.cc box2d/*.cc toy_text/*_layer.cc)
   nanobind_add_module(_stack NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
   target_link_libraries(_stack PRIVATE envring_python layer_envs)
   # Many short files with the same heavy headers.

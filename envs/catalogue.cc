@@ -28,6 +28,7 @@ constexpr Row kCatalogue[] = {
     {"Pusher", 5, 5, pusher},
     {"Reacher", 4, 5, reacher},
     {"Swimmer", 4, 5, swimmer},
+    {"Table", 0, 0, table},
     {"Walker2d", 4, 5, walker2d},
 };
 

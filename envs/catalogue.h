@@ -18,6 +18,7 @@ const envring_plugin* cart_pole(int version);
 const envring_plugin* mountain_car(int version);
 const envring_plugin* mountain_car_continuous(int version);
 const envring_plugin* pendulum(int version);
+const envring_plugin* table(int version);
 
 const envring_plugin* ant(int version);
 const envring_plugin* half_cheetah(int version);

@@ -150,6 +150,8 @@ nb::object Unpacker::leaf_of(uint32_t env, size_t leaf, const char* row) const {
   const size_t index = (env * batch_.observations.size()) + leaf;
   if (index < odd_leaves_.size() && odd_leaves_[index]) return odd_leaves_[index];
   const Column& column = batch_.observations[leaf];
+  // Gymnasium's envs give a Discrete observation as an int.
+  if (batch_.twin && column.shape.empty()) return make_scalar(column.type | ENVRING_PLAIN, row);
   return column.type == ENVRING_NO_TYPE ? nb::none()
                                         : copy_array(column.type, kNoRows, column.shape, row);
 }

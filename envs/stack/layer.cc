@@ -27,8 +27,9 @@ PyObject* search(PyObject* dict, PyObject* key, Py_ssize_t& place) {
 
 nb::object Outcome::whole() const {
   if (packed) return packed;
-  return checked(PyTuple_Pack(5, observation.ptr(), reward.ptr(), terminated.ptr(), truncated.ptr(),
-                              info.ptr()));
+  const nb::object seen = picture ? picture->develop() : observation;
+  return checked(
+      PyTuple_Pack(5, seen.ptr(), reward.ptr(), terminated.ptr(), truncated.ptr(), info.ptr()));
 }
 
 bool Outcome::goes_on() const { return is_false(terminated) && is_false(truncated); }
@@ -41,6 +42,12 @@ nb::handle Layer::object() const { return step_.object(); }
 Outcome Layer::pass_below(nb::handle action) const { return step_.step_below(action); }
 
 Outcome Layer::step_below(nb::handle action) const {
+  Outcome outcome = step_below_blindly(action);
+  outcome.develop();
+  return outcome;
+}
+
+Outcome Layer::step_below_blindly(nb::handle action) const {
   Outcome outcome = pass_below(action);
   if (!outcome.packed) return outcome;
   nb::object five = outcome.packed;

@@ -6,9 +6,11 @@
 // of.
 #pragma once
 
+#include <array>
 #include <memory>
 #include <string>
 
+#include "envs/stack/picture.h"
 #include "shared/python/numpy_api.h"
 
 namespace envring::stack {
@@ -66,14 +68,36 @@ inline nb::object attribute(nb::handle object, const Name& name) {
   return checked(PyObject_GetAttr(object.ptr(), name.ptr()));
 }
 
+inline void assign(nb::handle object, const Name& name, nb::handle value) {
+  checked(PyObject_SetAttr(object.ptr(), name.ptr(), value.ptr()));
+}
+
+// object.name(*arguments)
+template <class... Arguments>
+nb::object call(nb::handle object, const Name& name, const Arguments&... arguments) {
+  const std::array all = {object.ptr(), arguments.ptr()...};
+  return checked(PyObject_VectorcallMethod(name.ptr(), all.data(), all.size(), nullptr));
+}
+
+inline bool is_true(nb::handle object) {
+  const int truth = PyObject_IsTrue(object.ptr());
+  checked(truth);
+  return truth != 0;
+}
+
 // What a step returns.
 struct Outcome {
   nb::object whole() const;
+  // Makes the observation, if it is still a picture.
+  void develop() {
+    if (picture) observation = std::exchange(picture, {})->develop();
+  }
   // Whether both flags are a bool's False. If not, the episode has ended or they are of odd types.
   bool goes_on() const;
 
   nb::object observation, reward, terminated, truncated, info;
   nb::object packed;  // in place of those, what Python returned, if no layer has looked into it
+  std::shared_ptr<Picture> picture;  // in place of the observation
 };
 
 class Layer : protected Attributes {
@@ -90,6 +114,8 @@ class Layer : protected Attributes {
   virtual ~Layer() = default;
 
   virtual Outcome step(nb::handle action) = 0;
+  // reset() with no seed and no options. Empty, with nothing changed, to leave it to the class.
+  virtual nb::object reset() { return {}; }
   // Whether it still fits the object. The watches of step.h cover most layers.
   virtual bool is_current() { return true; }
 
@@ -97,16 +123,19 @@ class Layer : protected Attributes {
   nb::handle object() const;
   // Borrowed.
   nb::handle setting(const char* name) const { return nb::object(settings_[name]).ptr(); }
+  bool flag(const char* name) const { return is_true(setting(name)); }
 
   // self.env.step(action), as it is or taken apart.
   Outcome pass_below(nb::handle action) const;
   Outcome step_below(nb::handle action) const;
+  // For a layer that need not see the observation, which may stay a picture.
+  Outcome step_below_blindly(nb::handle action) const;
   // The class's own step().
   Outcome step_in_python(nb::handle action) const;
   // The same, once the layers below have stepped and given `below`.
   Outcome finish_in_python(nb::handle action, const Outcome& below) const;
   nb::object call_method(const Name& name, nb::handle argument) const {
-    return checked(PyObject_CallMethodOneArg(object().ptr(), name.ptr(), argument.ptr()));
+    return call(object(), name, argument);
   }
   // self.name += 1
   void count(const Name& name) const;

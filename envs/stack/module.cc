@@ -3,6 +3,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "envs/atari/images.h"
 #include "envs/stack/solo.h"
 #include "envs/stack/step.h"
 
@@ -28,6 +29,16 @@ NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nan
       .def_prop_ro("layer", [](const Step& step) { return nb::borrow(step.object()); });
 
   module.def("try_step", &Step::try_step, nb::arg(), nb::arg().none());
+  module.def("try_reset", &Step::try_reset);
+  module.def("shrink", [](const nb::object& first, const nb::object& second, const nb::tuple& shape,
+                          bool wide) {
+    Resizer resize(first.attr("shape"), shape, wide);
+    const std::array images = {bytes_of(first, resize.from()), bytes_of(second, resize.from())};
+    if (images[0] == nullptr || images[1] == nullptr) {
+      throw std::invalid_argument("the images must be plain arrays of uint8 with one shape");
+    }
+    return resize(images[0], images[1]);
+  });
 
   const auto fields = [](nb::handle dict) { return envring_fields(value_of(dict)); };
   nb::class_<Solo>(module, "Solo")

@@ -39,6 +39,37 @@ inline std::optional<int64_t> integer_in(nb::handle object) {
   return fits ? std::optional(value) : std::nullopt;
 }
 
+// An int, or NumPy's int64.
+inline std::optional<int64_t> int64_in(nb::handle object) {
+  int64_t value = 0;
+  const bool fits = (python::read_scalar(object.ptr(), &value) & ~ENVRING_PLAIN) == ENVRING_INT64;
+  return fits ? std::optional(value) : std::nullopt;
+}
+
+// The same, if it is in Discrete(count).
+inline std::optional<size_t> choice_in(nb::handle object, size_t count) {
+  const auto choice = static_cast<size_t>(int64_in(object).value_or(-1));
+  return choice < count ? std::optional(choice) : std::nullopt;
+}
+
+// A Python number, or NumPy's float64.
+inline std::optional<double> double_in(nb::handle object) {
+  if (PyFloat_CheckExact(object.ptr()) || Py_TYPE(object.ptr()) == &PyDoubleArrType_Type) {
+    return PyFloat_AS_DOUBLE(object.ptr());
+  }
+  const std::optional<int64_t> integer = integer_in(object);
+  return integer ? std::optional(static_cast<double>(*integer)) : std::nullopt;
+}
+
+// float(object)
+inline double float_of(nb::handle object) {
+  return PyFloat_AS_DOUBLE(checked(PyNumber_Float(object.ptr())).ptr());
+}
+
+inline nb::object numpy_float(double value) { return python::make_scalar(ENVRING_FLOAT64, &value); }
+
+inline double sign_of(double value) { return int{value > 0} - int{value < 0}; }
+
 // A Python number, or a scalar or an array of float32 or float64. It borrows an array.
 class Numbers {
  public:

@@ -23,6 +23,8 @@ class Step {
 
   // Runs the object's newest Step, or returns NotImplemented if the class's own step() must run.
   static nb::object try_step(nb::handle object, nb::handle action);
+  // The same for a reset with no seed and no options.
+  static nb::object try_reset(nb::handle object);
 
   // Each of `watches` is a class, a function, a closure's cell, or a dict and a key. The first is
   // the object's class. Which attributes it has is watched too, since a new one may hide a method.

@@ -13,7 +13,7 @@ class Monitor final : public Layer {
 
   Outcome step(nb::handle action) override {
     if (get(kNeedsReset).ptr() != Py_False) return step_in_python(action);
-    Outcome outcome = step_below(action);
+    Outcome outcome = step_below_blindly(action);
     const nb::object rewards = get(kRewards);
     if (!outcome.goes_on() || !PyList_CheckExact(rewards.ptr()))
       return finish_in_python(action, outcome);

@@ -1,5 +1,5 @@
 // Gymnasium's OrderEnforcing and PassiveEnvChecker, which only pass a step on once they are
-// content.
+// content, and the wrappers of SB3's that change nothing but a reset.
 #include <utility>
 #include <vector>
 

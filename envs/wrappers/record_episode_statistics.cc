@@ -11,7 +11,7 @@ class RecordEpisodeStatistics final : public Layer {
   using Layer::Layer;
 
   Outcome step(nb::handle action) override {
-    Outcome outcome = step_below(action);
+    Outcome outcome = step_below_blindly(action);
     if (!outcome.goes_on()) return finish_in_python(action, outcome);
     set(kReturn, checked(PyNumber_InPlaceAdd(get(kReturn).ptr(), outcome.reward.ptr())));
     count(kLength);

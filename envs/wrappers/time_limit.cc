@@ -11,7 +11,7 @@ class TimeLimit final : public Layer {
   using Layer::Layer;
 
   Outcome step(nb::handle action) override {
-    Outcome outcome = step_below(action);
+    Outcome outcome = step_below_blindly(action);
     const std::optional<int64_t> elapsed = integer_in(get(kElapsed));
     const std::optional<int64_t> limit = integer_in(get(kLimit));
     if (!elapsed || !limit || *elapsed + 1 >= *limit) return finish_in_python(action, outcome);

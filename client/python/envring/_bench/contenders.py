@@ -124,12 +124,12 @@ def gymnasium_numpy(env: str, n: int) -> Contender:
         yield run, "one random stream for all envs, float32 rewards"
 
 
-def envpool(_: str, n: int, env_id: str, num_threads: int, batch_size: int) -> Contender:
+def envpool(_: str, n: int, env_id: str, num_threads: int, batch_size: int, **settings: Any) -> Contender:
     import envpool as peer
 
     if env_id not in peer.list_all_envs():
         raise LookupError("EnvPool has no such env")
-    envs = peer.make_gymnasium(env_id, num_envs=n, batch_size=batch_size, num_threads=num_threads, seed=0)
+    envs = peer.make_gymnasium(env_id, num_envs=n, batch_size=batch_size, num_threads=num_threads, seed=0, **settings)
     actions = _actions(envs.action_space, batch_size)
     note = f"version {peer.__version__}, with its own rewrite of the env and its own build of any simulator"
     if batch_size == n:
@@ -138,6 +138,33 @@ def envpool(_: str, n: int, env_id: str, num_threads: int, batch_size: int) -> C
     else:
         envs.async_reset()
         yield timed(lambda action: envs.send(action, envs.recv()[-1]["env_id"]), actions, batch_size), note
+
+
+def atari_vector_env(_: str, n: int, batch_size: int, **settings: Any) -> Contender:
+    import ale_py
+
+    with contextlib.closing(ale_py.AtariVectorEnv(num_envs=n, batch_size=batch_size, **settings)) as envs:
+        envs.reset(seed=0)
+        run = timed(envs.step, _actions(envs.single_action_space, batch_size), batch_size)
+        yield run, f"ale-py {ale_py.__version__}, with its own rewrite of the wrappers"
+
+
+def emulator(env: str, n: int) -> Contender:
+    """As many frames as the env has in a step, and a new game after each that ends. No screen is fetched."""
+    from envring._bench import atari
+
+    envs = [maker(env)() for _ in range(n)]
+    frames = range((atari.settings_of(envs[0]) or {})["frameskip"])
+    consoles = [(core["ale"], core["_action_set"]) for core in (vars(one.unwrapped) for one in envs)]
+
+    def step(batch: np.ndarray) -> None:
+        for (ale, buttons), action in zip(consoles, batch, strict=True):
+            for _ in frames:
+                ale.act(buttons[action])
+            if ale.game_over():
+                ale.reset_game()
+
+    yield timed(step, _actions(envs[0].action_space, n), n), "the emulator only"
 
 
 def pufferlib(env: str, n: int, backend: str, **settings: Any) -> Contender:
@@ -157,10 +184,18 @@ def pufferlib(env: str, n: int, backend: str, **settings: Any) -> Contender:
         yield run, f"{note}; returns views, and float32 rewards"
 
 
-def plain_loop(env: str, n: int) -> Contender:
+def fused_loop(env: str, n: int) -> Contender:
+    """plain_loop(), with the layers native that can be."""
+    from envring._envs.fusing import Fuser
+
+    yield from plain_loop(env, n, Fuser(wanted=True).fuse)
+
+
+def plain_loop(env: str, n: int, prepare: Callable[[int, gym.Env], Any] = lambda index, env: None) -> Contender:
     """Python envs stepped one after another, with their results thrown away."""
     envs = [maker(env)() for _ in range(n)]
     for seed, one in enumerate(envs):
+        prepare(seed, one)
         one.reset(seed=seed)
     space = gym.vector.utils.batch_space(envs[0].action_space, n)
     actions = [list(gym.vector.utils.iterate(space, batch)) for batch in _actions(envs[0].action_space, n)]

@@ -11,7 +11,7 @@ import gymnasium as gym
 
 import envring
 from envring import _client, _core
-from envring._bench import contenders
+from envring._bench import atari, contenders
 from envring._bench.rounds import Contender, Result, compare
 
 OURS = "envring"
@@ -39,18 +39,20 @@ class Subject:
     is_mujoco: bool
     has_numpy_version: bool
     env_id: str | None  # the registered id that gives this very env
+    threaded: bool = True
+    game: dict[str, Any] | None = None  # see envring._bench.atari
 
     @staticmethod
     def examine(env: str, backend: str | None) -> "Subject":
         with contextlib.closing(envring.make_vec(contenders.target(env), 1, backend=backend)) as envs:
-            backend = envs.backend
+            backend, threaded = envs.backend, envs._pool.handle.describe()["threaded"]
         if _client.is_plugin_path(env):
             return Subject(env, backend, True, False, False, None)
         with contenders.maker(env)() as one:
             is_mujoco = all(hasattr(one.unwrapped, name) for name in ("model", "data", "frame_skip"))
-            env_id = _plain_id(one)
-        has_numpy_version = env in gym.registry and gym.spec(env).vector_entry_point is not None
-        return Subject(env, backend, False, is_mujoco, has_numpy_version, env_id)
+            env_id, game = _plain_id(one), atari.settings_of(one)
+        has_numpy_version = env in gym.registry and gym.spec(env).vector_entry_point is not None and not game
+        return Subject(env, backend, False, is_mujoco, has_numpy_version, env_id, threaded, game)
 
 
 class Lineup:
@@ -63,7 +65,10 @@ class Lineup:
         self._add_ours()
         if not subject.is_plugin:
             self._add_peers()
-        self._add(LIMIT, "limit", [{"kind": "bare_native" if subject.backend == "native" else "plain_loop"}])
+        loop = "fused_loop" if subject.backend == "native" else "plain_loop"
+        self._add(
+            LIMIT, "limit", [{"kind": "bare_native" if subject.threaded else "emulator" if subject.game else loop}]
+        )
 
     def _add(self, label: str, kind: str, options: Iterable[dict[str, Any]], needs: str | None = None) -> None:
         python = sys.executable if needs is None else self._python_with(needs)
@@ -82,7 +87,7 @@ class Lineup:
         backend, n = {"backend": self.subject.backend}, self.num_envs
         self._add(OURS, "envring_gymnasium", [backend])
         # More processes than cores only help envs that wait.
-        counts = {1, self._cores // 2 or 1, self._cores, n if self.subject.backend == "python" else 1}
+        counts = {1, self._cores // 2 or 1, self._cores, 1 if self.subject.threaded else n}
         tuned = [{**backend, "workers": min(count, n), "copy": False} for count in sorted(counts)]
         self._add(OURS_TUNED, "envring_gymnasium", tuned)
         self._add(OURS_SB3, "envring_sb3", [backend], "stable_baselines3")
@@ -101,10 +106,13 @@ class Lineup:
         if self.subject.is_mujoco:
             self._add("mujoco.batch", "mujoco_batch", [{}], "mujoco.batch")
 
-        # Both can also hand over a part of the envs at a time, while the others run on.
+        # These can also hand over a part of the envs at a time, while the others run on.
         threads = [{"num_threads": count, "batch_size": n} for count in (1, min(cores, n))]
         threads += [{"num_threads": min(cores, n), "batch_size": max(1, n // 2)}]
-        if self.subject.env_id is None:
+        if game := self.subject.game:
+            self._add("AtariVectorEnv", "atari_vector_env", [{**own, **game} for own in threads])
+            self._add("EnvPool", "envpool", [{**own, **atari.for_envpool(game)} for own in threads], "envpool")
+        elif self.subject.env_id is None:
             self.missing["EnvPool"] = "it runs only its own versions of registered envs"
         else:
             self._add("EnvPool", "envpool", [{**own, "env_id": self.subject.env_id} for own in threads], "envpool")

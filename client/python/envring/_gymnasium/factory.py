@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import logging
 import os
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -13,8 +14,15 @@ from gymnasium.vector import AutoresetMode
 from envring import _client
 from envring._envs import plugin_env
 from envring._gymnasium.vector_env import AsyncVectorEnv
-from envring._pool.options import KEYWORDS, kwargs_for_each, pool_size
+from envring._pool.options import KEYWORDS, kwargs_for_each, log_once, pool_size
 from envring._shared.source import EXISTING, Source, make_env
+
+_NOT_ALES = (
+    "envring.make_vec gives an Atari id's own env, as gym.make_vec's \"sync\" mode does. By default gym.make_vec "
+    "gives ale-py's AtariVectorEnv, whose frames are grey, 84x84 and stacked. For such frames, pass frameskip=1 and "
+    'wrappers=[AtariPreprocessing, partial(FrameStackObservation, stack_size=4)]. vectorization_mode="async" '
+    "turns this note off."
+)
 
 
 def make_vec(
@@ -50,6 +58,9 @@ def make_vec(
         vector_kwargs = saved.pop("vector_kwargs", vector_kwargs)
         wrappers = saved.pop("wrappers", wrappers)
         kwargs = {**saved, **kwargs}
+        is_default = VectorizeMode(vectorization_mode or "vector_entry_point") == VectorizeMode.VECTOR_ENTRY_POINT
+        if is_default and not wrappers and str(target.vector_entry_point).startswith("ale_py"):
+            log_once(logging.WARNING, _NOT_ALES)
     elif not callable(target) and not is_plugin:
         raise gym.error.Error(f"Invalid id type: {type(id)}. Expected an id, an EnvSpec, a function or a path")
     if is_plugin and wrappers:

@@ -54,7 +54,14 @@ def _rehearse(source: Source) -> None:
 
 @surroundings.starting()
 def open_pool(source: Source, options: Options, start: Start) -> Opened:
-    start, courier = dataclasses.replace(start.resolved(), restarts=options.restarts), Courier()
+    start, courier = (
+        dataclasses.replace(
+            start.resolved(),
+            restarts=options.restarts,
+            shapes_workers=bool(options.workers or options.max_worker_memory),
+        ),
+        Courier(),
+    )
     if source is EXISTING:
         return _client.attach(options.name, "", options, courier), courier, None
     if len(source) == 0:

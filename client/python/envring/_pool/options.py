@@ -19,13 +19,16 @@ KEYWORDS = ("backend", "workers", "step_timeout", "on_failure", "max_worker_memo
 _said: set[str] = set()
 
 
+def log_once(level: int, text: str) -> None:
+    if text not in _said:
+        _said.add(text)
+        logging.getLogger("envring").log(level, "%s", text)
+
+
 def say_once(reason: str, surprising: bool) -> None:
     """Logs why a layer runs in Python."""
-    if reason and reason not in _said:
-        _said.add(reason)
-        logging.getLogger("envring").log(
-            logging.WARNING if surprising else logging.INFO, "envring steps a layer in Python: %s", reason
-        )
+    if reason:
+        log_once(logging.WARNING if surprising else logging.INFO, f"envring steps a layer in Python: {reason}")
 
 
 def positive_integer(name: str, value: Any) -> int:

@@ -3,7 +3,7 @@
 import stable_baselines3  # noqa: F401  first, since `envring run` imports our modules right after it
 
 from envring.sb3._callback import StatsCallback
-from envring.sb3._factory import attach, make_vec_env
+from envring.sb3._factory import attach, make_atari_env, make_vec_env
 from envring.sb3._frame_stack import VecFrameStack
 from envring.sb3._normalize import VecNormalize
 from envring.sb3._serial import DummyVecEnv
@@ -18,5 +18,6 @@ __all__ = [
     "VecNormalize",
     "VecVideoRecorder",
     "attach",
+    "make_atari_env",
     "make_vec_env",
 ]

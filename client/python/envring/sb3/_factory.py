@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common import env_util
+from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 
@@ -89,6 +90,26 @@ def make_vec_env(
     envs = maker([by_sb3(1, start_index + i, own, _Unbuilt).env_fns[0] for i, own in enumerate(each)], **keywords)
     envs.seed(seed)
     return envs
+
+
+def make_atari_env(
+    env_id: str | Callable[..., gym.Env],
+    n_envs: int = 1,
+    seed: int | None = None,
+    start_index: int = 0,
+    monitor_dir: str | None = None,
+    wrapper_kwargs: dict[str, Any] | None = None,
+    env_kwargs: dict[str, Any] | None = None,
+    vec_env_cls: Any = None,
+    vec_env_kwargs: dict[str, Any] | None = None,
+    monitor_kwargs: dict[str, Any] | None = None,
+    **keywords: Any,
+) -> VecEnv:
+    """SB3's make_atari_env, with the default class and the further keywords of our make_vec_env."""
+    return make_vec_env(
+        env_id, n_envs, seed, start_index, monitor_dir, AtariWrapper, env_kwargs, vec_env_cls, vec_env_kwargs,
+        monitor_kwargs, wrapper_kwargs, **keywords,
+    )  # fmt: skip
 
 
 class _Unbuilt:

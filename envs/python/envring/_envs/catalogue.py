@@ -28,8 +28,12 @@ NATIVE_IDS = {
     "gymnasium.envs.mujoco.pusher_v5": "Pusher-v5",
 }
 
+# The one native env of those that are all in a table.
+TABLE = "Table-v0"
+_TABLES = {f"gymnasium.envs.toy_text.{module}": TABLE for module in ("cliffwalking", "frozen_lake", "taxi")}
+
 # A reset overwrites these, or they only count. The twin's are not the native env's.
-CHANGING = frozenset({
+_CHANGING = frozenset({
     "data", "state", "last_u", "steps_beyond_terminated", "goal", "goal_pos", "cylinder_pos",
     "_np_random", "_np_random_seed", "screen", "surf", "clock", "isopen", "mujoco_renderer",
     "_elapsed_steps", "_has_reset", "_cached_spec", "_previous_data", "close_called",
@@ -46,7 +50,15 @@ INERT = frozenset({
 })  # fmt: skip
 
 
+def changing(layer: gym.Env) -> frozenset[str]:
+    if native_id(layer) != TABLE:
+        return _CHANGING
+    images = (name for name in vars(layer) if name.endswith(("_img", "_imgs")))
+    return _CHANGING | {"s", "lastaction", "taxi_orientation", "window", "window_surface", *images}
+
+
 def native_id(env: gym.Env) -> str | None:
     """The id of the native env that equals this unwrapped one, which must not be of a subclass."""
     cls = type(env)
-    return NATIVE_IDS.get(cls.__module__) if cls.__name__.endswith("Env") and "Vector" not in cls.__name__ else None
+    found = NATIVE_IDS.get(cls.__module__) or _TABLES.get(cls.__module__)
+    return found if cls.__name__.endswith("Env") and "Vector" not in cls.__name__ else None

@@ -10,9 +10,6 @@ import numpy as np
 from envring._envs import catalogue
 from envring._envs.calls import layers
 
-# What one process cannot hand to another, besides what changes as an env runs.
-_LEFT_BEHIND = catalogue.CHANGING | {"env"}
-
 
 def scratch(env: gym.Env) -> Any:
     """A copy that may be reset and stepped without any effect on `env`. It cannot draw."""
@@ -30,9 +27,8 @@ def scratch(env: gym.Env) -> Any:
 
 def pack(env: gym.Env) -> bytes:
     """The settings of each layer."""
-    return cloudpickle.dumps(
-        [{name: value for name, value in vars(layer).items() if name not in _LEFT_BEHIND} for layer in layers(env)]
-    )
+    each = ((vars(layer), catalogue.changing(layer) | {"env"}) for layer in layers(env))
+    return cloudpickle.dumps([{name: own[name] for name in own if name not in left} for own, left in each])
 
 
 def unpack_into(env: gym.Env, packed: bytes) -> None:

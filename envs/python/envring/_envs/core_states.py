@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from envring._envs import catalogue, cores, mujoco_table
+from envring._envs import catalogue, cores, direct, mujoco_table, toy_text
 from envring._envs.plugin_env import PluginEnv
 from envring._envs.recognition import StaysInPython
 from envring._shared.programs import BUILT_IN_ENVS
@@ -29,7 +29,7 @@ class CoreState:
     """For the classic-control envs. It is for one use, and raises ValueError for values that will not do."""
 
     def __init__(self, core: Any) -> None:
-        self._core, self.id = core, catalogue.native_id(core) or ""
+        self._core, self.id = core, id_of(core)
 
     @functools.cached_property
     def _solo(self) -> Solo:
@@ -162,9 +162,6 @@ class _MujocoState(CoreState):
 
 
 class _PluginState(CoreState):
-    def __init__(self, core: PluginEnv) -> None:
-        self._core, self.id = core, core.path
-
     @functools.cached_property
     def _solo(self) -> Solo:
         return self._core.solo
@@ -182,5 +179,27 @@ class _PluginState(CoreState):
         self._solo.load(saved)
 
 
+class _TableState(CoreState):
+    @functools.cached_property
+    def _solo(self) -> Solo:
+        return Solo(f"{BUILT_IN_ENVS}:{self.id}", toy_text.table_of(self._core))
+
+    def save(self) -> dict[str, Any]:
+        return toy_text.save(self._core)
+
+    def load(self, saved: dict[str, Any]) -> None:
+        toy_text.load(self._core, *(int(field(saved, name, 1, np.int64)[0]) for name in ("s", "lastaction")))
+
+
+def id_of(core: Any) -> str:
+    """Empty if it has no plug-in."""
+    return core.path if type(core) is PluginEnv else catalogue.native_id(core) or ""
+
+
 def of(core: Any) -> CoreState:
+    """Raises NotImplementedError."""
+    if direct.known(core):
+        if not id_of(core):
+            raise NotImplementedError(f"{type(core).__name__} has no snapshots and no parameters")
+        return _TableState(core)
     return (_PluginState if type(core) is PluginEnv else _MujocoState if cores.is_mujoco(core) else CoreState)(core)

@@ -34,7 +34,7 @@ def native_id_of(core: gym.Env) -> str:
 def settings_of(core: gym.Env) -> dict[str, Any]:
     """Its plain attributes, but for those that change as it runs. Acrobot keeps some on its class."""
     members = {name: value for name, value in vars(type(core)).items() if not name.startswith("_")} | vars(core)
-    ignored = catalogue.CHANGING | catalogue.INERT
+    ignored = catalogue.changing(core) | catalogue.INERT
     return {name: value for name, value in members.items() if name not in ignored and is_plain(value)}
 
 
@@ -60,7 +60,8 @@ def plan_for(core: Any) -> Plan:
     native_id = native_id_of(core)
     plan = Plan("MuJoCo" if is_mujoco(core) else native_id.partition("-")[0], [])
     own, settings = vars(core), settings_of(core)
-    read = [name for name in follow(core, plan.watches) if name not in catalogue.CHANGING | catalogue.INERT]
+    ignored = catalogue.changing(core) | catalogue.INERT
+    read = [name for name in follow(core, plan.watches) if name not in ignored]
     for name in (vars(core).keys() & read) - settings.keys():
         raise StaysInPython(f"the native env cannot take over its attribute {name!r}")
     attributes = {name: settings[name] for name in read if name in settings}

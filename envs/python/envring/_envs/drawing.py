@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import calls, mujoco_table
+from envring._envs import calls, mujoco_table, toy_text
 from envring._shared.tiles import Place, deliver
 
 
@@ -53,8 +53,19 @@ def draw_into(env: gym.Env, file: int, place: Place, follow: bool) -> Any:
 class Poser:
     def __init__(self) -> None:
         self._looks_at: dict[int, np.ndarray] = {}
+        self._facing: dict[int, tuple[int, Any]] = {}  # in which episode, and where to
+
+    def _pose_on_a_map(self, twin: Any, env: int, state: dict[str, Any]) -> None:
+        """A taxi faces the way of the last move that was drawn in its episode."""
+        toy_text.load(twin, state["s"], state["lastaction"])
+        if hasattr(twin, "taxi_orientation"):
+            episode, facing = self._facing.get(env, (None, 0))
+            facing = twin.lastaction if 0 <= state["lastaction"] < 4 else facing * (episode == state["episodes"])
+            self._facing[env], twin.taxi_orientation = (state["episodes"], facing), facing
 
     def pose(self, twin: Any, env: int, state: dict[str, Any]) -> None:
+        if "lastaction" in state:
+            return self._pose_on_a_map(twin, env, state)
         if not hasattr(twin, "mujoco_renderer"):
             twin.state = state["state"].astype(np.float32 if state.get("is_float32") else np.float64)
             if "last_u" in state:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
-from envring._envs import catalogue, cores, trials, wrappers
+from envring._envs import catalogue, cores, direct, trials, wrappers
 from envring._envs.calls import layers
 from envring._envs.plugin_env import PluginEnv
 from envring._envs.recognition import Plan, StaysInPython
@@ -22,7 +22,7 @@ _NOT_WANTED = StaysInPython('backend="python" was asked for', False, "Leave out 
 
 
 def _plan_for(layer: gym.Env) -> Plan:
-    return (wrappers if isinstance(layer, gym.Wrapper) else cores).plan_for(layer)
+    return (wrappers if isinstance(layer, gym.Wrapper) else direct if direct.known(layer) else cores).plan_for(layer)
 
 
 def _configure(step: Step, plan: Plan) -> Step:
@@ -48,6 +48,8 @@ def look_at(step: Step) -> StaysInPython | None:
         plan = _plan_for(layer)
         if known := wrappers.known(layer):
             trials.check_wrapper(cls, known, _unchecked)
+        elif entry := direct.known(layer):
+            trials.check_direct(layer, entry, plan, _unchecked)
         else:
             trials.check_core(layer, plan.settings["signature"], _unchecked)
         _configure(step, plan)
@@ -81,10 +83,13 @@ class Fuser:
             return [_NOT_WANTED for _ in stack]
         steps: list[Step | None] = [None]
         for layer in reversed(stack):
-            is_known = wrappers.known(layer) or catalogue.native_id(layer)
-            steps.insert(0, Step(layer, steps[0], sys.modules[__name__]) if is_known else None)
+            entry = direct.known(layer)
+            if entry or wrappers.known(layer) or catalogue.native_id(layer):
+                self._leases[type(layer)] = Lease.on(type(layer), resets=bool(entry and entry.resets))
+                steps.insert(0, Step(layer, steps[0], sys.modules[__name__]))
+            else:
+                steps.insert(0, None)
         self._steps[index] = steps
-        self._leases.update({type(step.layer): Lease.on(type(step.layer)) for step in steps if step})
         return [look_at(step) if step else _why_unknown(layer) for layer, step in zip(stack, steps, strict=False)]
 
 

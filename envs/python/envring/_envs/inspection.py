@@ -9,7 +9,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import catalogue, cores, mujoco_table
+from envring._envs import catalogue, cores, direct, mujoco_table, toy_text
 from envring._envs.calls import layers
 from envring._envs.recognition import StaysInPython, full_name, is_plain
 from envring._envs.switches import members_of
@@ -107,6 +107,10 @@ def examine(env: gym.Env) -> Findings:
     if ZOO_TIME_LIMIT in names and sum(name in _TIME_LIMITS for name in names) > 1:
         raise StaysInPython("it has rl-zoo's TimeLimit and another")
     kwargs = cores.as_kwargs(cores.settings_of(core))
+    if native_id == catalogue.TABLE:
+        direct.plan_for(core)  # which refuses a patched function of its module
+        # Two maps can have one table and other frames.
+        kwargs = {**toy_text.table_of(core), "desc": np.asarray(vars(core).get("desc", "")).tobytes()}
     kwargs["max_episode_steps"] = time_limit_of(env)
     kwargs["envring.zoo_time_limit"] = ZOO_TIME_LIMIT in names
     kwargs["envring.ignore_unknown"] = True
@@ -116,14 +120,17 @@ def examine(env: gym.Env) -> Findings:
     renderer = vars(core).get("mujoco_renderer")
     constants: list[Any] = [repr(core.spec), repr(core.metadata), repr(getattr(renderer, "default_cam_config", None))]
     for layer in layers(env):
-        constants += [item for item in vars(layer).items() if item[0] not in catalogue.CHANGING and is_plain(item[1])]
+        changing = catalogue.changing(layer)
+        constants += [item for item in vars(layer).items() if item[0] not in changing and is_plain(item[1])]
     monitor = _monitor_settings(env) if names[:1] == [MONITOR] else None
     return Findings(native_id, kwargs, names, monitor, stream_of(core), core._np_random_seed, constants)
 
 
 def check_leftovers(core: gym.Env, used: list[str]) -> None:
     """An attribute that the native env did not read must be as the class itself sets it."""
-    known = catalogue.CHANGING | catalogue.INERT
+    if catalogue.native_id(core) == catalogue.TABLE:  # the others have only gone into its table
+        return
+    known = catalogue.changing(core) | catalogue.INERT
     leftovers = [name for name in vars(core) if name not in known and name.lstrip("_") not in used]
     if not leftovers:
         return

@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import catalogue, mujoco_table, purity
+from envring._envs import catalogue, direct, mujoco_table, purity
 from envring._envs.calls import layers
 from envring._envs.recognition import is_plain
 from envring._envs.switches import members_of
@@ -71,7 +71,7 @@ def is_packable(env: gym.Env, reads_users_code: bool) -> bool:
     """With `reads_users_code`, a user's wrapper over a native env may be, if its code shows that."""
     if env.render_mode == "human" or not _is_known_layer(env.unwrapped) or mujoco_table.has_callbacks(env):
         return False
-    reads = reads_users_code and catalogue.native_id(env.unwrapped) is not None
+    reads = reads_users_code and bool(catalogue.native_id(env.unwrapped) or direct.known(env.unwrapped))
     return all(
         _is_safe(layer) if _is_known_layer(layer) else reads and purity.is_self_contained(layer)
         for layer in layers(env)

@@ -4,14 +4,14 @@ import dataclasses
 import inspect
 import sys
 import types
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
-from envring._envs.switches import members_of
+from envring._envs.switches import METHODS, members_of
 
 # Whose functions a known class may call.
-_LIBRARIES = ("copy", "functools", "gymnasium", "numpy", "rl_zoo3", "sb3_contrib", "stable_baselines3")
+_LIBRARIES = ("ale_py", "copy", "functools", "gymnasium", "numpy", "rl_zoo3", "sb3_contrib", "stable_baselines3")
 
 
 class StaysInPython(Exception):
@@ -30,6 +30,30 @@ class Plan:
     watches: list[Any]
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     calls_python: StaysInPython | None = None  # for a part of each step
+    variety: tuple[Any, ...] = ()  # envs of one class and one variety need only one check
+
+
+@dataclasses.dataclass(frozen=True)
+class Specimen:
+    """An env on which a native layer is compared with the installed class."""
+
+    make: Callable[[], Any]
+    steps: int
+    seed: int | None = 0
+    episode_steps: int | None = None
+    only_float32: bool = False  # as actions
+    hidden: Callable[[Any], Any] = lambda env: None  # its state that is in no plain attribute
+
+
+@dataclasses.dataclass(frozen=True)
+class Direct:
+    """An env of envring._envs.direct."""
+
+    layer: str
+    # Adds to the plan, or raises StaysInPython.
+    prepare: Callable[[Any, Plan], None]
+    specimens: Callable[[Any], Iterable[Specimen]]
+    resets: bool = False  # natively
 
 
 def full_name(cls: type) -> str:
@@ -54,8 +78,10 @@ def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def _methods(cls: type, name: str) -> Iterator[Any]:
     for base in cls.__mro__[:-1]:
-        member = (members_of(base) if name == "step" else vars(base)).get(name)
+        member = (members_of(base) if name in METHODS else vars(base)).get(name)
         function = member.fget if isinstance(member, property) else member
+        if isinstance(member, staticmethod):
+            function = inspect.unwrap(member)  # ale-py has one under a cache
         if not callable(function):
             continue
         is_its_own = getattr(function, "__qualname__", None) == f"{base.__qualname__}.{name}"
@@ -88,3 +114,28 @@ def follow(layer: Any, watches: list[Any], method: str = "step") -> list[str]:
         if name in names and callable(getattr(cls, name, None)):
             raise StaysInPython(f"{cls.__name__}.{name} has been replaced on the env")
     return list(names)
+
+
+def _own_closure(wrapper: Any, attribute: str, plan: Plan) -> dict[str, Any] | None:
+    """The variables of a function that the wrapper's constructor made, or None if it is another."""
+    function = vars(wrapper).get(attribute)
+    plan.watches.append((vars(wrapper), attribute))
+    made = codes_in(type(wrapper).__init__.__code__)
+    if type(function) is not types.FunctionType or not any(function.__code__ is code for code in made):
+        return None
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    return {name: cell.cell_contents for name, cell in cells}
+
+
+def own_function(wrapper: Any, plan: Plan, attribute: str = "func") -> dict[str, Any]:
+    closure = _own_closure(wrapper, attribute, plan)
+    if closure is None:
+        raise StaysInPython(f"{type(wrapper).__name__}.{attribute} has been replaced on the env")
+    return closure
+
+
+def watched(holder: Any, name: str, plan: Plan) -> Any:
+    if name not in vars(holder):
+        raise StaysInPython(f"{type(holder).__name__}.{name} is computed, and a step reads it", False)
+    plan.watches += [type(holder), (vars(holder), name)]
+    return vars(holder)[name]

@@ -61,7 +61,7 @@ def _having(env: gym.Env, attribute: str) -> list[Any]:
 
 def name_of(env: gym.Env) -> str:
     """The "id" of a snapshot."""
-    native_id = core_states.of(env.unwrapped).id
+    native_id = core_states.id_of(env.unwrapped)
     if inspection.unusual_wrapper(env) is None:
         return native_id
     names = (type(wrapper).__name__ for wrapper in _wrappers(env) if not inspection.is_standard(wrapper))
@@ -99,12 +99,12 @@ def _stateful(env: gym.Env) -> list[Any]:
 
 def _wrapper_settings(env: gym.Env) -> dict[str, Any]:
     """What tells a wrapper from one of its class with other arguments."""
-    names = ("epsilon", "gamma", "stack_size", "padding_type", "max_timesteps", "_max_steps", "_test_mode")
+    names = ("epsilon", "gamma", "stack_size", "padding_type", "max_timesteps", "_max_steps", "_test_mode", "_skip")
     found: dict[str, Any] = {}
     for depth, wrapper in enumerate(_stateful(env)):
         own, settings = vars(wrapper), wrappers.plan_for(wrapper).settings
         values = {name: own[name] for name in names if is_plain(own.get(name, ...))}
-        values |= {name: str(settings[name]) for name in ("type", "flatten", "normalize") if name in settings}
+        values |= {name: str(settings[name]) for name in ("type", "flatten", "normalize", "to") if name in settings}
         if terms := settings.get("formula"):
             values["func"] = ", ".join(f"{Operation(kind).name.lower()} {np.ravel(by).tolist()}" for kind, by in terms)
         found |= {f"{type(wrapper).__name__}[{depth}].{name}": value for name, value in values.items()}

@@ -1,4 +1,4 @@
-"""While an object has a Step, a function of ours is its class's `step`, and runs that Step.
+"""While an object has a Step, a function of ours is its class's `step`, and runs that Step. Some have one for `reset`.
 
 For any other object, it calls the class's own method. An attribute of the object could not do this job,
 since users copy attributes from one object to another.
@@ -7,11 +7,13 @@ since users copy attributes from one object to another.
 import functools
 import types
 import weakref
+from collections.abc import Callable
 from typing import Any
 
-from envring._stack import try_step
+from envring._stack import try_reset, try_step
 
-# What each of our functions has replaced in its class's __dict__, or None if the class inherits `step`.
+METHODS = ("step", "reset")
+# What each of our functions has replaced in its class's __dict__, or None if the class inherits the method.
 _replaced: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _leases: weakref.WeakValueDictionary[type, "Lease"] = weakref.WeakValueDictionary()
 
@@ -21,16 +23,17 @@ def _is_ours(member: Any) -> bool:
 
 
 def members_of(cls: type) -> dict[str, Any]:
-    """Its __dict__, as it would be without our function, in the same order."""
+    """Its __dict__, as it would be without our functions, in the same order."""
     members = dict(vars(cls))
-    if _is_ours(switch := members.get("step")):
-        members["step"] = _replaced[switch]
-        if members["step"] is None:
-            del members["step"]
+    for name in METHODS:
+        if _is_ours(switch := members.get(name)):
+            members[name] = _replaced[switch]
+            if members[name] is None:
+                del members[name]
     return members
 
 
-def _install(cls: Any, own: Any) -> None:
+def _step_switch(cls: Any, own: Any) -> Callable[..., Any]:
     def switch(self: Any, /, *args: Any, **kwargs: Any) -> Any:
         if len(args) == 1 and not kwargs and type(self) is cls:
             result = try_step(self, args[0])
@@ -38,30 +41,46 @@ def _install(cls: Any, own: Any) -> None:
                 return result
         return super(cls, self).step(*args, **kwargs) if own is None else own(self, *args, **kwargs)
 
-    functools.update_wrapper(switch, cls.step)
-    switch.__module__, switch.__qualname__ = cls.__module__, f"{cls.__qualname__}.step"  # so that it pickles
+    return switch
+
+
+def _reset_switch(cls: Any, own: Any) -> Callable[..., Any]:
+    def switch(self: Any, /, *args: Any, seed: Any = None, options: Any = None, **kwargs: Any) -> Any:
+        if seed is None and options is None and not (args or kwargs) and type(self) is cls:
+            result = try_reset(self)
+            if result is not NotImplemented:
+                return result
+        given = {name: value for name, value in (("seed", seed), ("options", options)) if value is not None}
+        return own(self, *args, **given, **kwargs)
+
+    return switch
+
+
+def _install(cls: Any, name: str, own: Any) -> None:
+    switch = (_step_switch if name == "step" else _reset_switch)(cls, own)
+    functools.update_wrapper(switch, getattr(cls, name))
+    switch.__module__, switch.__qualname__ = cls.__module__, f"{cls.__qualname__}.{name}"  # so that it pickles
     _replaced[switch] = own
-    cls.step = switch
+    setattr(cls, name, switch)
 
 
 def _remove(cls: Any) -> None:
-    if cls not in _leases and _is_ours(switch := vars(cls).get("step")):
-        if _replaced[switch] is None:
-            del cls.step
-        else:
-            cls.step = _replaced[switch]
+    for name in () if cls in _leases else METHODS:
+        if _is_ours(switch := vars(cls).get(name)):
+            delattr(cls, name) if _replaced[switch] is None else setattr(cls, name, _replaced[switch])
 
 
 class Lease:
     """The class is as it was before once its last holder has let go of this."""
 
     @staticmethod
-    def on(cls: type) -> "Lease":
+    def on(cls: type, resets: bool) -> "Lease":
         lease = _leases.get(cls)
         if lease is None:
             lease = _leases[cls] = Lease()
             weakref.finalize(lease, _remove, cls).atexit = False
-        own = vars(cls).get("step")
-        if not _is_ours(own) and (own is None or type(own) is types.FunctionType):
-            _install(cls, own)
+        for name in METHODS[: 1 + resets]:
+            own = vars(cls).get(name)
+            if not _is_ours(own) and (type(own) is types.FunctionType or (own is None and name == "step")):
+                _install(cls, name, own)
         return lease

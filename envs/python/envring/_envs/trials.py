@@ -1,14 +1,15 @@
 """Short rollouts in which a native layer must equal the installed class, in results and attributes."""
 
 import collections
+import functools
 import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import copies, wrappers
-from envring._envs.recognition import StaysInPython, is_plain
+from envring._envs import atari, copies, wrappers
+from envring._envs.recognition import Direct, Plan, Specimen, StaysInPython, is_plain
 from envring._stack import Step
 
 # Makes an object step natively for as long as the result lives, with no check.
@@ -43,7 +44,7 @@ def bits(value: Any) -> Any:
     return type(value), array.dtype, array.shape, repr(value) if array.dtype == object else array.tobytes()
 
 
-class _Specimen(gym.Env):
+class _Vectors(gym.Env):
     def __init__(self, dtype: Any) -> None:
         self.observation_space = gym.spaces.Box(-9, 9, (3,), dtype)
         self.action_space = gym.spaces.Box(-1, 1, (3,))
@@ -59,28 +60,33 @@ class _Specimen(gym.Env):
         return (0.3 * action).astype(self._dtype), reward, self._steps == 7, False, {"action": action}
 
 
-def _play(env: Any, fuse: Fuse | None, steps: int) -> Iterator[dict[str, Any]]:
-    rng = np.random.default_rng(0)
-    env.reset(seed=0)
+def _play(specimen: Specimen, fuse: Fuse | None) -> Iterator[dict[str, Any]]:
+    env, rng, restart = specimen.make(), np.random.default_rng(0), None
+    env.reset(seed=specimen.seed)
     native = fuse and fuse(env)
-    for count in range(steps):
+    # Such as a table of transitions or a terrain, which would take seconds to compare in each step.
+    left_out = {name for name, value in vars(env).items() if isinstance(value, dict | list) and len(value) > 8}
+    left_out |= {"_previous_data", *_CLOCKS}
+    for count in range(specimen.steps):
         if native and not native.is_current():  # or the class would be compared with itself
             raise StaysInPython("the installed class changes attributes that the native one takes as fixed")
-        observation, reward, terminated, truncated, info = env.step(action_for(env.action_space, count, rng))
+        action = action_for(env.action_space, 0 if specimen.only_float32 else count, rng)
+        observation, reward, terminated, truncated, info = env.step(action)
         seen = {
             "the observation": observation,
             "reward": reward,
             "the flags": (terminated, truncated),
             "the info": info,
+            "the last reset": restart,
+            "the simulator": specimen.hidden(env),
         }
-        seen |= {name: value for name, value in vars(env).items() if name != "_previous_data"}
-        yield {name: bits(value) for name, value in seen.items() if name not in _CLOCKS}
-        if terminated or truncated:
-            env.reset()
+        yield {name: bits(value) for name, value in (seen | vars(env)).items() if name not in left_out}
+        if terminated or truncated or count == specimen.episode_steps:
+            restart = env.reset()
 
 
-def _compare(make: Callable[[], Any], fuse: Fuse, steps: int) -> None:
-    for count, (expected, got) in enumerate(zip(_play(make(), None, steps), _play(make(), fuse, steps), strict=True)):
+def _compare(specimen: Specimen, fuse: Fuse) -> None:
+    for count, (expected, got) in enumerate(zip(list(_play(specimen, None)), _play(specimen, fuse), strict=True)):
         for name in {**expected, **got}:
             if expected.get(name) != got.get(name):
                 raise StaysInPython(f"the installed class and the native one differ in {name} at step {count}")
@@ -102,16 +108,29 @@ def _once(kind: Any, name: str, trial: Callable[[], None]) -> None:
 
 
 def check_core(core: gym.Env, signature: Any, fuse: Fuse) -> None:
-    """On copies of it. Raises StaysInPython, as does the next."""
-    _once(signature, type(core).__name__, lambda: _compare(lambda: copies.scratch(core), fuse, _CORE_STEPS))
+    """On copies of it. Raises StaysInPython, as do the next two."""
+    _once(signature, type(core).__name__, lambda: _compare(Specimen(lambda: copies.scratch(core), _CORE_STEPS), fuse))
+
+
+def check_direct(core: gym.Env, known: Direct, plan: Plan, fuse: Fuse) -> None:
+    """On new envs of its class."""
+
+    def trial() -> None:
+        for specimen in known.specimens(core):
+            _compare(specimen, fuse)
+
+    _once((type(core), plan.variety), type(core).__name__, trial)
 
 
 def check_wrapper(cls: type, known: wrappers.Known, fuse: Fuse) -> None:
     """Over a small env of our own, so that none of the user's code runs."""
 
+    def make(arguments: tuple[Any, ...], dtype: Any) -> Any:
+        return cls(atari.Console() if known.over_images else gym.wrappers.TimeLimit(_Vectors(dtype), 9), *arguments)
+
     def trial() -> None:
         for arguments in known.specimens:
-            for dtype in (np.float32, np.float64):
-                _compare(lambda: cls(gym.wrappers.TimeLimit(_Specimen(dtype), 9), *arguments), fuse, _WRAPPER_STEPS)  # noqa: B023
+            for dtype in (np.uint8,) if known.over_images else (np.float32, np.float64):
+                _compare(Specimen(functools.partial(make, arguments, dtype), _WRAPPER_STEPS), fuse)
 
     _once(cls, cls.__name__, trial)

@@ -2,25 +2,13 @@
 
 import dataclasses
 import sys
-import types
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import formulas
-from envring._envs.recognition import Plan, StaysInPython, codes_in, follow, full_name
-
-
-def _own_closure(wrapper: Any, attribute: str, plan: Plan) -> dict[str, Any] | None:
-    """The variables of a function that the wrapper's constructor made, or None if it is another."""
-    function = vars(wrapper).get(attribute)
-    plan.watches.append((vars(wrapper), attribute))
-    made = codes_in(type(wrapper).__init__.__code__)
-    if type(function) is not types.FunctionType or not any(function.__code__ is code for code in made):
-        return None
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    return {name: cell.cell_contents for name, cell in cells}
+from envring._envs import atari, formulas
+from envring._envs.recognition import Plan, StaysInPython, follow, full_name, own_function, watched
 
 
 def _transform(wrapper: Any, plan: Plan) -> None:
@@ -39,43 +27,29 @@ def _need_a_box(wrapper: Any, space: gym.Space) -> None:
         raise StaysInPython(f"{type(wrapper).__name__} is native only over a Box", False)
 
 
-def _own_function(wrapper: Any, plan: Plan, attribute: str = "func") -> dict[str, Any]:
-    closure = _own_closure(wrapper, attribute, plan)
-    if closure is None:
-        raise StaysInPython(f"{type(wrapper).__name__}.{attribute} has been replaced on the env")
-    return closure
-
-
-def _watched(holder: Any, name: str, plan: Plan) -> Any:
-    if name not in vars(holder):
-        raise StaysInPython(f"{type(holder).__name__}.{name} is computed, and a wrapper reads it in each step", False)
-    plan.watches += [type(holder), (vars(holder), name)]
-    return vars(holder)[name]
-
-
 def _space_of(env: Any, name: str, plan: Plan) -> Any:
     """For a wrapper that reads it in each step. One that has none of its own asks the layer under it."""
     while getattr(type(env), name, None) is getattr(gym.Wrapper, name):
-        if (own := _watched(env, f"_{name}", plan)) is not None:
+        if (own := watched(env, f"_{name}", plan)) is not None:
             return own
-        env = _watched(env, "env", plan)
-    return _watched(env, name, plan)
+        env = watched(env, "env", plan)
+    return watched(env, name, plan)
 
 
 def _clip_action(wrapper: Any, plan: Plan) -> None:
-    space = _space_of(_own_function(wrapper, plan)["env"], "action_space", plan)
-    low, high = (_watched(space, name, plan) for name in ("low", "high"))
+    space = _space_of(own_function(wrapper, plan)["env"], "action_space", plan)
+    low, high = (watched(space, name, plan) for name in ("low", "high"))
     plan.settings["formula"] = [(int(formulas.Operation.AT_LEAST), low), (int(formulas.Operation.AT_MOST), high)]
 
 
 def _flatten(wrapper: Any, plan: Plan) -> None:
-    space = _space_of(_own_function(wrapper, plan)["env"], "observation_space", plan)
+    space = _space_of(own_function(wrapper, plan)["env"], "observation_space", plan)
     _need_a_box(wrapper, space)
-    plan.settings["dtype"] = _watched(space, "dtype", plan)
+    plan.settings["dtype"] = watched(space, "dtype", plan)
 
 
 def _dtype(wrapper: Any, plan: Plan) -> None:
-    closure = _own_function(wrapper, plan)
+    closure = own_function(wrapper, plan)
     plan.settings["type"] = closure["dtype"] if "dtype" in closure else closure["new_observation_space"].dtype.type
 
 
@@ -89,10 +63,10 @@ def _normalize(wrapper: Any, plan: Plan) -> None:
 def _time_aware(wrapper: Any, plan: Plan) -> None:
     space = wrapper.env.observation_space
     _need_a_box(wrapper, space)
-    _own_function(wrapper, plan, "_append_data_func")
+    own_function(wrapper, plan, "_append_data_func")
     # By their closures, since the attributes `flatten` and `normalize_time` are only for show.
-    plan.settings["normalize"] = bool(_own_function(wrapper, plan, "_time_preprocess_func"))
-    whole = _own_function(wrapper, plan, "_obs_postprocess_func").get("observation_space")
+    plan.settings["normalize"] = bool(own_function(wrapper, plan, "_time_preprocess_func"))
+    whole = own_function(wrapper, plan, "_obs_postprocess_func").get("observation_space")
     plan.settings.update(flatten=whole is not None, dtype=(space if whole is None else whole["obs"]).dtype)
 
 
@@ -113,6 +87,7 @@ class Known:
     state: tuple[str, ...] = ()
     # The arguments with which the installed class is checked, after the env.
     specimens: tuple[tuple[Any, ...], ...] = ((),)
+    over_images: bool = False  # whether that env must be like an Atari game
 
 
 def _moments(name: str) -> tuple[str, ...]:
@@ -122,6 +97,13 @@ def _moments(name: str) -> tuple[str, ...]:
 _SCALED = (lambda x: np.clip(0.7 * x + 0.1, -0.5, 0.5),)
 _TIME_LIMIT = Known("TimeLimit", state=("_elapsed_steps", "_max_episode_steps"), specimens=((3,),))
 _GYMNASIUM = {
+    "atari_preprocessing.AtariPreprocessing": Known(
+        "AtariPreprocessing",
+        atari.preprocessing,
+        ("obs_buffer", "lives", "game_over"),
+        ((3, 4, 9), (0, 2, (9, 8), True, False), (0, 1, 9, False, True, True, True)),
+        True,
+    ),
     "common.OrderEnforcing": Known("Passive", _passive("_has_reset"), ("_has_reset",)),
     "common.PassiveEnvChecker": Known("Passive", _passive("checked_step", "checked_data_reuse")),
     "common.RecordEpisodeStatistics": Known(
@@ -144,6 +126,12 @@ _GYMNASIUM = {
     "transform_action.TransformAction": Known("TransformAction", _transform, specimens=((*_SCALED, None),)),
     "transform_observation.DtypeObservation": Known("DtypeObservation", _dtype, specimens=((np.float32,),)),
     "transform_observation.FlattenObservation": Known("FlattenObservation", _flatten),
+    "transform_observation.GrayscaleObservation": Known(
+        "GrayscaleObservation", atari.grayscale_observation, specimens=((False,), (True,)), over_images=True
+    ),
+    "transform_observation.ResizeObservation": Known(
+        "Resize", atari.resize_observation, specimens=(((8, 9),),), over_images=True
+    ),
     "transform_observation.RescaleObservation": Known("TransformObservation", _transform, specimens=((-0.3, 2.0),)),
     "transform_observation.TransformObservation": Known(
         "TransformObservation", _transform, specimens=((*_SCALED, None),)
@@ -151,11 +139,25 @@ _GYMNASIUM = {
     "transform_reward.ClipReward": Known("TransformReward", _transform, specimens=((-0.5, 0.5), (None, 0))),
     "transform_reward.TransformReward": Known("TransformReward", _transform, specimens=(_SCALED,)),
 }
+_SB3_ATARI = {
+    "AtariWrapper": Known("Passive", _passive(), specimens=((3, 2, 9),)),
+    "ClipRewardEnv": Known("RewardSign"),
+    "EpisodicLifeEnv": Known("EpisodicLife", state=("lives", "was_real_done")),
+    "FireResetEnv": Known("Passive", _passive()),
+    "MaxAndSkipEnv": Known("MaxAndSkip", state=("_obs_buffer",), specimens=((4,), (1,))),
+    "NoopResetEnv": Known("Passive", _passive(), specimens=((3,),)),
+    "StickyActionEnv": Known("StickyAction", state=("_sticky_action",), specimens=((0.5,),)),
+    "WarpFrame": Known("Resize", atari.warp_frame, specimens=((9, 8),)),
+}
 MONITOR = "stable_baselines3.common.monitor.Monitor"
 ZOO_TIME_LIMIT = "rl_zoo3.gym_patches.PatchedTimeLimit"
 # By the class's full name.
 KNOWN = {
     **{f"gymnasium.wrappers.{name}": known for name, known in _GYMNASIUM.items()},
+    **{
+        f"stable_baselines3.common.atari_wrappers.{name}": dataclasses.replace(known, over_images=True)
+        for name, known in _SB3_ATARI.items()
+    },
     MONITOR: Known("Monitor", state=("rewards", "needs_reset")),
     ZOO_TIME_LIMIT: _TIME_LIMIT,
     "sb3_contrib.common.wrappers.time_feature.TimeFeatureWrapper": Known(

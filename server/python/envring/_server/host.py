@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 import gymnasium as gym
 import numpy as np
 from envring._core import Backend, Call, Verdict
-from envring._envs import calls, copies, drawing, explaining, fusing, packing, states
+from envring._envs import calls, catalogue, copies, drawing, explaining, fusing, packing, states
 from envring._server import keeper, libraries, rebuilding, rehearsal, sealing, twin
 from envring._server.child import Child
 from envring._shared import errors, pickling, spaces
@@ -100,6 +100,8 @@ class Host:
     def _try_native(self, source: Source, report: Report) -> None:
         candidate = twin.Twin(self._envs[0])
         try:
+            if self._child.start.shapes_workers and catalogue.native_id(self._envs[0].unwrapped) == catalogue.TABLE:
+                raise twin.StaysInPython("`workers` or `max_worker_memory` asks for worker processes")
             report.value = candidate.make_recipe(source, functools.partial(self._make_for_twin, source))
         except twin.StaysInPython as refusal:
             candidate.close_others()

@@ -23,6 +23,8 @@ def refusing() -> Iterator[None]:
         yield
     except StaysInPython as why:
         raise Refusal(f"only native envs have snapshots and parameters, and {why}", False) from None
+    except NotImplementedError as error:
+        raise Refusal(str(error), False) from None
     except (ValueError, TypeError) as error:
         raise Refusal(str(error), True) from None
 

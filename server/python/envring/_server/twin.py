@@ -15,7 +15,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._core import Call
-from envring._envs import calls, copies, cores, drawing, explaining, inspection, mujoco_table, states
+from envring._envs import calls, copies, cores, drawing, explaining, inspection, mujoco_table, states, toy_text
 from envring._envs.recognition import StaysInPython
 from envring._server import rollout, visits
 from envring._shared.monitors import MonitorSettings
@@ -56,7 +56,7 @@ class Twin:
         self.has_touched_envs = True
         variants = self._variants = [found[0]]
         self._variant_of = [0] * len(source)
-        self._is_uniform = source.uniform and _is_made_by_its_class(first)
+        self._is_uniform = source.uniform and _is_made_by_its_class(first) and not toy_text.is_random(first.unwrapped)
         if self._is_uniform:
             found *= len(source)
         known = {pickle.dumps((found[0].kwargs, found[0].constants)): 0}

@@ -23,7 +23,7 @@ _NEED_WORKERS = ("step", "close")
 # The attributes that states.save() reads.
 _SAVED = (
     "state", "last_u", "steps_beyond_terminated", "_elapsed_steps", "_np_random",
-    "_np_random_seed",
+    "_np_random_seed", "s", "lastaction",
 )  # fmt: skip
 
 
@@ -53,22 +53,19 @@ def _new_edits(
     """Raises StaysInPython for a change that the native worker cannot stand for."""
     edits, earlier = {}, whole.edits
     for depth, (layer, old) in enumerate(zip(layers(env), before, strict=True)):
+        changing = catalogue.changing(layer)
         for name in {**old, **vars(layer)}:
             value = vars(layer).get(name, ...)
-            if value is old.get(name, ...) or name == "_cached_spec" or (resets and name in catalogue.CHANGING):
+            if value is old.get(name, ...) or name == "_cached_spec" or (resets and name in changing):
                 continue
-            if name in _SAVED and name in old and whole.saved["was_reset"]:
+            if name in _SAVED and name in changing and name in old and whole.saved["was_reset"]:
                 continue
             is_kwarg = layer is env.unwrapped and name.lstrip("_") in used and name in cores.settings_of(layer)
             is_kwarg |= name == "_max_episode_steps" and name in old and type(value) is int and 0 < value < 2**32
             is_inert = ((depth, name) in earlier and name != "_max_episode_steps") or not (
                 name in old or hasattr(type(layer), name)
             )
-            if (
-                not is_plain(value)
-                or not (is_kwarg or is_inert)
-                or (layer is env.unwrapped and name in catalogue.CHANGING)
-            ):
+            if not is_plain(value) or not (is_kwarg or is_inert) or (layer is env.unwrapped and name in changing):
                 raise StaysInPython(f"{type(layer).__name__}.{name} was changed")
             edits[depth, name] = value
     return edits

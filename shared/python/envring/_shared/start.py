@@ -11,6 +11,7 @@ class Start:
     daemon: bool = True
     drops_mpi: bool = False
     restarts: bool = False  # whether on_failure is "restart"
+    shapes_workers: bool = False  # whether `workers` or `max_worker_memory` was given
     rehearses: bool = False  # see envring._server.rehearsal
     same_machine: bool = True  # as the trainer that reads what the envs return
     imports_main: bool = True

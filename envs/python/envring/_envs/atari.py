@@ -1,0 +1,132 @@
+"""Recognises ale-py's env for envs/atari/, and the wrappers that prepare its frames."""
+
+import copy
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from envring._envs.recognition import Direct, Plan, Specimen, StaysInPython, own_function, watched
+from envring._stack import shrink
+
+Shape = tuple[int, ...]
+# Whether ours equals OpenCV's, by the shapes of the image and of the result.
+_resizes_alike: dict[tuple[Shape, Shape], bool] = {}
+
+
+def _prepare_env(core: Any, plan: Plan) -> None:
+    ale, kind = watched(core, "ale", plan), watched(core, "_obs_type", plan)
+    if type(ale) is not sys.modules["ale_py"].ALEInterface or kind not in ("rgb", "grayscale", "ram"):
+        raise StaysInPython("AtariEnv's `ale` or its type of observation has been replaced")
+    sound, continuous = (bool(watched(core, name, plan)) for name in ("sound_obs", "continuous"))
+    watched(core, "_game", plan)
+    plan.settings.update(ale=ale, ram=kind == "ram", grey=kind == "grayscale", sound=sound, continuous=continuous)
+    plan.variety = (kind, sound, continuous)
+
+
+def _specimens(core: Any) -> Iterator[Specimen]:
+    """They share one emulator, and are not seeded, since each of those loads a ROM for a fifth of a second."""
+    model = type(core)(
+        core._game, obs_type=core._obs_type, sound_obs=core.sound_obs, continuous=core.continuous,
+        frameskip=(1, 3), repeat_action_probability=0.0,
+    )  # fmt: skip
+    start = model.ale.cloneState(include_rng=True)
+
+    def make() -> Any:
+        env = object.__new__(type(model))
+        vars(env).update(vars(model), _np_random=np.random.default_rng(0))
+        env.ale.restoreState(copy.copy(start))
+        return env
+
+    yield Specimen(make, steps=12, seed=None, only_float32=True)
+
+
+ENVS = {"ale_py.env.AtariEnv": Direct("Atari", _prepare_env, _specimens)}
+
+
+def _check_resize(wrapper: Any, before: Shape, after: Shape) -> None:
+    """OpenCV has other ways to enlarge an image and to shrink it by whole factors."""
+    name = type(wrapper).__name__
+    sizes = list(zip(before[:2], after[:2], strict=True))
+    if any(new > old for old, new in sizes) or not any(old % new for old, new in sizes):
+        raise StaysInPython(f"{name} is native only where it shrinks an image, and not by whole factors", False)
+    if (before, after) not in _resizes_alike:
+        import cv2
+
+        noise = np.random.default_rng(0).integers(0, 256, before, np.uint8)
+        source = cv2.cvtColor(noise, cv2.COLOR_RGB2GRAY) if before[2:] == (3,) and after[2:] == (1,) else noise
+        theirs = cv2.resize(source, after[1::-1], interpolation=cv2.INTER_AREA)
+        _resizes_alike[before, after] = theirs.tobytes() == shrink(noise, noise, after, True).tobytes()
+    if not _resizes_alike[before, after]:
+        raise StaysInPython(f"{name}: the installed OpenCV and the native layer resize differently")
+
+
+def _plan_resize(wrapper: Any, plan: Plan, before: Any, after: Any) -> None:
+    before, after = tuple(map(int, before)), tuple(map(int, after))
+    _check_resize(wrapper, before, after)
+    plan.settings.update({"from": before, "to": after})
+
+
+def warp_frame(wrapper: Any, plan: Plan) -> None:
+    space = wrapper.env.observation_space
+    if space.dtype != np.uint8 or space.shape[2:] != (3,):
+        raise StaysInPython("WarpFrame is native only over RGB images of uint8", False)
+    _plan_resize(wrapper, plan, space.shape, (watched(wrapper, "height", plan), watched(wrapper, "width", plan), 1))
+
+
+def resize_observation(wrapper: Any, plan: Plan) -> None:
+    closure = own_function(wrapper, plan)
+    after = closure["new_observation_space"].shape
+    if closure["self"] is not wrapper or watched(wrapper, "cv2_shape", plan) != after[1::-1]:
+        raise StaysInPython("ResizeObservation's shape has been changed")
+    _plan_resize(wrapper, plan, (*wrapper.env.observation_space.shape[:2], *after[2:]), after)
+
+
+def grayscale_observation(wrapper: Any, plan: Plan) -> None:
+    own_function(wrapper, plan)
+    plan.settings["keep_dim"] = "expand_dims" in wrapper.func.__code__.co_names
+
+
+def preprocessing(wrapper: Any, plan: Plan) -> None:
+    names = ("grayscale_obs", "grayscale_newaxis", "scale_obs", "terminal_on_life_loss", "screen_size")
+    grey, new_axis, scales, ends_with_life, (width, height) = (watched(wrapper, name, plan) for name in names)
+    plan.settings.update(grey=grey, scales=scales, ends_with_life=ends_with_life)
+    before = wrapper.obs_buffer[0].shape
+    _plan_resize(wrapper, plan, before, (height, width, *((1,) if grey and new_axis else before[2:])))
+
+
+class Console(gym.Env):
+    """Stands in for an AtariEnv, and for its emulator, while a wrapper is checked."""
+
+    _frameskip = 1
+
+    def __init__(self) -> None:
+        self.observation_space = gym.spaces.Box(0, 255, (21, 16, 3), np.uint8)
+        self.action_space = gym.spaces.Discrete(3)
+        self.ale, self._frames = self, 0
+
+    def _show(self) -> np.ndarray:
+        self._screen = self.np_random.integers(0, 256, (21, 16, 3), np.uint8)
+        return self._screen.copy()
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self._frames = 0
+        return self._show(), {}
+
+    def step(self, action: Any) -> Any:
+        self._frames += 1
+        return self._show(), float(self.np_random.integers(-2, 3)), self._frames == 23, False, {"action": action}
+
+    def get_action_meanings(self) -> list[str]:
+        return ["NOOP", "FIRE", "UP"]
+
+    def lives(self) -> int:
+        return 2 - self._frames // 11
+
+    def getScreenRGB(self, out: np.ndarray) -> None:
+        out[:] = self._screen
+
+    def getScreenGrayscale(self, out: np.ndarray) -> None:
+        out[:] = self._screen[..., 1]
