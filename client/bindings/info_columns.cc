@@ -1,6 +1,7 @@
 #include "client/bindings/info_columns.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 namespace envring::python {
@@ -8,6 +9,19 @@ namespace {
 
 bool same_layout(const Item& a, const Item& b) {
   return without_plain(a.type) == without_plain(b.type) && std::ranges::equal(a.shape(), b.shape());
+}
+
+// A column has the type of its first value. NumPy then casts between int64 and float64 as C does.
+bool store_cast(const Item& value, uint8_t type, char* out) {
+  const uint8_t given = without_plain(value.type);
+  if (value.kind != Kind::kScalar || (given != ENVRING_INT64 && given != ENVRING_FLOAT64))
+    return false;
+  const double real = value.number();
+  if (!(std::abs(real) < 0x1p53)) return false;
+  const auto whole = static_cast<int64_t>(real);
+  if (type == ENVRING_INT64) std::memcpy(out, &whole, sizeof whole);
+  if (type == ENVRING_FLOAT64) std::memcpy(out, &real, sizeof real);
+  return type == ENVRING_INT64 || type == ENVRING_FLOAT64;
 }
 
 // The memory of an array that can take these rows, or null.
@@ -53,6 +67,16 @@ bool InfoColumns::find_column(Column& column, const Item& head, const Item& valu
   return true;
 }
 
+bool InfoColumns::cast_into(const Column& column, size_t row, const Item& key, const Item& value) {
+  if (column.data == nullptr || column.key != key.data || column.like.kind != Kind::kScalar ||
+      !store_cast(value, without_plain(column.like.type),
+                  column.data + (row * column.like.data.size()))) {
+    return false;
+  }
+  column.mask[row] = 1;
+  return true;
+}
+
 void InfoColumns::add_items(size_t row, std::string_view items) {
   size_t place = 0;
   for (Reader reader(items); !reader.done();) {
@@ -68,6 +92,10 @@ void InfoColumns::add_items(size_t row, std::string_view items) {
         const Column& column = columns_[place++];
         std::memcpy(column.data + (row * value.data.size()), value.data.data(), value.data.size());
         column.mask[row] = 1;
+        continue;
+      }
+      if (numeric && cast_into(columns_[place], row, head, value)) {
+        ++place;
         continue;
       }
     }

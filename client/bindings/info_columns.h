@@ -33,6 +33,7 @@ class InfoColumns {
     uint8_t* mask = nullptr;
   };
   bool find_column(Column& column, const Item& key, const Item& value);
+  static bool cast_into(const Column& column, size_t row, const Item& key, const Item& value);
   nb::object zeros(uint8_t type, std::span<const uint64_t> shape, size_t row_bytes) const;
   bool owns_endings();
 

@@ -1,7 +1,7 @@
 // Images as NumPy's arrays, for the layers that work on them.
 #pragma once
 
-#include <array>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -28,21 +28,6 @@ inline void keep_brightest(const uint8_t* first, const uint8_t* second, uint8_t*
   for (size_t i = 0; i < size; ++i) out[i] = std::max(first[i], second[i]);
 }
 
-// The maximum of the two images in an array.
-class Brightest final : public Picture {
- public:
-  nb::object develop() override {
-    PyArrayObject* both = python::as_array(pair.ptr());
-    nb::object image = new_image(shape_of(both).subspan(1));
-    const size_t size = PyArray_NBYTES(both) / 2;
-    const uint8_t* first = python::data_of<uint8_t>(pair);
-    keep_brightest(first, first + size, python::data_of<uint8_t>(image), size);
-    return image;
-  }
-
-  nb::object pair;  // a plain array of uint8
-};
-
 // A Shrinker for arrays. A shape is a tuple of rows, columns and perhaps channels.
 class Resizer {
  public:
@@ -52,26 +37,38 @@ class Resizer {
   Extent from() const { return from_; }
   size_t bytes_in() const { return shrinker_.in().size(); }
 
-  nb::object operator()(const uint8_t* first, const uint8_t* second) {
+  nb::object operator()(atari::Shrinker::Rows& rows) {
     nb::object image = new_image(to_);
-    shrinker_.run(first, second, python::data_of<uint8_t>(image));
+    shrinker_.run(rows, python::data_of<uint8_t>(image));
     return image;
   }
-
-  // Empty if the observation is not an image of the shape `from`. It is then developed.
-  nb::object operator()(Outcome& outcome) {
-    if (const auto* brightest = dynamic_cast<Brightest*>(outcome.picture.get())) {
-      if (const uint8_t* pair = bytes_of(brightest->pair, from_, 1)) {
-        outcome.picture.reset();
-        return (*this)(pair, pair + bytes_in());
-      }
-    }
-    outcome.develop();
-    const uint8_t* image = bytes_of(outcome.observation, from_);
-    return image != nullptr ? (*this)(image, image) : nb::object();
+  // Of the maximum of two images. `second` may be `first`.
+  nb::object operator()(const uint8_t* first, const uint8_t* second) {
+    Pair pair(first, second, bytes_in() / from_[0]);
+    return (*this)(pair);
   }
 
  private:
+  class Pair final : public atari::Shrinker::Rows {
+   public:
+    Pair(const uint8_t* first, const uint8_t* second, size_t bytes)
+        : first_(first), second_(second), bytes_(bytes) {}
+
+    bool repeats(size_t row, size_t other) const override {
+      const auto in = [&](const uint8_t* image) {
+        return std::memcmp(image + (row * bytes_), image + (other * bytes_), bytes_) == 0;
+      };
+      return in(first_) && (second_ == first_ || in(second_));
+    }
+    void read(size_t row, uint8_t* out) override {
+      keep_brightest(first_ + (row * bytes_), second_ + (row * bytes_), out, bytes_);
+    }
+
+   private:
+    const uint8_t *first_, *second_;
+    size_t bytes_;  // of a row
+  };
+
   static std::vector<uint64_t> sizes_in(nb::handle tuple) {
     std::vector<uint64_t> sizes;
     for (const nb::handle size : tuple) sizes.push_back(nb::cast<uint64_t>(size));

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <cstring>
 #include <stdexcept>
 
 #ifdef __x86_64__
@@ -70,7 +69,7 @@ Shrinker::Shrinker(Shape in, Shape out, bool wide)
       place += padded_;
     }
   }
-  brightest_.resize(in.columns * in.channels);
+  colours_.resize(in.columns * in.channels);
   line_.resize((in.columns * out.channels) + 3);  // a gather reads four bytes for each one
   narrow_.resize(padded_);
   sum_.resize(padded_);
@@ -87,36 +86,29 @@ void Shrinker::across() {
 
 // Inlined, so that the compiler vectorises its loops for the instructions of each caller.
 template <bool kWide>
-[[gnu::always_inline]] inline void Shrinker::pass(const uint8_t* first, const uint8_t* second,
-                                                  uint8_t* out) {
+[[gnu::always_inline]] inline void Shrinker::pass(Rows& rows, uint8_t* out) {
   const size_t pixels = in_.columns;
-  const size_t bytes = brightest_.size();
   const size_t elements = out_.columns * out_.channels;
   const bool greys = in_.channels != out_.channels;
   uint8_t* const line = line_.data();
-  uint8_t* const brightest = greys ? brightest_.data() : line;
+  uint8_t* const read = greys ? colours_.data() : line;
   const float* const narrow = narrow_.data();
   float* const sum = sum_.data();
 
-  size_t held = SIZE_MAX;  // where the row begins that `narrow` was made from
+  size_t held = SIZE_MAX;  // the row that `narrow` was made from
   for (const std::vector<Tap>& taps : down_) {
     std::fill_n(sum, elements, 0.0F);
     for (const auto [row, weight] : taps) {
-      const size_t at = row * bytes;
       // Most rows of a game's screen are the same as the one above.
-      const auto repeats = [&](const uint8_t* image) {
-        return std::memcmp(image + at, image + held, bytes) == 0;
-      };
-      if (held == SIZE_MAX ||
-          (at != held && !(repeats(first) && (second == first || repeats(second))))) {
-        for (size_t i = 0; i < bytes; ++i) brightest[i] = std::max(first[at + i], second[at + i]);
+      if (held == SIZE_MAX || (row != held && !rows.repeats(row, held))) {
+        rows.read(row, read);
         for (size_t i = 0; greys && i < pixels; ++i) {
-          const uint8_t* rgb = brightest + (3 * i);
+          const uint8_t* rgb = read + (3 * i);
           line[i] = ((9798 * rgb[0]) + (19235 * rgb[1]) + (3735 * rgb[2]) + 16384) >> 15;
         }
         kWide ? across_wide() : across();
       }
-      held = at;
+      held = row;
       for (size_t i = 0; i < elements; ++i) sum[i] += weight * narrow[i];
     }
     for (size_t i = 0; i < elements; ++i) {
@@ -144,19 +136,16 @@ template <bool kWide>
 }
 // NOLINTEND(portability-simd-intrinsics)
 
-[[gnu::target("avx2")]] void Shrinker::pass_wide(const uint8_t* first, const uint8_t* second,
-                                                 uint8_t* out) {
-  pass<true>(first, second, out);
+[[gnu::target("avx2")]] void Shrinker::pass_wide(Rows& rows, uint8_t* out) {
+  pass<true>(rows, out);
 }
 #else
 void Shrinker::across_wide() { across(); }
-void Shrinker::pass_wide(const uint8_t* first, const uint8_t* second, uint8_t* out) {
-  pass<false>(first, second, out);
-}
+void Shrinker::pass_wide(Rows& rows, uint8_t* out) { pass<false>(rows, out); }
 #endif
 
-void Shrinker::run(const uint8_t* first, const uint8_t* second, uint8_t* out) {
-  wide_ ? pass_wide(first, second, out) : pass<false>(first, second, out);
+void Shrinker::run(Rows& rows, uint8_t* out) {
+  wide_ ? pass_wide(rows, out) : pass<false>(rows, out);
 }
 
 }  // namespace envring::atari

@@ -1,6 +1,6 @@
 // Makes images of bytes smaller, with the results of OpenCV's INTER_AREA.
 //
-// In the same pass it can take the maximum of two images, and make that grey as OpenCV does. It
+// It reads each row once, and can make it grey on the way as OpenCV does. It
 // holds for scales above 1 that are not both whole numbers: OpenCV does the others otherwise.
 #pragma once
 
@@ -17,14 +17,22 @@ class Shrinker {
     size_t size() const { return rows * columns * channels; }
   };
 
+  // The image, which need never be whole in memory.
+  class Rows {
+   public:
+    virtual bool repeats(size_t row, size_t other) const = 0;
+    virtual void read(size_t row, uint8_t* out) = 0;
+
+   protected:
+    ~Rows() = default;
+  };
+
   // Three channels in and one out makes the image grey. Unless `wide`, it uses no vector
   // instructions beyond the processor's baseline. Throws std::invalid_argument.
   Shrinker(Shape in, Shape out, bool wide = true);
 
   const Shape& in() const { return in_; }
-  const Shape& out() const { return out_; }
-  // `second` may be `first`.
-  void run(const uint8_t* first, const uint8_t* second, uint8_t* out);
+  void run(Rows& rows, uint8_t* out);
 
  private:
   struct Tap {
@@ -34,8 +42,8 @@ class Shrinker {
   static std::vector<std::vector<Tap>> taps_for(size_t in, size_t out);
 
   template <bool kWide>
-  void pass(const uint8_t* first, const uint8_t* second, uint8_t* out);
-  void pass_wide(const uint8_t* first, const uint8_t* second, uint8_t* out);
+  void pass(Rows& rows, uint8_t* out);
+  void pass_wide(Rows& rows, uint8_t* out);
   void across();
   void across_wide();
 
@@ -46,7 +54,7 @@ class Shrinker {
   std::vector<int32_t> sources_;
   std::vector<float> weights_;
   size_t padded_;  // the elements of a row of the result, up to a whole vector
-  std::vector<uint8_t> brightest_, line_;
+  std::vector<uint8_t> colours_, line_;
   std::vector<float> narrow_, sum_;
 };
 

@@ -20,7 +20,7 @@ class LunarLander final : public Simulation {
 
  public:
   explicit LunarLander(const Subject& subject)
-      : Simulation(subject),
+      : Simulation(subject, kLander, {0, 1}),
         is_continuous_(flag("continuous")),
         has_wind_(flag("wind")),
         shows_exhaust_(flag("exhaust")),
@@ -34,33 +34,32 @@ class LunarLander final : public Simulation {
         leg_depth_(constant("LEG_DOWN") / scale_) {}
 
   Outcome step(nb::handle action) override {
-    const nb::object lander = get(kLander);
     const std::optional<Throttle> throttle = throttle_of(action);
-    // The step that ends a reset has no earlier shaping.
-    const std::optional<double> before = double_in(get(kShaping));
+    const nb::object before = get(kShaping);
     const std::optional<double> pad = double_in(get(kPad));
-    if (!throttle || !before || !pad || lander.is_none() || !stream_.attach(get(kGenerator)) ||
-        (has_wind_ && !has_usual_wind())) {
+    if (!throttle || !(before.is_none() || double_in(before)) || !pad || !take_parts() ||
+        !stream_.attach(get(kGenerator)) || (has_wind_ && !has_usual_wind())) {
       return step_in_python(action);
     }
 
+    const nb::object lander = trunk_.object;
     if (has_wind_ && touches(0) == 0 && touches(1) == 0) {
       call(lander, kForce, Point{blow(kWindPhase, kWindPower), 0}.tuple(), nb::bool_(true));
       call(lander, kTorque, nb::float_(blow(kGustPhase, kGustPower)), nb::bool_(true));
     }
-    fire(lander, *throttle);
+    fire(*throttle);
     advance();
 
-    const Point place = point(attribute(lander, kPosition));
-    const Point velocity = point(attribute(lander, kVelocity));
-    const std::array state = {(place.x - (width_ / 2)) / (width_ / 2),
-                              (place.y - (*pad + leg_depth_)) / (height_ / 2),
-                              velocity.x * (width_ / 2) / fps_,
-                              velocity.y * (height_ / 2) / fps_,
-                              number(lander, kAngle),
-                              20 * number(lander, kSpin) / fps_,
-                              touches(0),
-                              touches(1)};
+    const Point place = exact(library_.position(trunk_.address));
+    const Point velocity = exact(library_.velocity(trunk_.address));
+    const std::array<double, 8> state = {(place.x - (width_ / 2)) / (width_ / 2),
+                                         (place.y - (*pad + leg_depth_)) / (height_ / 2),
+                                         velocity.x * (width_ / 2) / fps_,
+                                         velocity.y * (height_ / 2) / fps_,
+                                         library_.angle(trunk_.address),
+                                         20.0 * library_.spin(trunk_.address) / fps_,
+                                         touches(0),
+                                         touches(1)};
     const auto length = [](double x, double y) { return std::sqrt((x * x) + (y * y)); };
     const double shaping = (-100 * length(state[0], state[1])) -
                            (100 * length(state[2], state[3])) - (100 * std::abs(state[4])) +
@@ -70,9 +69,10 @@ class LunarLander final : public Simulation {
     if (is_true(get(kIsOver)) || std::abs(state[0]) >= 1) {
       return outcome_of(state, nb::int_(-100), true);
     }
-    const double reward =
-        shaping - *before - (throttle->main * 0.3) - (std::abs(throttle->side) * 0.03);
-    return outcome_of(state, numpy_float(reward), false);
+    const double gain = before.is_none() ? 0 : shaping - float_of(before);
+    const double reward = gain - (throttle->main * 0.3) - (std::abs(throttle->side) * 0.03);
+    const bool is_plain = before.is_none() && !(is_continuous_ && reward != 0);
+    return outcome_of(state, is_plain ? nb::float_(reward) : numpy_float(reward), false);
   }
 
  private:
@@ -80,6 +80,8 @@ class LunarLander final : public Simulation {
   struct Throttle {
     double main, side;
   };
+
+  nb::object idle_action() const override { return is_continuous_ ? zeros(2) : nb::int_(0); }
 
   std::optional<Throttle> throttle_of(nb::handle action) const {
     if (!is_continuous_) {
@@ -107,43 +109,42 @@ class LunarLander final : public Simulation {
            float_of(get(power));
   }
 
-  void fire(nb::handle lander, Throttle throttle) const {
+  void fire(Throttle throttle) const {
     const double along = stream_.uniform(-1, 1) / scale_;
     const double across = stream_.uniform(-1, 1) / scale_;
     if (throttle.main == 0 && throttle.side == 0) return;
-    const double angle = number(lander, kAngle);
+    const double angle = library_.angle(trunk_.address);
     const double sin = envs::sine(angle);
     const double cos = envs::cosine(angle);
-    const Point centre = point(attribute(lander, kPosition));
+    const Point centre = exact(library_.position(trunk_.address));
     const auto aim = [&](double down, double aside) {
       return Point{(sin * down) + (-cos * aside), (-cos * down) - (sin * aside)};
     };
     if (throttle.main != 0) {
       const Point jet = aim(main_depth_ + (2 * along), across);
-      push(lander, {centre.x + jet.x, centre.y + jet.y}, jet, main_force_, throttle.main, 3.5);
+      push({centre.x + jet.x, centre.y + jet.y}, jet, main_force_, throttle.main, 3.5);
     }
     if (throttle.side != 0) {
       const Point jet = aim(along, (3 * across) + (sign_of(throttle.side) * side_reach_));
       const Point nozzle = {centre.x + jet.x - (sin * 17 / scale_),
                             centre.y + jet.y + (cos * side_height_ / scale_)};
-      push(lander, nozzle, jet, side_force_, std::abs(throttle.side), 0.7);
+      push(nozzle, jet, side_force_, std::abs(throttle.side), 0.7);
     }
   }
 
-  void push(nb::handle lander, Point nozzle, Point jet, double force, double throttle,
-            double density) const {
+  void push(Point nozzle, Point jet, double force, double throttle, double density) const {
     const nb::object at = nozzle.tuple();
     const Point impulse = {jet.x * force * throttle, jet.y * force * throttle};
     if (shows_exhaust_) {
       call(emit(at, density, throttle), kImpulse, impulse.tuple(), at, nb::bool_(true));
     }
-    call(lander, kImpulse, Point{-impulse.x, -impulse.y}.tuple(), at, nb::bool_(true));
+    call(trunk_.object, kImpulse, Point{-impulse.x, -impulse.y}.tuple(), at, nb::bool_(true));
   }
 
   nb::object emit(nb::handle at, double density, double life) const {
     assign(particle_, kPosition, at);
     assign(particle_fixture_, kDensity, nb::float_(density));
-    nb::object body = call(get(kWorld), kAddBody, particle_);
+    nb::object body = call(world_.object, kAddBody, particle_);
     call(body, kAddFixture, particle_fixture_);
     assign(body, kLife, is_continuous_ ? numpy_float(life) : nb::float_(life));
     call(get(kParticles), kAppend, body);

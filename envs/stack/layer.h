@@ -116,6 +116,8 @@ class Layer : protected Attributes {
   virtual Outcome step(nb::handle action) = 0;
   // reset() with no seed and no options. Empty, with nothing changed, to leave it to the class.
   virtual nb::object reset() { return {}; }
+  // Writes what it has put off while the process was sealed.
+  virtual void settle() {}
   // Whether it still fits the object. The watches of step.h cover most layers.
   virtual bool is_current() { return true; }
 

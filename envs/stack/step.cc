@@ -38,6 +38,15 @@ Step* Step::of(PyObject* object) {
   return found != steps_by_object().end() ? found->second : nullptr;
 }
 
+void Step::seal(bool sealed) {
+  if (std::exchange(has_put_off_, false)) {
+    for (const auto& [object, step] : steps_by_object()) {
+      if (step->layer_ != nullptr) step->layer_->settle();
+    }
+  }
+  seal_ = sealed ? ++seals_ : 0;
+}
+
 bool Step::Watch::holds() const {
   if (key != nullptr) return find(holder, key, place) == value;
   if (PyCell_Check(holder)) return PyCell_GET(holder) == value;

@@ -34,9 +34,12 @@ class Step {
   bool is_current();
 
   // While this process is sealed, no code but that of known classes runs in it. So a Step that was
-  // current once need not look again.
-  static void seal(bool sealed) { seal_ = sealed ? ++seals_ : 0; }
+  // current once need not look again, and a layer may put off what only other code could see. Each
+  // call has the layers do that.
+  static void seal(bool sealed);
   static bool is_sealed() { return seal_ != 0; }
+  // The same, for a layer that then needs its settle() called.
+  static bool may_put_off() { return has_put_off_ = is_sealed(); }
 
   nb::handle object() const { return object_; }
   nb::handle dict() const { return dict_; }
@@ -64,6 +67,7 @@ class Step {
   bool has_the_same_attributes() const;
 
   static inline uint64_t seals_ = 0, seal_ = 0;
+  static inline bool has_put_off_ = false;
   uint64_t current_under_ = 0;  // the seal under which it was last found current
   nb::handle self_;
   nb::object object_, dict_, below_, helpers_;

@@ -49,7 +49,8 @@ class AtariPreprocessing final : public Layer {
 
   void fetch(const Outcome& outcome, const nb::object& buffer) const {
     auto* screen = dynamic_cast<Screen*>(outcome.picture.get());
-    if (screen != nullptr && screen->paint(buffer, is_grey_)) return;
+    uint8_t* const out = screen != nullptr ? bytes_of(buffer, screen->shape(is_grey_)) : nullptr;
+    if (out != nullptr) return screen->paint(out, is_grey_);
     call(attribute(object(), kAle), is_grey_ ? kGetGrey : kGetRgb, buffer);
   }
 

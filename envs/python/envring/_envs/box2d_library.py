@@ -1,0 +1,87 @@
+"""Looks into the installed Box2D for envs/box2d/library.h, and mends the leak in its binding."""
+
+import ctypes
+import functools
+import struct
+import sys
+from typing import Any
+
+from envring._envs.recognition import StaysInPython
+
+_FUNCTIONS = {
+    "step": "_ZN7b2World4StepEfii",
+    "listen": "_ZN7b2World18SetContactListenerEP17b2ContactListener",
+    "cast": "_ZNK7b2World7RayCastEP17b2RayCastCallbackRK6b2Vec2S4_",
+    "set_speed": "_ZN15b2RevoluteJoint13SetMotorSpeedEf",
+    "set_torque": "_ZN15b2RevoluteJoint17SetMaxMotorTorqueEf",
+    "joint_angle": "_ZNK15b2RevoluteJoint13GetJointAngleEv",
+    "joint_speed": "_ZNK15b2RevoluteJoint13GetJointSpeedEv",
+}
+
+
+def _offset(holder: Any, size: int, form: str, *values: Any) -> int:
+    """Of the one place in its first `size` bytes that has these values."""
+    memory, wanted = ctypes.string_at(int(holder.this), size), struct.pack(form, *values)
+    if memory.count(wanted) != 1:
+        raise LookupError("its objects have an unknown form")
+    return memory.index(wanted)
+
+
+def _members(box2d: Any) -> dict[str, int]:
+    """From a body that has moved for a step, so that no two members are equal, and that touches another."""
+    world = box2d.b2World()
+    world.CreateStaticBody().CreateCircleFixture(radius=2)
+    body = world.CreateDynamicBody(position=(0.7, 2.1), angle=0.3, linearVelocity=(1.3, 0.9), angularVelocity=1.7)
+    fixture = body.CreateCircleFixture(radius=1, pos=(0.1, 0.2), density=1, categoryBits=0xBEE1)
+    world.continuousPhysics = False
+    world.Step(0.02, 1, 1)
+    (contact,) = world.contacts
+    return {
+        "position": _offset(body, 88, "2f", *body.position),
+        "velocity": _offset(body, 88, "2f", *body.linearVelocity),
+        "angle": _offset(body, 88, "f", body.angle),
+        "spin": _offset(body, 88, "f", body.angularVelocity),
+        "body": _offset(fixture, 64, "P", int(body.this)),
+        "category": _offset(fixture, 64, "2H", 0xBEE1, 0xFFFF),
+        "first_fixture": _offset(contact, 128, "P", int(contact.fixtureA.this)),
+        "second_fixture": _offset(contact, 128, "P", int(contact.fixtureB.this)),
+    }
+
+
+@functools.cache
+def find() -> dict[str, Any]:
+    """The addresses of the functions, and the offsets of the members. Raises StaysInPython."""
+    box2d = sys.modules["Box2D"]
+    try:
+        if not box2d.__version__.startswith("2.3."):
+            raise LookupError("it is not of version 2.3")
+        library = ctypes.CDLL(sys.modules["Box2D._Box2D"].__file__)
+        functions = {name: ctypes.cast(library[symbol], ctypes.c_void_p).value for name, symbol in _FUNCTIONS.items()}
+        return {**functions, **_members(box2d)}
+    except (AttributeError, LookupError) as error:
+        raise StaysInPython(f"Box2D {box2d.__version__} cannot be called from C++: {error}") from None
+
+
+@functools.cache
+def mend_leak() -> None:
+    """The binding takes a shape from Python when a b2FixtureDef gets it, and never frees it.
+
+    From now on in this process, the shape stays Python's and the definition holds it. A fixture has its own copy.
+    """
+    cls = sys.modules["Box2D"].b2FixtureDef
+    original = cls.shape
+
+    def get_shape(self: Any) -> Any:
+        view = original.fget(self)
+        if view is not None:
+            view._owner = vars(self).get("_shape")
+        return view
+
+    def set_shape(self: Any, shape: Any) -> None:
+        is_pythons = getattr(shape, "thisown", False)
+        original.fset(self, shape)
+        self._shape = shape
+        if is_pythons:
+            shape.thisown = True
+
+    cls.shape = property(get_shape, set_shape, doc=original.__doc__)
