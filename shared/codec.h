@@ -13,9 +13,11 @@
 
 namespace envring {
 
-class Writer {
+// `Out` has a string's push_back() and append().
+template <class Out>
+class BasicWriter {
  public:
-  explicit Writer(std::string& out) : out_(out) {}
+  explicit BasicWriter(Out& out) : out_(out) {}
 
   void part(Part part) { byte(static_cast<uint8_t>(part)); }
   void none() { kind(Kind::kNone); }
@@ -43,7 +45,7 @@ class Writer {
   // A text, bytes or a pickle.
   void blob(Kind which, std::string_view content) {
     open(which, content.size());
-    out_.append(content);
+    raw(content.data(), content.size());
   }
   void text(std::string_view content) { blob(Kind::kText, content); }
 
@@ -72,8 +74,10 @@ class Writer {
     byte(value);
   }
 
-  std::string& out_;
+  Out& out_;
 };
+
+using Writer = BasicWriter<std::string>;
 
 // The head of a value. The values in a container follow it.
 struct Item {

@@ -1,11 +1,13 @@
 // One record a slot, of any size: its first bytes in the segment, the rest in the spill file.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <string>
 #include <string_view>
 
+#include "proto/layout.h"
 #include "shared/spill.h"
 
 namespace envring {
@@ -19,8 +21,38 @@ class Records {
 
   bool empty(uint32_t slot) const { return sizes_[slot] == 0; }
 
-  // Of the record's first bytes.
-  const char* address(uint32_t slot) const { return slots_ + (slot * slot_bytes_); }
+  // Fetches the lines of its first bytes ahead, for reading or for writing as many again. Each is
+  // in the cache of the other side's core, and to wait for them in turn takes longer than a cheap
+  // env's step.
+  template <bool kToWrite>
+  void prefetch(uint32_t slot) const {
+    const uint64_t bytes = std::min({size(slot), slot_bytes_, uint64_t{4} * kCacheLine});
+    for (uint64_t at = 0; at < bytes; at += kCacheLine) {
+#ifdef __x86_64__  // where the builtin reads, unless the build is for one kind of processor
+      if constexpr (kToWrite) asm volatile("prefetchw %0" : : "m"(address(slot)[at]));
+      if constexpr (kToWrite) continue;
+#endif
+      __builtin_prefetch(address(slot) + at, kToWrite);
+    }
+  }
+
+  // Where write(cursor) appends with a BasicWriter.
+  struct Cursor {
+    void push_back(char byte) { *next++ = byte; }
+    void append(const char* bytes, size_t count) { next = std::copy_n(bytes, count, next); }
+    char* next;
+  };
+  // False, with nothing written, unless the slot has room for `most` more bytes.
+  template <class Write>
+  bool append_in_place(uint32_t slot, uint64_t most, const Write& write) const {
+    const uint64_t before = size(slot);
+    if (before > slot_bytes_ || most > slot_bytes_ - before) return false;
+    char* const start = slots_ + (slot * slot_bytes_);
+    Cursor cursor{start + before};
+    write(cursor);
+    sizes_[slot] = cursor.next - start;
+    return true;
+  }
 
   // Writes only where needed, so that empty records stay in both sides' caches.
   void clear(uint32_t slot) const {
@@ -37,6 +69,7 @@ class Records {
   std::string_view read(uint32_t slot, std::string& buffer) const;
 
  private:
+  const char* address(uint32_t slot) const { return slots_ + (slot * slot_bytes_); }
   // Read once, because a broken peer could change it between a check and its use.
   uint64_t size(uint32_t slot) const {
     return std::atomic_ref(sizes_[slot]).load(std::memory_order_relaxed);

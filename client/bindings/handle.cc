@@ -158,7 +158,7 @@ bool Handle::send_rows(nb::handle actions, const std::optional<Envs>& envs) {
   return true;
 }
 
-nb::object Handle::try_step(nb::handle actions, bool views) {
+nb::object Handle::try_step(nb::handle actions, bool views, bool by_key) {
   if (turn_lock_ == nullptr) return nb::none();
   const std::scoped_lock in_turn(*turn_lock_);
   if (!open_ || awaited_ || pending() > 0 || !taps_.empty()) return nb::none();
@@ -168,7 +168,7 @@ nb::object Handle::try_step(nb::handle actions, bool views) {
   if (rows == nullptr || !turn->is_well() || turn->any_needs_reset()) return nb::none();
   turn->write_actions(type_of(PyArray_DESCR(rows)), PyArray_DATA(rows), all);
   send(turn, Op::kStep, all);
-  return await_results(turn, std::nullopt, views);
+  return await_results(turn, std::nullopt, views, by_key);
 }
 
 void Handle::send_each(const nb::list& actions, const std::optional<Envs>& envs) {
@@ -244,15 +244,16 @@ bool Handle::await_all(const Turn& turn, bool calls, std::optional<double> timeo
 }
 
 nb::object Handle::receive_all(std::optional<double> timeout, bool views) {
-  return await_results(take_turn(), timeout, views);
+  return await_results(take_turn(), timeout, views, false);
 }
 
-nb::object Handle::await_results(const Turn& turn, std::optional<double> timeout, bool views) {
+nb::object Handle::await_results(const Turn& turn, std::optional<double> timeout, bool views,
+                                 bool by_key) {
   turn.open->unpacker.value().prepare(views);
   if (!await_all(turn, false, timeout)) return nb::none();
   const bool stepped = std::exchange(awaited_, std::nullopt) == Op::kStep;
   return turn.open->unpacker.value().results(turn->all_envs(), stepped ? turn->all_envs() : reset_,
-                                             views);
+                                             views, by_key && stepped);
 }
 
 nb::object Handle::replies(std::optional<double> timeout) {

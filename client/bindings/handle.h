@@ -38,7 +38,7 @@ class Handle {
   bool send_rows(nb::handle actions, const std::optional<Envs>& envs);
   // A whole step of all envs, in one turn of the hooks' lock. It does nothing and returns None if
   // send_rows() would, if anything is pending, or if a clip is being taken.
-  nb::object try_step(nb::handle actions, bool views);
+  nb::object try_step(nb::handle actions, bool views, bool by_key);
   // As send_rows(), for a list with each env's action. It is an array if the envs are native.
   void send_each(const nb::list& actions, const std::optional<Envs>& envs);
   // These drop what is pending first.
@@ -115,7 +115,8 @@ class Handle {
   void write_requests(const Turn& turn, Op op, std::span<const uint32_t> envs,
                       const nb::list& requests);
   bool await_all(const Turn& turn, bool calls, std::optional<double> timeout);
-  nb::object await_results(const Turn& turn, std::optional<double> timeout, bool views);
+  nb::object await_results(const Turn& turn, std::optional<double> timeout, bool views,
+                           bool by_key);
   nb::list read_replies(const Turn& turn, std::span<const uint32_t> slots);
 
   ObjectCodec codec_;

@@ -67,10 +67,19 @@ bool InfoColumns::find_column(Column& column, const Item& head, const Item& valu
   return true;
 }
 
-bool InfoColumns::cast_into(const Column& column, size_t row, const Item& key, const Item& value) {
-  if (column.data == nullptr || column.key != key.data || column.like.kind != Kind::kScalar ||
-      !store_cast(value, without_plain(column.like.type),
-                  column.data + (row * column.like.data.size()))) {
+bool InfoColumns::add_number(size_t row, size_t place, const Item& key, const Item& value) {
+  // Gymnasium treats "final_obs" apart, and its versions differ on NumPy's bools.
+  const bool numeric =
+      value.kind == Kind::kArray || (value.kind == Kind::kScalar && value.type != ENVRING_BOOL);
+  if (!numeric || key.data == "final_obs" || key.data.starts_with('_')) return false;
+  if (place >= columns_.size()) columns_.resize(place + 1);
+  Column& column = columns_[place];
+  if (find_column(column, key, value)) {
+    std::memcpy(column.data + (row * value.data.size()), value.data.data(), value.data.size());
+  } else if (column.data == nullptr || column.key != key.data ||
+             column.like.kind != Kind::kScalar ||
+             !store_cast(value, without_plain(column.like.type),
+                         column.data + (row * column.like.data.size()))) {
     return false;
   }
   column.mask[row] = 1;
@@ -81,24 +90,8 @@ void InfoColumns::add_items(size_t row, std::string_view items) {
   size_t place = 0;
   for (Reader reader(items); !reader.done();) {
     const std::string_view rest = reader.rest();
-    const Item head = reader.next();
-    // Gymnasium treats "final_obs" apart, and its versions differ on NumPy's bools.
-    if (head.kind == Kind::kText && head.data != "final_obs" && !head.data.starts_with('_')) {
-      const Item value = reader.next();
-      const bool numeric =
-          value.kind == Kind::kArray || (value.kind == Kind::kScalar && value.type != ENVRING_BOOL);
-      if (numeric && place == columns_.size()) columns_.emplace_back();
-      if (numeric && find_column(columns_[place], head, value)) {
-        const Column& column = columns_[place++];
-        std::memcpy(column.data + (row * value.data.size()), value.data.data(), value.data.size());
-        column.mask[row] = 1;
-        continue;
-      }
-      if (numeric && cast_into(columns_[place], row, head, value)) {
-        ++place;
-        continue;
-      }
-    }
+    const Item key = reader.next();
+    if (key.kind == Kind::kText && add_number(row, place++, key, reader.next())) continue;
     reader = Reader(rest);
     const nb::dict single;
     codec_.read_items(reader.skip(2), single);

@@ -17,6 +17,9 @@ class InfoColumns {
   InfoColumns(ObjectCodec& codec, nb::handle add_info, size_t rows)
       : codec_(codec), add_info_(add_info), rows_(rows) {}
 
+  // One item with a text key, at that place in its info. False if it needs Python. The key must
+  // outlive this object.
+  bool add_number(size_t row, size_t place, const Item& key, const Item& value);
   // Encoded keys and values, which must outlive this object.
   void add_items(size_t row, std::string_view items);
   void add_info(size_t row, nb::handle info);
@@ -33,7 +36,6 @@ class InfoColumns {
     uint8_t* mask = nullptr;
   };
   bool find_column(Column& column, const Item& key, const Item& value);
-  static bool cast_into(const Column& column, size_t row, const Item& key, const Item& value);
   nb::object zeros(uint8_t type, std::span<const uint64_t> shape, size_t row_bytes) const;
   bool owns_endings();
 

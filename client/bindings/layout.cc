@@ -54,6 +54,7 @@ nb::object Layout::decode(nb::handle info) {
 }
 
 nb::dict Layout::infos_by_key(const nb::tuple& results) {
+  if (!field(results, kColumns).is_none()) return nb::cast<nb::dict>(field(results, kColumns));
   const auto infos = nb::cast<nb::dict>(field(results, kInfos));
   if (infos.empty()) return {};
   const size_t rows = flags_in(field(results, kTerminated)).size();

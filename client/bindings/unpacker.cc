@@ -5,6 +5,7 @@
 #include <memory>
 #include <utility>
 
+#include "client/bindings/info_columns.h"
 #include "shared/result.h"
 
 namespace envring::python {
@@ -223,19 +224,42 @@ nb::object Unpacker::reward_dtype(Envs envs) const {
   return dtype;
 }
 
-nb::object Unpacker::results(Envs envs, Envs fresh, bool views) {
+void Unpacker::prefetch_records(Envs envs, size_t at, size_t& fetched) const {
+  for (fetched = std::max(fetched, at); fetched < std::min(at + 12, envs.size()); ++fetched) {
+    batch_.results.prefetch<false>(envs[fetched]);
+  }
+}
+
+// None unless the records hold only numeric info items.
+nb::object Unpacker::columns() {
+  InfoColumns columns(codec_, nb::none(), batch_.num_envs);
+  const Records records = batch_.results;
+  size_t fetched = 0;
+  for (uint32_t env = 0; env < batch_.num_envs; ++env) {
+    if (records.empty(env)) continue;
+    prefetch_records(session_.all_envs(), env, fetched);
+    const auto* entries = patterns_.read(session_.record(env));
+    if (entries == nullptr) return nb::none();
+    for (size_t place = 0; const InfoPatterns::Entry& entry : *entries) {
+      if (!columns.add_number(env, place++, entry.key, entry.value)) return nb::none();
+    }
+  }
+  return columns.infos;
+}
+
+nb::object Unpacker::results(Envs envs, Envs fresh, bool views, bool by_key) {
   prefetch(batch_);
   session_.check_results(fresh);
   const bool all = session_.is_all(envs);
   Fields fields;
   fields[kInfos] = fields[kResets] = fields[kOutcomes] = nothing_;
+  fields[kColumns] = by_key && odd_count_ == 0 ? columns() : nb::none();
   const Records records = batch_.results;
-  for (size_t i = 0; i < fresh.size(); ++i) {
+  const size_t unread = fields[kColumns].is_none() ? fresh.size() : 0;
+  for (size_t i = 0, fetched = 0; i < unread; ++i) {
     if (odd_count_ > 0) forget_leaves(fresh[i]);
     if (records.empty(fresh[i])) continue;
-    for (size_t line = 0; line < 4 && i + 2 < fresh.size(); ++line) {
-      __builtin_prefetch(records.address(fresh[i + 2]) + (line * kCacheLine));
-    }
+    prefetch_records(fresh, i, fetched);
     read_record(fresh[i], all ? fresh[i] : i, fields);
   }
 

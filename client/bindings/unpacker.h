@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "client/bindings/episodes.h"
+#include "client/bindings/info_patterns.h"
 #include "client/bindings/results.h"
 #include "client/src/session.h"
 #include "shared/python/objects.h"
@@ -26,7 +27,8 @@ class Unpacker {
   void prepare(bool views);
   // A row for each of `envs`, with the records of `fresh`: the same envs, or some if those are all.
   // With `views`, and if `envs` are all, the observations are views of the segment.
-  nb::object results(Envs envs, Envs fresh, bool views);
+  // With `by_key`, and all envs fresh, the infos may come as columns.
+  nb::object results(Envs envs, Envs fresh, bool views, bool by_key = false);
 
  private:
   // An array of the batch.
@@ -38,6 +40,8 @@ class Unpacker {
 
   // Makes that dict of the Results when it gets its first item.
   void put(nb::object& dict, size_t row, nb::handle value) const;
+  void prefetch_records(Envs envs, size_t at, size_t& fetched) const;
+  nb::object columns();
   void read_record(uint32_t env, size_t row, Fields& fields);
   void keep_leaf(uint32_t env, Reader reader);
   void forget_leaves(uint32_t env);
@@ -65,6 +69,7 @@ class Unpacker {
   std::vector<nb::object> odd_leaves_;
   size_t odd_count_ = 0;
   std::string items_;
+  InfoPatterns patterns_;
 };
 
 }  // namespace envring::python

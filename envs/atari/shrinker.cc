@@ -1,6 +1,7 @@
 #include "envs/atari/shrinker.h"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include <stdexcept>
 
@@ -11,7 +12,7 @@
 namespace envring::atari {
 namespace {
 
-constexpr size_t kLanes = 8;
+constexpr size_t kLanes = 8, kByteLanes = 32;
 constexpr float kRounder = 0x1.8p23F;  // a sum with it has no bits left for a fraction
 
 bool has_wide_vectors() {
@@ -72,7 +73,8 @@ Shrinker::Shrinker(Shape in, Shape out, bool wide)
   colours_.resize(in.columns * in.channels);
   line_.resize((in.columns * out.channels) + 3);  // a gather reads four bytes for each one
   narrow_.resize(padded_);
-  sum_.resize(padded_);
+  rounded_.resize((padded_ + kByteLanes - 1) / kByteLanes * kByteLanes);
+  sum_.resize(rounded_.size());
 }
 
 void Shrinker::across() {
@@ -89,15 +91,18 @@ template <bool kWide>
 [[gnu::always_inline]] inline void Shrinker::pass(Rows& rows, uint8_t* out) {
   const size_t pixels = in_.columns;
   const size_t elements = out_.columns * out_.channels;
+  const size_t padded = padded_ / kLanes * kLanes;  // so that its loop has no tail
   const bool greys = in_.channels != out_.channels;
   uint8_t* const line = line_.data();
   uint8_t* const read = greys ? colours_.data() : line;
   const float* const narrow = narrow_.data();
   float* const sum = sum_.data();
+  uint8_t* const rounded = rounded_.data();
+  const size_t whole = rounded_.size() / kByteLanes * kByteLanes;
 
   size_t held = SIZE_MAX;  // the row that `narrow` was made from
   for (const std::vector<Tap>& taps : down_) {
-    std::fill_n(sum, elements, 0.0F);
+    float kept = 0;  // of the sum
     for (const auto [row, weight] : taps) {
       // Most rows of a game's screen are the same as the one above.
       if (held == SIZE_MAX || (row != held && !rows.repeats(row, held))) {
@@ -109,12 +114,12 @@ template <bool kWide>
         kWide ? across_wide() : across();
       }
       held = row;
-      for (size_t i = 0; i < elements; ++i) sum[i] += weight * narrow[i];
+      for (size_t i = 0; i < padded; ++i) sum[i] = (kept * sum[i]) + (weight * narrow[i]);
+      kept = 1;
     }
-    for (size_t i = 0; i < elements; ++i) {
-      out[i] = std::min(static_cast<int>((sum[i] + kRounder) - kRounder), 255);
-    }
-    out += elements;
+    // The weights add up to 1, so none passes 255. The low byte of the sum is then the number.
+    for (size_t i = 0; i < whole; ++i) rounded[i] = std::bit_cast<uint32_t>(sum[i] + kRounder);
+    out = std::copy_n(rounded, elements, out);
   }
 }
 

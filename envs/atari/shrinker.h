@@ -54,7 +54,7 @@ class Shrinker {
   std::vector<int32_t> sources_;
   std::vector<float> weights_;
   size_t padded_;  // the elements of a row of the result, up to a whole vector
-  std::vector<uint8_t> colours_, line_;
+  std::vector<uint8_t> colours_, line_, rounded_;
   std::vector<float> narrow_, sum_;
 };
 

@@ -14,6 +14,7 @@ void Driver::run(const Entry& command) {
   const Records results = batch_.results;
   uint8_t* const status = batch_.status;
   for (uint32_t env = command.begin; env < command.end(); ++env) {
+    if (!results.empty(env)) results.prefetch<true>(env);
     results.clear(env);
     if (status[env] > kEnded) status[env] &= kEnded;
   }

@@ -43,19 +43,26 @@ std::string& Host::scratch() {
 
 void Host::add_field(uint32_t env, std::string_view name, const envring_field& field) const {
   if (batch == nullptr) return;
+  const auto write = [&](auto& out) {
+    BasicWriter writer(out);
+    writer.part(Part::kInfoItem);
+    writer.text(name);
+    if (field.type == ENVRING_TEXT) {
+      writer.text({static_cast<const char*>(field.data), field.count});
+    } else if (size_of_type(field.type) == 0) {
+      writer.none();
+    } else if (field.is_array != 0) {
+      writer.array(without_plain(field.type), {&field.count, 1}, field.data);
+    } else {
+      writer.scalar(field.type, field.data);
+    }
+  };
+  constexpr uint64_t kMostHeadBytes = 40;
+  const uint64_t most = kMostHeadBytes + name.size() +
+                        (sizeof(double) * std::clamp<uint64_t>(field.count, 1, UINT32_MAX));
+  if (batch->results.append_in_place(env, most, write)) return;
   std::string& bytes = scratch();
-  Writer writer(bytes);
-  writer.part(Part::kInfoItem);
-  writer.text(name);
-  if (field.type == ENVRING_TEXT) {
-    writer.text({static_cast<const char*>(field.data), field.count});
-  } else if (size_of_type(field.type) == 0) {
-    writer.none();
-  } else if (field.is_array != 0) {
-    writer.array(without_plain(field.type), {&field.count, 1}, field.data);
-  } else {
-    writer.scalar(field.type, field.data);
-  }
+  write(bytes);
   batch->results.append(env, bytes);
 }
 

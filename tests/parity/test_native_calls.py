@@ -367,3 +367,10 @@ def test_a_program_that_reads_at_every_step_is_moved_to_where_that_is_quick(own,
         go_on(pools, 1)
         assert count != 90 or is_threaded(ours)
     assert not is_threaded(ours) and ours.backend == "native"
+
+
+def test_mountain_cars_state_is_an_array_after_a_reset_and_then_a_tuple(own):
+    ours, theirs = own(envring.make_vec("MountainCar-v0", 2)), own(gym.make_vec("MountainCar-v0", 2, "sync"))
+    for steps in (0, 1):
+        play_gymnasium(ours, theirs, steps)
+        assert_same(ours.get_attr("state"), theirs.get_attr("state"))

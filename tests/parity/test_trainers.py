@@ -12,6 +12,7 @@ from sb3_contrib import MaskablePPO
 from sb3_contrib.common.envs import InvalidActionEnvDiscrete
 from stable_baselines3 import PPO, SAC, HerReplayBuffer
 from stable_baselines3.common import env_util, vec_env
+from stable_baselines3.common.atari_wrappers import AtariWrapper
 from stable_baselines3.common.callbacks import EvalCallback
 from toy_envs import BitFlip
 
@@ -51,6 +52,20 @@ def test_ppo_under_frame_stack_and_monitor_with_evaluation(own):
 
     assert_same_training(own, "LunarLander-v3", train, env_kwargs={"max_episode_steps": 40})
     assert scores[0] == scores[1] > -np.inf
+
+
+@pytest.mark.parametrize(
+    ("env_id", "policy", "keywords"),
+    [
+        ("ale_py:BreakoutNoFrameskip-v4", "CnnPolicy", {"wrapper_class": AtariWrapper}),
+        ("LunarLander-v3", "MlpPolicy", {}),
+    ],
+)
+def test_ppo_on_a_native_game(own, env_id, policy, keywords):
+    def train(envs):
+        return PPO(policy, vec_env.VecFrameStack(envs, 4), n_steps=128, n_epochs=1, seed=0).learn(1024)
+
+    assert assert_same_training(own, env_id, train, **keywords).backend == "native"
 
 
 def test_sac_with_her(own):

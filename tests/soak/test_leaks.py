@@ -63,12 +63,14 @@ def test_envring_run_closes_superseded_writers_with_no_callback(tmp_path):
     [
         ("CartPole-v1", "native", 4_000_000),
         ("Hopper-v5", "native", 40_000),
+        ("LunarLander-v3", "native", 100_000),
+        ("Taxi-v4", "native", 1_000_000),
         ("FrozenLake-v1", "python", 100_000),
         ("CartPole-v1", "python", 100_000),
     ],
 )
 def test_stepping_is_flat(own, env_id, backend, steps):
-    """In every process of the pool. LunarLander is not among the envs, since it leaks at every reset itself."""
+    """In every process of the pool."""
     gc.collect()
     before = set(descendants())
     envs = own(envring.make_vec(env_id, 16, backend=backend))

@@ -127,6 +127,8 @@ def gymnasium_numpy(env: str, n: int) -> Contender:
 def envpool(_: str, n: int, env_id: str, num_threads: int, batch_size: int, **settings: Any) -> Contender:
     import envpool as peer
 
+    if env_id == "Taxi-v4":  # it has only v3, which differs in its options
+        env_id = "Taxi-v3"
     if env_id not in peer.list_all_envs():
         raise LookupError("EnvPool has no such env")
     envs = peer.make_gymnasium(env_id, num_envs=n, batch_size=batch_size, num_threads=num_threads, seed=0, **settings)

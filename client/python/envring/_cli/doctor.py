@@ -88,7 +88,7 @@ def _envs(asked: list[str]) -> Iterator[Finding]:
         names = ", ".join(ids)
         yield finding._replace(text=f"{names}: {finding.text}" if finding.remedy else f"native: {names}")
     if not asked:
-        yield Finding("Any other id has no native env, and runs in Python workers.")
+        yield Finding("Atari, Box2D and toy-text ids can be native too: name one to check it. Others run in Python.")
 
 
 def _cores() -> Iterator[Finding]:

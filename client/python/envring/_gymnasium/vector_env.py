@@ -190,7 +190,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     def step(self, actions: Any) -> StepResult:
         turns = self._turns
         if self._has_our_halves and not (turns.begun or turns.aside or self._first_ready):  # noqa: SIM102
-            if results := self._pool.try_step(actions, not self.copy):
+            if results := self._pool.try_step(actions, not self.copy, True):
                 return self._step_result(results) if results.outcomes else self._layout.step_by_key(results)
         try:
             self.step_async(actions)

@@ -35,6 +35,7 @@ class Results(NamedTuple):
     infos: dict[int, Any]  # in the order of the rows
     resets: dict[int, tuple[Any, Any]]  # for an env that was reset in its step: (final observation, the reset's info)
     outcomes: dict[int, tuple[Any, Any, Any]]  # (reward, terminated, truncated), if any has an unusual type
+    columns: dict[str, np.ndarray] | None = None  # in place of `infos`, as Gymnasium batches them
 
 
 class Pool(abc.ABC):
@@ -79,10 +80,10 @@ class Pool(abc.ABC):
         With `views`, the observations may be memory that the next step overwrites.
         """
 
-    def try_step(self, actions: Any, views: bool) -> Results | None:
+    def try_step(self, actions: Any, views: bool, by_key: bool) -> Results | None:
         """A short cut for send_actions() to all and receive_all(), which takes the lock itself.
 
-        It may do nothing and return None, and must if anything is pending.
+        It may do nothing and return None, and must if anything is pending. `by_key` allows `columns`.
         """
         return None
 

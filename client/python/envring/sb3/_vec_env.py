@@ -86,7 +86,7 @@ class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
     def step(self, actions: np.ndarray) -> VecEnvStepReturn:
         turns = self._turns
         if self._has_our_halves and not (turns.begun or turns.aside):  # noqa: SIM102
-            if results := self._pool.try_step(actions, False):
+            if results := self._pool.try_step(actions, False, False):
                 return self._step_result(results)
         try:
             self.step_async(actions)
