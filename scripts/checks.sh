@@ -45,7 +45,7 @@ test_sanitized_bindings() {
   PYTHONPATH=$site LD_PRELOAD="$asan libstdc++.so.6" UBSAN_OPTIONS=$options ENVRING_SANITIZED=$site \
     ASAN_OPTIONS=$options:detect_leaks=0:handle_segv=0:hard_rss_limit_mb=6000:malloc_context_size=5 \
     run_pytest -m 'not slow' tests/parity/test_python_envs.py tests/faults/test_{bad_input,crashes,recovery}.py \
-    tests/client/test_first_ready.py tests/parity/test_serial.py \
+    tests/client/test_first_ready.py tests/parity/test_{serial,atari,box2d,toy_text}.py \
     tests/parity/test_stacks.py::test_sync_vector_env_equals_gymnasiums || status=$?
   ! grep -r '' "$site/reports" || die "a sanitizer has reported the above"
   return $status

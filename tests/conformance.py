@@ -55,7 +55,7 @@ def steps(pool, theirs):
         expect_step(results, theirs, range(4), 1)
         endings += len(results.resets)
     assert endings >= 4
-    if results := pool.try_step(np.ones(4, int), False):
+    if results := pool.try_step(np.ones(4, int), False, False):
         expect_step(results, theirs, range(4), 1)
 
     for _ in range(2):  # the second drops the results of the first, and drain() those of the second
@@ -63,7 +63,7 @@ def steps(pool, theirs):
         for env in theirs:
             if env.step(0)[2]:
                 env.reset()
-    assert pool.try_step(np.ones(4, int), False) is None
+    assert pool.try_step(np.ones(4, int), False, False) is None
     pool.drain()
     with pytest.raises(Error, match="no results"):
         pool.receive_all(None)

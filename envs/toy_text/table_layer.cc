@@ -117,7 +117,7 @@ class Taxi final : public Table {
     const nb::object is_fickle = get(kIsFickle);
     nb::object result = is_true(is_fickle) ? nb::object() : Table::reset();
     if (result) {
-      set(kMayChange, is_fickle);
+      if (!is_fickle.is_none()) set(kMayChange, is_fickle);  // which an older Taxi lacks
       set(kFacing, nb::int_(0));
     }
     return result;

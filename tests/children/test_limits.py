@@ -94,6 +94,12 @@ def test_closed_streams_and_a_deleted_folder(tmp_path, method):
     )
 
 
+def inherited_bytes(envs):
+    template = psutil.Process(worker_pids(envs)[0]).ppid()
+    (file,) = (fd for fd in pathlib.Path(f"/proc/{template}/fd").iterdir() if "inheritance" in os.readlink(fd))
+    return file.stat().st_size
+
+
 @pytest.mark.parametrize("method", ["forkserver", "spawn"])
 def test_data_is_sent_once_and_each_env_has_its_own(own, method):
     table, rows = np.zeros(4_000_000), [{"text": f"{number:1000}"} for number in range(4000)]
@@ -101,9 +107,9 @@ def test_data_is_sent_once_and_each_env_has_its_own(own, method):
     envs = own(envring.AsyncVectorEnv(env_fns, context=method, workers=2))
     seen = envs.call("evaluate", lambda env: (env.table[0], env.table.size, env.rows[3999:], env.index))
     assert seen == tuple((index + 1, table.size, [rows[-1], index], index) for index in range(4))
-    template = psutil.Process(worker_pids(envs)[0]).ppid()
-    (file,) = (fd for fd in pathlib.Path(f"/proc/{template}/fd").iterdir() if "inheritance" in os.readlink(fd))
-    assert file.stat().st_size < table.nbytes + 4_500_000
+    # It also has Gymnasium's registry, whose size depends on what other tests have imported.
+    without = own(envring.AsyncVectorEnv([functools.partial(Reader, table[:1], [], 0)], context=method))
+    assert inherited_bytes(envs) - inherited_bytes(without) < table.nbytes + 4_100_000
 
 
 @pytest.mark.slow

@@ -58,7 +58,7 @@ TEST(Pool, ContinuesFromASnapshotOfEnvsWithTheirOwnKwargsAndParameters) {
 }
 
 TEST(Pool, StepsPythonEnvs) {
-  Pool pool("Blackjack-v1", 3);
+  Pool pool("Blackjack-v1", 3, {.backend = Backend::kPython});
   EXPECT_EQ(pool.backend(), Backend::kPython);
   ASSERT_EQ(pool.observation_spaces().size(), 3);
   pool.reset(0);

@@ -8,8 +8,8 @@ from helpers import envring_command, finish, run, start
 
 def test_it_says_why_an_id_is_not_native(serve):
     serve()
-    out, _ = envring_command("doctor", "Hopper-v5", "FrozenLake-v1", "Nothing-v0", status=1)
-    assert "ok   native: Hopper-v5\n" in out and "note FrozenLake-v1: has no native env\n       -> " in out
+    out, _ = envring_command("doctor", "Hopper-v5", "CarRacing-v3", "Nothing-v0", status=1)
+    assert "ok   native: Hopper-v5\n" in out and "note CarRacing-v3: has no native env\n       -> " in out
     assert "FAIL Nothing-v0: cannot be made" in out
     assert "MuJoCo draws with" in out and "clips use libx264" in out and "with 0 pools" in out
 

@@ -29,7 +29,7 @@ BACKENDS = pytest.mark.parametrize("backend", ["native", "python"])
         (("CartPole-v1", 2), {"step_timeout": -1}, ValueError, "step_timeout"),
         (("CartPole-v1", 2), {"on_failure": "ignore"}, ValueError, "on_failure"),
         (("CartPole-v1", 2), {"vector_kwargs": {"worker": print}}, ValueError, "pipe protocol"),
-        (("LunarLander-v3", 2), {"backend": "native"}, envring.Error, "no native env"),
+        (("CarRacing-v3", 2), {"backend": "native"}, envring.Error, "no native env"),
         (("CartPole-v1", 10**10), {}, MemoryError, "memory"),
         (("Humanoid-v5", 3 * 10**6), {}, MemoryError, "needs about"),
         ((lambda: Sampled(spaces.Box(0, 1, (3000, 3000), np.uint8)), 10**5), {}, MemoryError, "needs about"),

@@ -115,7 +115,7 @@ if __name__ == "__main__":
     print(gym.make_vec("CartPole-v1", 2, "async").backend, sys.argv[1:])
     from stable_baselines3.common.vec_env import SubprocVecEnv
     from stable_baselines3.common.env_util import make_vec_env
-    print(make_vec_env("FrozenLake-v1", 2, vec_env_cls=SubprocVecEnv).backend)
+    print(make_vec_env("CarRacing-v3", 2, vec_env_cls=SubprocVecEnv).backend)
     sys.exit(5)
 """)
     out, _ = envring_command("run", *target, "--help", "-x", cwd=tmp_path, status=5)

@@ -13,8 +13,8 @@ PARITY = """
 import envring, gymnasium as gym, sys
 from compare import play_gymnasium
 assert envring.__file__.startswith(sys.prefix)
-for env_id in ("Humanoid-v5", "Acrobot-v1", "FrozenLake-v1"):
-    ours = envring.make_vec(env_id, 2)
+for env_id, backend in [("Humanoid-v5", None), ("Acrobot-v1", None), ("Blackjack-v1", None), ("Taxi-v4", "python")]:
+    ours = envring.make_vec(env_id, 2, backend=backend)
     play_gymnasium(ours, gym.make_vec(env_id, 2, "sync"), 60)
     print(ours.backend)
 """
@@ -37,7 +37,7 @@ class Environment:
         return run(self.bin / "python", *arguments, env={**os.environ, "PYTHONPATH": str(ROOT / "tests")})
 
     def assert_works(self):
-        assert self.python("-c", PARITY).split() == ["native", "native", "python"]
+        assert self.python("-c", PARITY).split() == ["native", "native", "native", "python"]
 
 
 @pytest.fixture(scope="module")

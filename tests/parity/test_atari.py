@@ -113,6 +113,7 @@ def test_make_atari_env_equals_sb3s_in_results_calls_and_frames(own):
         assert_same(ask(ours), ask(theirs))
     with pytest.raises(envring.Error, match="AtariEnv has no snapshots"):
         ours.snapshot()
+    assert ours.get_parameters() == {}
 
 
 def test_make_vec_says_once_that_it_is_not_atari_vector_env(own, caplog):

@@ -69,4 +69,4 @@ def test_what_an_import_registered_or_patched_holds_in_the_workers(tmp_path, mod
             print("backend", ours.backend)
         """,
     )
-    assert ("backend native" in out) == (env_id == "CartPole-v1")
+    assert ("backend native" in out) == ("Bullet" not in env_id)

@@ -159,7 +159,7 @@ def test_sb3_face_keeps_array_rewards_integer_flags_and_dict_subclasses(own):
 def test_gymnasiums_envs_are_packed_and_give_the_same_numbers(own, env_id):
     wrappers = [gym.wrappers.NormalizeReward, gym.wrappers.FlattenObservation]
     ours = own(envring.make_vec(env_id, 9, wrappers=wrappers))
-    assert ours.backend == ("native" if env_id == "Hopper-v5" else "python")
+    assert ours.backend == ("python" if env_id in ("FrozenLake-v1", "Blackjack-v1") else "native")  # by their spaces
     assert len(ours.stats()["workers"]) == min(9, envring._core.usable_cores())
     assert play_gymnasium(ours, own(gym.make_vec(env_id, 9, "sync", wrappers=wrappers)), 120)
 

@@ -205,8 +205,8 @@ def test_envs_that_are_never_closed_are_collected():
 def test_backend_python_leaves_the_envs_alone_and_native_insists(own):
     envs = own(envring.SyncVectorEnv([CartPoleEnv], backend="python"))
     assert envs.backend == "python" and envs.reset() and python_steps(envs) == {"CartPoleEnv"}
-    with pytest.raises(ValueError, match="FrozenLake-v1 has no native env"):
-        make_vec_env("FrozenLake-v1", vec_env_cls=vec_env.DummyVecEnv, backend="native")
+    with pytest.raises(ValueError, match="CarRacing-v3 has no native env"):
+        make_vec_env("CarRacing-v3", vec_env_cls=vec_env.DummyVecEnv, backend="native")
 
 
 def test_unusual_infos_are_batched_and_copied_as_before(own):

@@ -6,6 +6,7 @@ import functools
 
 import envring
 import envring.sb3
+import games
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from helpers import ROOT, finish, run_script, soak_count, start
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from stable_baselines3.common import vec_env
+from stable_baselines3.common.atari_wrappers import StickyActionEnv
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 N = 2
@@ -150,6 +152,8 @@ def test_a_pool_equals_subproc_vec_env(env_id, names, script):
 
 def test_the_stacks_have_every_native_wrapper():
     used = {full_name(type(layer)) for name in stacks.NATIVE for layer in layers(stacks.make("Pendulum-v1", [name]))}
+    for wrap in (*games.PIPELINES.values(), lambda env: StickyActionEnv(env, 0.5)):  # which test_atari.py compares
+        used |= {full_name(type(layer)) for layer in layers(wrap(games.game("pong")))}
     rescaled = gym.wrappers.RescaleObservation(gym.make("Pendulum-v1"), -2, 2)
     assert wrappers.KNOWN.keys() - used == {wrappers.ZOO_TIME_LIMIT, full_name(type(rescaled))}
     assert envring.SyncVectorEnv([lambda: rescaled]).backend == "native"
@@ -160,3 +164,12 @@ def test_the_same_holds_on_the_oldest_gymnasium(tmp_path):
     old = {"PYTHONPATH": str(ROOT / "build/old-gymnasium")}
     assert run_script(tmp_path, "import gymnasium; print(gymnasium.__version__)", old)[0].strip() == "1.1.0"
     finish(start(["-m", "pytest", "-qx", "-p", "no:cacheprovider", __file__, "-m", "not slow"], ROOT, old))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["atari", "box2d", "toy_text"])
+def test_the_games_are_native_and_equal_on_the_oldest_gymnasium(name):
+    """Its Taxi and CliffWalking have other ids, and its FrozenLake has no schedule of rewards."""
+    chosen = [f"tests/parity/test_{name}.py", "-k", "not Taxi and not Cliff and not 8x8 and not snapshot"]
+    old = {"PYTHONPATH": str(ROOT / "build/old-gymnasium")}
+    finish(start(["-m", "pytest", "-qx", "-p", "no:cacheprovider", *chosen], ROOT, old))

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from compare import assert_same, play_gymnasium, play_sb3
 from gymnasium.envs.toy_text import frozen_lake
+from helpers import run_script
 from stable_baselines3.common import env_util, vec_env
 
 THREADED = [
@@ -115,3 +116,13 @@ def test_a_patched_draw_stays_in_python(own, monkeypatch):
     ours, theirs = pair_of(own, "FrozenLake-v1", keywords={"context": "fork"})
     play_gymnasium(ours, theirs, 30)
     assert "categorical_sample has been patched" in ours.explain()
+
+
+def test_nothing_needs_ale_or_box2d(tmp_path):
+    script = """
+        import sys
+        sys.modules.update(dict.fromkeys(["ale_py", "Box2D", "cv2"]))
+        import envring
+        print(envring.make_vec("Blackjack-v1", 2).backend)
+    """
+    assert run_script(tmp_path, script)[0].strip() == "native"

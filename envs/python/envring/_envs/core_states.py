@@ -191,15 +191,29 @@ class _TableState(CoreState):
         toy_text.load(self._core, *(int(field(saved, name, 1, np.int64)[0]) for name in ("s", "lastaction")))
 
 
+class _HiddenState(CoreState):
+    """Of an env with no plug-in: Atari, Box2D and Blackjack."""
+
+    def parameters(self) -> dict[str, Any]:
+        return {}
+
+    def check_parameters(self, values: dict[str, Any]) -> None:
+        for name in values:
+            raise ValueError(f"it has no parameter called {name!r}")
+
+    def check(self, saved: dict[str, Any]) -> None:
+        self.save()
+
+    def save(self) -> dict[str, Any]:
+        raise NotImplementedError(f"{type(self._core).__name__} has no snapshots")
+
+
 def id_of(core: Any) -> str:
     """Empty if it has no plug-in."""
     return core.path if type(core) is PluginEnv else catalogue.native_id(core) or ""
 
 
 def of(core: Any) -> CoreState:
-    """Raises NotImplementedError."""
     if direct.known(core):
-        if not id_of(core):
-            raise NotImplementedError(f"{type(core).__name__} has no snapshots and no parameters")
-        return _TableState(core)
+        return (_TableState if id_of(core) else _HiddenState)(core)
     return (_PluginState if type(core) is PluginEnv else _MujocoState if cores.is_mujoco(core) else CoreState)(core)
