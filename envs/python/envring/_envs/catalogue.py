@@ -53,7 +53,7 @@ INERT = frozenset({
 def changing(layer: gym.Env) -> frozenset[str]:
     if native_id(layer) != TABLE:
         return _CHANGING
-    images = (name for name in vars(layer) if name.endswith(("_img", "_imgs")))
+    images = (name for name in vars(layer) if name.endswith(("_img", "_imgs", "_images")))
     return _CHANGING | {"s", "lastaction", "taxi_orientation", "window", "window_surface", *images}
 
 
