@@ -63,11 +63,12 @@ def _walkers(core: Any) -> Iterator[Specimen]:
 
 
 def _scene(env: Any) -> Any:
-    """The rays and the moving bodies."""
+    """The rays, the moving bodies and the scenery."""
     own = vars(env)
     moving = [*env.legs, own.get("lander") or env.hull, *own.get("particles", ())]
     rays = [(ray.fraction, *ray.p1, *ray.p2) for ray in own.get("lidar", ())]
-    return repr([rays, [(*body.position, body.angle, body.mass, _notes(body)) for body in moving]])
+    scenery = [own.get(name) for name in ("sky_polys", "terrain_poly", "cloud_poly")]
+    return rays, [(*body.position, body.angle, body.mass, _notes(body)) for body in moving], scenery
 
 
 def _notes(body: Any) -> Any:

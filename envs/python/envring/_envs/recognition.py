@@ -42,7 +42,7 @@ class Specimen:
     seed: int | None = 0
     episode_steps: int | None = None
     only_float32: bool = False  # as actions
-    hidden: Callable[[Any], Any] = lambda env: None  # its state that is in no plain attribute
+    hidden: Callable[[Any], Any] = lambda env: None  # its further state, which == compares
 
 
 @dataclasses.dataclass(frozen=True)

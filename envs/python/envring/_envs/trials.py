@@ -78,9 +78,9 @@ def _play(specimen: Specimen, fuse: Fuse | None) -> Iterator[dict[str, Any]]:
             "the flags": (terminated, truncated),
             "the info": info,
             "the last reset": restart,
-            "the simulator": specimen.hidden(env),
         }
-        yield {name: bits(value) for name, value in (seen | vars(env)).items() if name not in left_out}
+        compared = {name: bits(value) for name, value in (seen | vars(env)).items() if name not in left_out}
+        yield {**compared, "the simulator": specimen.hidden(env)}
         if terminated or truncated or count == specimen.episode_steps:
             restart = env.reset()
 
