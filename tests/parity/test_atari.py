@@ -60,7 +60,7 @@ def test_a_game_is_equal_over_whole_episodes(name, pipeline):
         ("ALE/Pong-v5", {"obs_type": "ram", "full_action_space": True}),
         ("ALE/Breakout-v5", {"obs_type": "grayscale", "mode": 8, "difficulty": 1}),
         ("ALE/Seaquest-v5", {"continuous": True, "continuous_action_threshold": 0.3}),
-        ("ALE/Qbert-v5", {"sound_obs": True}),
+        ("ALE/Breakout-v5", {"sound_obs": True}),
         ("Breakout-v0", {"render_mode": "rgb_array"}),
     ],
 )
@@ -114,6 +114,14 @@ def test_make_atari_env_equals_sb3s_in_results_calls_and_frames(own):
     with pytest.raises(envring.Error, match="AtariEnv has no snapshots"):
         ours.snapshot()
     assert ours.get_parameters() == {}
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_replaced_worker_goes_on_with_the_emulators_sticky_actions(own):
+    env_fns = [functools.partial(gym.make, "ale_py:ALE/Breakout-v5", max_episode_steps=30)]
+    ours = own(envring.AsyncVectorEnv(env_fns, max_worker_memory=1000))
+    assert play_gymnasium(ours, own(gym.vector.SyncVectorEnv(env_fns)), 80) == 2
+    assert ours.stats()["workers"][0]["restarts"] > 0
 
 
 def test_make_vec_says_once_that_it_is_not_atari_vector_env(own, caplog):

@@ -81,6 +81,16 @@ def test_frames_are_equal_also_after_the_table_is_replaced(own, env_id, render_m
     assert ours.backend == "native"
 
 
+def test_a_table_takes_whole_floats_as_actions(own):
+    ours, theirs = pair_of(own, "Taxi-v4")
+    play_gymnasium(ours, theirs, 1)
+    for actions in (np.arange(4.0), np.ones(4, np.float16), [1.0, 0, 5.0, True]):
+        assert_same(ours.step(actions), theirs.step(actions))
+    for wrong in (0.5, 6.0, 1e30, np.nan):
+        with pytest.raises(ValueError, match="env 0"):
+            ours.step(np.full(4, wrong))
+
+
 def test_each_env_keeps_its_own_random_map(own):
     envs = own(envring.make_vec("FrozenLake-v1", 3, map_name=None, is_slippery=False))
     maps = envs.get_attr("desc")

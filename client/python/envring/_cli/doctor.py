@@ -38,6 +38,8 @@ def _versions() -> Iterator[Finding]:
         "gymnasium": "",
         "numpy": "",
         "mujoco": "MuJoCo envs",
+        "ale-py": "Atari",
+        "box2d": "Box2D envs",
         "stable-baselines3": "envring.sb3",
         "ray": "envring.ray",
     }
@@ -63,9 +65,10 @@ def _verdict_on(env: str, was_asked_for: bool) -> Finding:
     try:
         (stack,), explanation = _try_env(env, "auto")
     except Exception as error:
-        return Finding(
-            f"cannot be made: {error}", "Check the id, function or path, and do what that says.", was_asked_for
+        remedy = (
+            "Check the id, function or path. If a package registers the id, name it first, as in ale_py:ALE/Pong-v5."
         )
+        return Finding(f"cannot be made: {error}", remedy, was_asked_for)
     details = explanation if was_asked_for else ""
     in_python = [row for row in stack if row.reason]
     if not in_python:

@@ -32,8 +32,10 @@ def _numeric(env: int, leaf: Leaf, action: Any) -> np.ndarray:
 
 
 class Actions:
-    def __init__(self, space: spaces.Space, native: bool) -> None:
+    def __init__(self, space: spaces.Space, native: bool, observations: spaces.Space) -> None:
         self.space = space
+        # An env that is a table looks its action up in a dict, where 1.0 finds 1.
+        self._takes_whole_floats = isinstance(observations, spaces.Discrete)
         self.leaves = [leaf for leaf in leaves_of(space) if leaf.kind]
         self._rules = ActionRules(Leaf(space), native)
         self._widens = native and isinstance(space, spaces.Discrete)
@@ -63,6 +65,8 @@ class Actions:
             array = _numeric(env, leaf, action)
             if array.shape != leaf.shape:
                 raise _refuse(env, leaf, f"has shape {array.shape} in place of {leaf.shape}")
+            if discrete and self._takes_whole_floats and array.dtype.kind == "f" and float(array).is_integer():
+                array = np.clip(array.astype(np.float64), -(2**53), 2**53).astype(np.int64)
             if discrete and array.dtype.kind == "f":
                 raise _refuse(env, leaf, f"has dtype {array.dtype} in place of an integer one")
             if array.dtype.kind == "f" and array.itemsize not in (4, 8):

@@ -56,7 +56,7 @@ class LocalPool(Pool):
             self.backend = "python" if facts["reason"] else "native"
             self.observation_space = self.call([(Call.GetAttr, "observation_space")], [0])[0]
             self.action_space = self.call([(Call.GetAttr, "action_space")], [0])[0]
-            self._actions = Actions(self.action_space, self._envs.threaded)
+            self._actions = Actions(self.action_space, self._envs.threaded, self.observation_space)
             self._hooks = Hooks(self.observation_space, self._monitors, self.turns.lock, warn)
             self._taps = self._hooks.taps
             self.try_step = self.handle.try_step  # type: ignore[method-assign, assignment]
@@ -155,7 +155,7 @@ class LocalPool(Pool):
             self.handle.reshape()
             self.reshapes += 1
             self._envs = backends.PythonEnvs(self.handle, self._courier)
-            self._actions = Actions(self.action_space, native=False)
+            self._actions = Actions(self.action_space, False, self.observation_space)
             self.set_monitors([None if own else added for own, added in zip(real, self.monitors, strict=True)])
             self._envs.take_in(luggage)
         except BaseException:

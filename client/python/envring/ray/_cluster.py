@@ -75,7 +75,7 @@ class Cluster(Pool):
         self._native = all(threaded)
         self.backend = "native" if set(backends) == {"native"} else "python"
         self.observation_space, self.action_space = observation_spaces[0], action_spaces[0]
-        self._actions = Actions(self.action_space, self._native)
+        self._actions = Actions(self.action_space, self._native, self.observation_space)
         self._leaves = leaves_of(self.observation_space)
 
     def check(self) -> None:

@@ -1,6 +1,6 @@
 """Recognises ale-py's env for envs/atari/, and the wrappers that prepare its frames."""
 
-import copy
+import functools
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -27,16 +27,20 @@ def _prepare_env(core: Any, plan: Plan) -> None:
 
 def _specimens(core: Any) -> Iterator[Specimen]:
     """They share one emulator, and are not seeded, since each of those loads a ROM for a fifth of a second."""
-    model = type(core)(
-        core._game, obs_type=core._obs_type, sound_obs=core.sound_obs, continuous=core.continuous,
+    new = functools.partial(
+        type(core), core._game, obs_type=core._obs_type, sound_obs=core.sound_obs, continuous=core.continuous,
         frameskip=(1, 3), repeat_action_probability=0.0,
     )  # fmt: skip
+    if core.sound_obs:  # which a saved state leaves out
+        yield Specimen(new, steps=12, only_float32=True)
+        return
+    model = new()
     start = model.ale.cloneState(include_rng=True)
 
     def make() -> Any:
         env = object.__new__(type(model))
         vars(env).update(vars(model), _np_random=np.random.default_rng(0))
-        env.ale.restoreState(copy.copy(start))
+        env.ale.restoreState(start)
         return env
 
     yield Specimen(make, steps=12, seed=None, only_float32=True)

@@ -87,11 +87,17 @@ def check_spaces(env: gym.Env, same: bool, observations: gym.Space, actions: gym
 
 
 def bequeath(env: gym.Env) -> Any:
-    return env.unwrapped._np_random, env.unwrapped._np_random_seed
+    """Its random streams. An Atari emulator has one of its own, which comes only with all its state."""
+    core: Any = env.unwrapped
+    is_atari = any(cls.__module__ == "ale_py.env" for cls in type(core).__mro__)
+    return core._np_random, core._np_random_seed, core.ale.cloneState(include_rng=True) if is_atari else None
 
 
-def inherit(env: gym.Env, stream: Any) -> None:
-    env.unwrapped._np_random, env.unwrapped._np_random_seed = stream
+def inherit(env: gym.Env, streams: Any) -> None:
+    core: Any = env.unwrapped
+    core._np_random, core._np_random_seed, emulator = streams
+    if emulator is not None:
+        core.ale.restoreState(emulator)
 
 
 ANSWERS: dict[int, Callable[..., Any]] = {
