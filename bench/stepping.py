@@ -29,7 +29,7 @@ def show(arguments: argparse.Namespace, env: str, field: list[Contender]) -> Non
 
 def peers(arguments: argparse.Namespace) -> None:
     """16 envs in a tight loop beside every peer that runs them, with a chart"""
-    work = [("HalfCheetah-v5", "native"), ("CartPole-v1", "native"), ("envs:lunar_lander", "python")]
+    work = [("HalfCheetah-v5", "native"), ("CartPole-v1", "native"), ("envs:lunar_lander", "native")]
     results = [race(arguments, env, 16, backend, [OURS, OURS_SB3]) for env, backend in work]
     results[-1].env = "LunarLander-v3"
     report.draw(results, os.path.join(arguments.plots, "peers.png"))

@@ -30,7 +30,8 @@ class Member {
   Member(nb::handle found, const char* name) : offset_(nb::cast<size_t>(found[name])) {}
   T operator()(const char* object) const {
     T value{};
-    std::memcpy(&value, object + offset_, sizeof(T));  // NOLINT(bugprone-sizeof-expression)
+    std::memcpy(static_cast<void*>(&value), object + offset_,
+                sizeof(T));  // NOLINT(bugprone-sizeof-expression)
     return value;
   }
 

@@ -73,9 +73,9 @@ struct Transitions {
   size_t actions;
 };
 
-class Table {
+class TableEnv {
  public:
-  explicit Table(env::Fields kwargs) : table_(Transitions::of(kwargs)) {}
+  explicit TableEnv(env::Fields kwargs) : table_(Transitions::of(kwargs)) {}
 
   env::Spec spec() const {
     return {env::Space::discrete(table_->starts.size()), env::Space::discrete(table_->actions)};
@@ -137,6 +137,6 @@ class Table {
 
 }  // namespace
 
-const envring_plugin* table(int /*version*/) { return built_in<Table>(); }
+const envring_plugin* table(int /*version*/) { return built_in<TableEnv>(); }
 
 }  // namespace envring::envs

@@ -13,6 +13,7 @@ import envring
 from envring import _client, _core
 from envring._bench import atari, contenders
 from envring._bench.rounds import Contender, Result, compare
+from envring._pool.local import LocalPool
 
 OURS = "envring"
 OURS_TUNED = "envring, tuned"
@@ -45,6 +46,7 @@ class Subject:
     @staticmethod
     def examine(env: str, backend: str | None) -> "Subject":
         with contextlib.closing(envring.make_vec(contenders.target(env), 1, backend=backend)) as envs:
+            assert isinstance(envs._pool, LocalPool)
             backend, threaded = envs.backend, envs._pool.handle.describe()["threaded"]
         if _client.is_plugin_path(env):
             return Subject(env, backend, True, False, False, None)

@@ -65,7 +65,9 @@ class Actions:
             array = _numeric(env, leaf, action)
             if array.shape != leaf.shape:
                 raise _refuse(env, leaf, f"has shape {array.shape} in place of {leaf.shape}")
-            if discrete and self._takes_whole_floats and array.dtype.kind == "f" and float(array).is_integer():
+            if discrete and self._takes_whole_floats and array.dtype.kind == "f":
+                if not float(array).is_integer():
+                    raise _refuse(env, leaf, f"is not a whole number ({array})")
                 array = np.clip(array.astype(np.float64), -(2**53), 2**53).astype(np.int64)
             if discrete and array.dtype.kind == "f":
                 raise _refuse(env, leaf, f"has dtype {array.dtype} in place of an integer one")

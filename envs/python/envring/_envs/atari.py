@@ -28,7 +28,7 @@ def _prepare_env(core: Any, plan: Plan) -> None:
 def _specimens(core: Any) -> Iterator[Specimen]:
     """They share one emulator, and are not seeded, since each of those loads a ROM for a fifth of a second."""
     new = functools.partial(
-        type(core), core._game, obs_type=core._obs_type, sound_obs=core.sound_obs, continuous=core.continuous,
+        core.__class__, core._game, obs_type=core._obs_type, sound_obs=core.sound_obs, continuous=core.continuous,
         frameskip=(1, 3), repeat_action_probability=0.0,
     )  # fmt: skip
     if core.sound_obs:  # which a saved state leaves out

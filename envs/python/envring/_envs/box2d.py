@@ -47,7 +47,7 @@ def _prepare_lander(core: Any, plan: Plan) -> None:
 
 
 def _landers(core: Any) -> Iterator[Specimen]:
-    make = functools.partial(type(core), core.render_mode, core.continuous, enable_wind=core.enable_wind)
+    make = functools.partial(core.__class__, core.render_mode, core.continuous, enable_wind=core.enable_wind)
     yield Specimen(make, steps=130, episode_steps=10, hidden=_scene)
 
 

@@ -43,7 +43,7 @@ def _tables(core: Any) -> Iterator[Specimen]:
 
 def _blackjacks(core: Any) -> Iterator[Specimen]:
     for rules in ({"natural": True}, {"sab": True}):
-        yield Specimen(functools.partial(type(core), **rules), steps=150)
+        yield Specimen(functools.partial(core.__class__, **rules), steps=150)
 
 
 ENVS = {
