@@ -13,7 +13,7 @@ PARITY = """
 import envring, gymnasium as gym, sys
 from compare import play_gymnasium
 assert envring.__file__.startswith(sys.prefix)
-for env_id, backend in [("Humanoid-v5", None), ("Acrobot-v1", None), ("Blackjack-v1", None), ("Taxi-v4", "python")]:
+for env_id, backend in [("Humanoid-v5", None), ("Acrobot-v1", None), ("Blackjack-v1", None), ("FrozenLake-v1", "python")]:
     ours = envring.make_vec(env_id, 2, backend=backend)
     play_gymnasium(ours, gym.make_vec(env_id, 2, "sync"), 60)
     print(ours.backend)

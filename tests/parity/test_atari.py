@@ -75,7 +75,8 @@ def test_every_id_form_and_kwarg_is_native_and_equal(env_id, kwargs):
         (lambda env: w.AtariPreprocessing(env, 3, 3, (70, 90), True, False, False, True), "native"),
         (lambda env: w.AtariPreprocessing(env, 0, 1, grayscale_newaxis=True), "native"),
         (lambda env: atari_wrappers.AtariWrapper(env, 5, 2, 50, False, False, 0.25), "native"),
-        (lambda env: w.ResizeObservation(w.GrayscaleObservation(env, True), (64, 96)), "native"),
+        (lambda env: w.ResizeObservation(w.GrayscaleObservation(env), (64, 96)), "native"),
+        (lambda env: w.GrayscaleObservation(w.ResizeObservation(env, (96, 64)), True), "native"),
         (lambda env: w.ResizeObservation(env, (105, 80)), "python"),
         (lambda env: games.as_sb3(games.Meddler(env)), "python"),
         (lambda env: games.as_gymnasium(games.Meddler(env)), "python"),
@@ -85,6 +86,12 @@ def test_every_id_form_and_kwarg_is_native_and_equal(env_id, kwargs):
 def test_other_arguments_and_users_wrappers_are_equal(wrap, backend):
     with serial_pair(lambda: wrap(games.game("breakout", max_num_frames_per_episode=203)), backend) as pair:
         play_gymnasium(*pair, 80)
+
+
+@pytest.mark.skipif(gym.__version__ == "1.1.0", reason="its own wrapper does not fit its space")
+def test_a_resize_keeps_a_single_channel():
+    with serial_pair(lambda: w.ResizeObservation(w.GrayscaleObservation(games.game("pong"), True), (64, 96))) as pair:
+        play_gymnasium(*pair, 20)
 
 
 def test_a_new_palette_is_noticed():

@@ -82,9 +82,9 @@ def test_frames_are_equal_also_after_the_table_is_replaced(own, env_id, render_m
 
 
 def test_a_table_takes_whole_floats_as_actions(own):
-    ours, theirs = pair_of(own, "Taxi-v4")
+    ours, theirs = pair_of(own, "FrozenLake-v1")
     play_gymnasium(ours, theirs, 1)
-    for actions in (np.arange(4.0), np.ones(4, np.float16), [1.0, 0, 5.0, True]):
+    for actions in (np.arange(4.0), np.ones(4, np.float16), [1.0, 0, 3.0, True]):
         assert_same(ours.step(actions), theirs.step(actions))
     for wrong in (0.5, 6.0, 1e30, np.nan):
         with pytest.raises(ValueError, match="env 0"):

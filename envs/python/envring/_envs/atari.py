@@ -81,7 +81,9 @@ def warp_frame(wrapper: Any, plan: Plan) -> None:
 
 def resize_observation(wrapper: Any, plan: Plan) -> None:
     closure = own_function(wrapper, plan)
-    after = closure["new_observation_space"].shape
+    after = closure.get("new_observation_space", wrapper.observation_space).shape
+    if "new_observation_space" not in closure and after[2:] == (1,):
+        raise StaysInPython("this Gymnasium's ResizeObservation drops a single channel", False)
     if closure["self"] is not wrapper or watched(wrapper, "cv2_shape", plan) != after[1::-1]:
         raise StaysInPython("ResizeObservation's shape has been changed")
     _plan_resize(wrapper, plan, (*wrapper.env.observation_space.shape[:2], *after[2:]), after)
