@@ -13,8 +13,8 @@ PARITY = """
 import envring, gymnasium as gym, sys
 from compare import play_gymnasium
 assert envring.__file__.startswith(sys.prefix)
-for env_id, backend in [("Humanoid-v5", None), ("Acrobot-v1", None), ("Blackjack-v1", None), ("FrozenLake-v1", "python")]:
-    ours = envring.make_vec(env_id, 2, backend=backend)
+for env_id in ("Humanoid-v5", "Acrobot-v1", "Blackjack-v1", "FrozenLake-v1"):
+    ours = envring.make_vec(env_id, 2, backend="python" if "Lake" in env_id else None)
     play_gymnasium(ours, gym.make_vec(env_id, 2, "sync"), 60)
     print(ours.backend)
 """
