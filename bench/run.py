@@ -10,6 +10,7 @@ import costs
 import games
 import layers
 import scaling
+import snapshots
 import soak
 import stepping
 import training
@@ -34,6 +35,7 @@ SUITES = {
     "workers": scaling.many_workers,
     "start-up": costs.start_up,
     "idle": costs.idle,
+    "snapshots": snapshots.snapshots,
     "video": video.video,
     "ray": cluster.on_ray,
     "returns": training.returns,

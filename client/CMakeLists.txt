@@ -1,7 +1,7 @@
 add_library(envring_session STATIC
   src/action_rules.cc src/connection.cc src/errors.cc src/exchange.cc src/fork_guard.cc src/lookout.cc
   src/lost_episodes.cc src/native_state.cc src/openmp_brake.cc src/recorder.cc src/recovery.cc src/session.cc
-  src/snapshot.cc src/supervisor.cc src/watchdog.cc)
+  src/restore.cc src/snapshot.cc src/supervisor.cc src/watchdog.cc)
 target_include_directories(envring_session PUBLIC include)
 target_link_libraries(envring_session PUBLIC envring_shared layer_client)
 
@@ -26,8 +26,8 @@ endif()
 if(ENVRING_PYTHON)
   nanobind_add_module(_client NOMINSIZE NB_SUPPRESS_WARNINGS
     bindings/episodes.cc bindings/handle.cc bindings/info_columns.cc bindings/layout.cc bindings/module.cc
-    bindings/normalizing.cc
-    bindings/rules.cc bindings/serial.cc bindings/stacking.cc bindings/turn_lock.cc bindings/unpacker.cc)
+    bindings/normalizing.cc bindings/rules.cc bindings/serial.cc bindings/snapshots.cc
+    bindings/stacking.cc bindings/turn_lock.cc bindings/unpacker.cc)
   target_link_libraries(_client PRIVATE envring_session envring_python layer_envs)
   envring_ship(_client)
 endif()

@@ -1,12 +1,17 @@
-"""PPO in one file on Gymnasium's face, for discrete actions. Usage: ppo.py [ENV [STEPS]]"""
+"""PPO in one file on Gymnasium's face, for discrete actions. Usage: ppo.py [ENV [STEPS [CHECKPOINT]]]
 
+With a CHECKPOINT file, the same command continues a run that was killed, and ends with the same weights.
+"""
+
+import os
 import sys
+from pathlib import Path
 from typing import Any
 
 import envring
 import numpy as np
 import torch
-from gymnasium.wrappers.vector import RecordEpisodeStatistics
+from gymnasium.wrappers import RecordEpisodeStatistics
 from torch import Tensor, nn
 from torch.distributions import Categorical
 
@@ -56,20 +61,43 @@ def improve(rollout: list[Tensor], actor: nn.Module, critic: nn.Module, optimise
             optimiser.step()
 
 
-def train(env_id: str, steps: int) -> None:
+def save(path: Path, state: dict[str, Any]) -> None:
+    """A kill at any moment leaves the old file or the new one."""
+    with open(partial := path.with_name(f"{path.name}.partial"), "wb") as file:
+        torch.save(state, file)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def train(env_id: str = "CartPole-v1", steps: str = "60000", checkpoint: str | None = None) -> None:
     torch.manual_seed(0)
     torch.set_num_threads(1)  # more only slow so small a network
-    envs: Any = RecordEpisodeStatistics(envring.make_vec(env_id, NUM_ENVS, autoreset_mode="SameStep"), NUM_ENVS)
+    # Each env keeps its own statistics, so they are in the snapshot.
+    envs: Any = envring.make_vec(env_id, NUM_ENVS, autoreset_mode="SameStep", wrappers=[RecordEpisodeStatistics])
     inputs = envs.single_observation_space.shape[0]
     actor, critic = network(inputs, envs.single_action_space.n), network(inputs, 1)
     optimiser = torch.optim.Adam([*actor.parameters(), *critic.parameters()], 1e-3)
-    seen = torch.as_tensor(envs.reset(seed=0)[0]).float()
-    for done in range(NUM_ENVS * HORIZON, steps + 1, NUM_ENVS * HORIZON):
+    parts: dict[str, Any] = {"actor": actor, "critic": critic, "optimiser": optimiser}
+    observations, done = envs.reset(seed=0)[0], 0
+    if checkpoint and os.path.exists(checkpoint):
+        state = torch.load(checkpoint)
+        for name, part in parts.items():
+            part.load_state_dict(state[name])
+        torch.set_rng_state(state["stream"])
+        observations, done = envs.restore(state["envs"]), state["done"]
+
+    seen = torch.as_tensor(observations).float()
+    while (done := done + NUM_ENVS * HORIZON) <= int(steps):
         seen, rollout = collect(envs, seen, actor, critic)
         improve(rollout, actor, critic, optimiser)
-        print(f"steps {done}, mean return {np.mean(envs.return_queue or np.nan):.1f}")
+        if checkpoint:
+            state = {name: part.state_dict() for name, part in parts.items()}
+            save(Path(checkpoint), {**state, "stream": torch.get_rng_state(), "envs": envs.snapshot(), "done": done})
+        latest = [returns[-1] for returns in envs.get_attr("return_queue") if returns]
+        print(f"steps {done}, mean return {np.mean(latest or np.nan):.1f}", flush=True)
     envs.close()
 
 
 if __name__ == "__main__":
-    train(sys.argv[1] if sys.argv[1:] else "CartPole-v1", int(sys.argv[2]) if sys.argv[2:] else 60_000)
+    train(*sys.argv[1:])

@@ -25,4 +25,15 @@ inline control::Call call_of(const Value& request) {
   throw std::invalid_argument("it was sent an unknown call");
 }
 
+// The "leaves" of an env's dict of proto/snapshot.h, as parts of a record.
+inline std::string odd_leaves_in(const Value& saved) {
+  std::string record;
+  Writer writer(record);
+  for (const Value& leaf : saved.get("leaves").items()) {
+    writer.part(Part::kLeaf);
+    for (const Value& item : leaf.items()) item.write(writer);
+  }
+  return record;
+}
+
 }  // namespace envring

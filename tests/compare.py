@@ -1,6 +1,7 @@
 """Compares envring's results with a peer's, in type, dtype and every bit."""
 
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 
 def assert_same(ours, theirs, path="result", exact_types=True):
@@ -37,6 +38,23 @@ def random_actions(space, rng, dtype=None):
     return (1.3 * rng.uniform(*(np.nan_to_num(x, posinf=3, neginf=-3) for x in (space.low, space.high)))).astype(
         dtype or space.dtype
     )
+
+
+def play(envs, steps, ended=None):
+    """Returns all results, and which envs have just ended."""
+    rng, results = np.random.default_rng(steps), []
+    for _ in range(steps):
+        if ended is not None and ended.any() and envs.metadata["autoreset_mode"] is AutoresetMode.DISABLED:
+            results.append(envs.reset(options={"reset_mask": ended}))
+        results.append(envs.step(random_actions(envs.action_space, rng)))
+        ended = results[-1][2] | results[-1][3]
+    return results, ended
+
+
+def assert_continues(first, second, observations, steps, **keywords):
+    """`second` takes over from `first`, which has given those observations last."""
+    assert_same(second.restore(first.snapshot(), **keywords), observations)
+    assert_same(play(second, steps), play(first, steps))
 
 
 def play_gymnasium(ours, theirs, steps, seed=2**40 + 3, dtype=None):

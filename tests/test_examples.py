@@ -1,9 +1,13 @@
 """Each example runs as its user runs it."""
 
+import os
 import re
+import signal
+import subprocess
 
 import pytest
-from helpers import ROOT, finish, run, start
+import torch
+from helpers import ROOT, descendants, finish, run, start, wait_until
 from video import decode
 
 pytestmark = pytest.mark.slow
@@ -28,6 +32,34 @@ def test_first_ready_learns():
 def test_the_single_file_ppo_learns():
     returns = [float(line.split()[-1]) for line in output_of("ppo.py", "CartPole-v1", 30_000).splitlines()]
     assert returns[0] < 50 and max(returns) > 150
+
+
+def test_the_single_file_ppo_resumes_after_a_kill():
+    arguments = ["ppo.py", "CartPole-v1", 12_000]
+    output_of(*arguments, "whole.pt")
+    process = start([EXAMPLES / arguments[0], *arguments[1:], "killed.pt"], None)
+    assert [process.stdout.readline() for _ in range(3)][-1].startswith("steps 3072")
+    process.kill()
+    finish(process, status=-9)
+    assert not output_of(*arguments, "killed.pt").startswith("steps 1024")
+    torch.testing.assert_close(torch.load("killed.pt")["actor"], torch.load("whole.pt")["actor"], rtol=0, atol=0)
+
+
+def test_the_slurm_script_requeues_a_run_that_was_warned(tmp_path):
+    """With stand-ins for SLURM's two commands."""
+    for name, body in (("srun", 'exec "$@"'), ("scontrol", 'echo "$@" >>requeued')):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    variables = {**os.environ, "PATH": f"{tmp_path}:{os.environ['PATH']}", "SLURM_JOB_ID": "7"}
+    command = ["bash", EXAMPLES / "train.slurm", EXAMPLES / "resumable.py", "40000"]
+    job = subprocess.Popen(command, env=variables, text=True, stdout=subprocess.DEVNULL)
+    wait_until(lambda: any(tmp_path.glob("runs/hopper/step-*.zip")), 100)
+    for process in descendants(job.pid):
+        process.send_signal(signal.SIGUSR1)
+    finish(job)
+    assert (tmp_path / "requeued").read_text() == "requeue 7\n" and not (tmp_path / "hopper.zip").exists()
+    run(*command[:-1], 16384, env=variables)
+    assert (tmp_path / "requeued").read_text() == "requeue 7\n" and (tmp_path / "hopper.zip").exists()
 
 
 def test_the_zoo_trains_and_records(tmp_path):

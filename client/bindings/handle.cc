@@ -337,12 +337,15 @@ nb::object Handle::stats() {
   return codec_.decode(stats.encode());
 }
 
-nb::bytes Handle::snapshot() { return bytes_of(exclusively(client::take_snapshot)); }
+nb::object Handle::save(bool only_to_undo) {
+  return codec_.decode(exclusively(
+      [&](Session& session) { return client::save_envs(session, only_to_undo).encode(); }));
+}
 
-nb::object Handle::restore(const nb::bytes& snapshot) {
+nb::object Handle::load(const nb::dict& content) {
   const Turn turn = take_turn();
-  exclusively(
-      [bytes = view_of(snapshot)](Session& session) { client::restore_snapshot(session, bytes); });
+  const Value value = Value::decode(codec_.encode(content));
+  exclusively([&](Session& session) { client::load_envs(session, value); });
   return turn.open->unpacker.value().results(turn->all_envs(), turn->all_envs(), false);
 }
 

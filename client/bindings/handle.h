@@ -54,8 +54,10 @@ class Handle {
   nb::list call(const Envs& envs, const nb::list& requests, bool timed);
   nb::object ask_twin(const nb::tuple& request);
 
-  nb::bytes snapshot();
-  nb::object restore(const nb::bytes& snapshot);
+  // The content of a snapshot: see client/src/native_state.h.
+  nb::object save(bool only_to_undo);
+  nb::object load(const nb::dict& content);
+  bool were_all_reset() const { return opened()->session.were_all_reset(); }
   // A dict for each env.
   nb::object get_parameters(const Envs& envs);
   void check_parameters(const Envs& envs, const nb::list& values);

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "shared/codec.h"
+#include "shared/result.h"
 
 namespace envring::python {
 
@@ -56,6 +57,7 @@ class InfoPatterns {
       patterns_.clear();
       return nullptr;
     }
+    for_each_part(record, [](Part, std::string_view, std::string_view) {});  // throws if corrupt
     Pattern& pattern = patterns_.emplace_back();
     pattern.bytes = record;
     for (Reader reader(pattern.bytes); !reader.done();) {

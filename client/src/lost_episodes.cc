@@ -92,8 +92,7 @@ void LostEpisodes::check(const Value& saved) {
   const Value& lost = saved.get("lost");
   if (lost.is_none()) return;
   if (lost.kind() != Kind::kDict || lost.get("info").kind() != Kind::kDict ||
-      lost.get("observation").data().size() != saved.get("observation").data().size() ||
-      !lost.is_free_of_pickles()) {
+      lost.get("observation").data().size() != saved.get("observation").data().size()) {
     throw std::invalid_argument("the snapshot is corrupted: a lost episode does not fit its env");
   }
 }
@@ -101,7 +100,8 @@ void LostEpisodes::check(const Value& saved) {
 void LostEpisodes::load(uint32_t index, const Value& saved) {
   const Value& lost = saved.get("lost");
   if (lost.is_none()) return;
-  std::string record;
+  const std::string leaves(batch_.results.read(index, buffer_));
+  std::string record = leaves;
   Writer writer(record);
   const std::vector<Value>& items = lost.get("info").items();
   for (size_t i = 0; i < items.size(); ++i) {
@@ -110,7 +110,7 @@ void LostEpisodes::load(uint32_t index, const Value& saved) {
   }
   batch_.results.assign(index, record);
   inherit(index, lost.get("observation").data(), false, lost.get("reason").data());
-  batch_.results.clear(index);
+  batch_.results.assign(index, leaves);
 }
 
 }  // namespace envring::client

@@ -6,9 +6,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "client/src/snapshot.h"
+#include "client/src/restore.h"
 #include "shared/calls.h"
-#include "shared/recipe.h"
 #include "shared/result.h"
 
 namespace envring::client {
@@ -60,23 +59,18 @@ std::string id_of(const Session& session) {
   return std::filesystem::path(id).filename();
 }
 
-// A default is the plug-in's own business, so a kwarg that only one side states cannot be compared.
-// Those are added to `doubts`, unless that side is a twin, which states even the defaults.
-void compare_kwargs(size_t env, const Value& saved, const Value& ours,
-                    std::set<std::string>& doubts) {
-  for (const auto& [side, other] : {std::pair(&saved, &ours), std::pair(&ours, &saved)}) {
-    for (size_t i = 0; i < side->items().size(); i += 2) {
-      const std::string& name = side->at(i).data();
-      if (other->find(name) == nullptr) {
-        if (side->find("envring.complete") == nullptr) doubts.insert(name);
-      } else if (canonical(saved.get(name)) != canonical(ours.get(name))) {
-        throw std::invalid_argument("the snapshot is of another env: its env " +
-                                    std::to_string(env) + " has " + name + "=" +
-                                    canonical(saved.get(name)) + ", and this pool's has " +
-                                    canonical(ours.get(name)));
-      }
+void check_odd_leaves(const Batch& batch, const Value& saved) {
+  std::set<size_t> given;
+  for (const Value& leaf : saved.get("leaves").items()) {
+    for (size_t index = 0; leaf.items().size() == 2 && index < batch.observations.size(); ++index) {
+      if (leaf.at(0) == Value::integer(static_cast<int64_t>(index))) given.insert(index);
     }
   }
+  bool fits = given.size() == saved.get("leaves").items().size();
+  for (size_t index = 0; index < batch.observations.size(); ++index) {
+    fits = fits && (batch.observations[index].type != ENVRING_NO_TYPE || given.contains(index));
+  }
+  if (!fits) throw std::invalid_argument("the snapshot's observations do not fit this pool's");
 }
 
 void remember_parameters(Session& session, uint32_t env, const Value& values) {
@@ -89,56 +83,42 @@ void remember_parameters(Session& session, uint32_t env, const Value& values) {
 
 }  // namespace
 
-std::string take_snapshot(Session& session) {
-  Answers saved = call(session, session.all_envs(), Call::Save).checked();
-  if (session.any_needs_reset())
+Value save_envs(Session& session, bool only_to_undo) {
+  const std::span<const uint32_t> all = session.all_envs();
+  session.check_usable();
+  if (!only_to_undo && !session.were_all_reset())
     throw Error("the envs have no state yet: call reset() before snapshot()");
-  for (const uint32_t env : session.all_envs())
+  const std::vector each(all.size(), Value::boolean(only_to_undo));
+  Answers saved = call(session, all, Call::Save, each).checked();
+  for (const uint32_t env : only_to_undo ? all.first(0) : all)
     session.lost_episodes().save(env, saved.replies.at(env));
-  return seal_snapshot(
-      Value::dict().set("id", Value::text(id_of(session))).set("envs", Value::list(saved.replies)));
+  Value content = Value::dict();
+  content.set("id", Value::text(id_of(session))).set("envs", Value::list(std::move(saved.replies)));
+  return content;
 }
 
-void restore_snapshot(Session& session, std::string_view bytes) {
+void load_envs(Session& session, const Value& content) {
   const std::span<const uint32_t> all = session.all_envs();
-  const std::vector<Value> before = call(session, all, Call::Save).checked().replies;
-  const Value content = open_snapshot(bytes);
   const std::vector<Value>& envs = content.get("envs").items();
-  if (content.get("id").data() != id_of(session) || envs.size() != all.size()) {
-    throw std::invalid_argument("the snapshot is of " + std::to_string(envs.size()) + " envs of " +
-                                content.get("id").data() + ", and this pool has " +
-                                std::to_string(all.size()) + " envs of " + id_of(session));
-  }
-  std::set<std::string> doubts;
-  for (const uint32_t env : all) {
-    compare_kwargs(env, envs[env].get("kwargs"), before.at(env).get("kwargs"), doubts);
-    LostEpisodes::check(envs[env]);
-    const std::string& flags = envs[env].get("flags").data();
-    if (session.settings().autoreset == Autoreset::kSameStep && !flags.empty() &&
-        flags.back() != 0) {
-      throw std::invalid_argument(
-          "in the snapshot env " + std::to_string(env) +
-          " has ended and awaits its reset, which cannot be under same-step autoreset. "
-          "Restore it in the autoreset mode that it was taken in.");
-    }
-  }
-
-  Answers loaded = call(session, all, Call::Load, envs);
-  if (loaded.error) call(session, all, Call::Load, before).checked();
-  const std::set warnings =
-      std::move(loaded).checked("the snapshot does not fit this pool: ").warnings;
+  for (const Value& env : envs) check_odd_leaves(session.batch(), env);
+  std::set<std::string> warnings;
+  const auto load = [&](const Value& some) {
+    Answers loaded = call(session, all, Call::Load, some.get("envs").items());
+    warnings = std::move(loaded).checked("the snapshot does not fit this pool: ").warnings;
+  };
+  const std::vector<std::string> doubts =
+      restore_into({[&] { return save_envs(session, true); }, load,
+                    session.settings().autoreset == Autoreset::kSameStep},
+                   content);
+  for (const uint32_t env : all) session.batch().results.assign(env, odd_leaves_in(envs[env]));
   session.count_as_reset();
   for (const uint32_t env : all) {
-    session.batch().results.clear(env);
     session.lost_episodes().load(env, envs[env]);
     remember_parameters(session, env, envs[env].get("parameters"));
     remember_parameters(session, env, envs[env].get("pending"));
   }
+  warnings.insert(doubts.begin(), doubts.end());
   for (const std::string& warning : warnings) session.settings().warn(warning);
-  for (const std::string& name : doubts) {
-    session.settings().warn("only one of the snapshot and this pool was given '" + name +
-                            "'. Unless that was its default, the steps differ from that run's.");
-  }
 }
 
 std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs) {

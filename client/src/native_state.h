@@ -1,4 +1,4 @@
-// Reads and changes the state of envs whose layers are all native, between steps.
+// Reads and changes the state and the parameters of envs, between steps.
 //
 // The envs concerned must have no step pending. Bad input throws std::invalid_argument, and then
 // no env has changed.
@@ -6,16 +6,16 @@
 
 #include <cstdint>
 #include <span>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "client/src/session.h"
 
 namespace envring::client {
 
-std::string take_snapshot(Session& session);
-void restore_snapshot(Session& session, std::string_view bytes);
+// The content of a snapshot. With `only_to_undo`, the envs need not have been reset, and one that
+// cannot be saved gives a dict whose loading does nothing.
+Value save_envs(Session& session, bool only_to_undo);
+void load_envs(Session& session, const Value& content);
 
 // A dict for each of `envs`.
 std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs);

@@ -10,6 +10,7 @@
 #include "client/src/launch.h"
 #include "client/src/native_state.h"
 #include "client/src/session.h"
+#include "client/src/snapshot.h"
 #include "shared/result.h"
 
 namespace envring {
@@ -237,9 +238,12 @@ std::optional<double> Pool::info(uint32_t env, std::string_view key, size_t elem
   return found;
 }
 
-std::string Pool::snapshot() { return client::take_snapshot(open().session); }
-void Pool::restore(std::string_view snapshot) {
-  client::restore_snapshot(open().session, snapshot);
+std::string Pool::snapshot() {
+  return client::seal_snapshot(client::save_envs(open().session, false));
+}
+void Pool::restore(std::string_view snapshot) { restore(snapshot, false); }
+void Pool::restore(std::string_view snapshot, bool allow_pickle) {
+  client::load_envs(open().session, client::open_snapshot(snapshot, allow_pickle));
 }
 
 Parameters Pool::get_parameters(uint32_t env) {

@@ -56,8 +56,9 @@ Session::Session(Grant grant, Settings settings)
       may_replace_(settings_.restart || pool().max_worker_memory != 0),
       action_rules_(*pool().shape->spaces->action, is_threaded()),
       was_reset_(batch_->num_envs),
+      unreset_(batch_->num_envs),
       // A new Python env decides for itself whether it may step before a reset.
-      unreset_(is_threaded() || !pool().fresh ? batch_->num_envs : 0),
+      insists_on_reset_(is_threaded() || !pool().fresh),
       all_(batch_->num_envs),
       marks_(batch_->num_envs) {
   std::iota(all_.begin(), all_.end(), 0);

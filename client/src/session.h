@@ -56,8 +56,9 @@ class Session {
   // Throws std::invalid_argument unless each env exists, is idle and is named once.
   void check_idle(std::span<const uint32_t> envs);
   // Whether a step would come before the env's first reset, where we and not the env must say so.
-  bool needs_reset(uint32_t env) const { return unreset_ > 0 && was_reset_[env] == 0; }
-  bool any_needs_reset() const { return unreset_ > 0; }
+  bool needs_reset(uint32_t env) const { return any_needs_reset() && was_reset_[env] == 0; }
+  bool any_needs_reset() const { return unreset_ > 0 && insists_on_reset_; }
+  bool were_all_reset() const { return unreset_ == 0; }
 
   // Copies a row of `type` for each of `envs`, once the action rules have passed them all.
   void write_actions(uint8_t type, const void* rows, std::span<const uint32_t> envs);
@@ -129,6 +130,7 @@ class Session {
 
   std::vector<uint8_t> was_reset_;
   uint32_t unreset_;
+  bool insists_on_reset_;
   std::vector<uint32_t> all_;
   std::vector<uint32_t> taken_;
   std::vector<uint8_t> marks_;

@@ -12,6 +12,6 @@ std::string seal_snapshot(const Value& content);
 
 // The content has an "id" that is a text, and "envs" that are a list of dicts. What is in those is
 // for the worker to check. Throws std::invalid_argument with the cause.
-Value open_snapshot(std::string_view bytes);
+Value open_snapshot(std::string_view bytes, bool allow_pickle);
 
 }  // namespace envring::client

@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "envs/atari/screen.h"
+#include "envs/stack/tape.h"
 
 namespace envring::stack {
 namespace {
@@ -30,6 +31,7 @@ class Atari final : public Layer {
     if (!(fixed || PyTuple_CheckExact(skip.ptr())) || (is_continuous_ && !is_joystick(action))) {
       return step_in_python(action);
     }
+    Tape::note(object(), action);
     const int64_t frames =
         fixed ? *fixed : nb::cast<int64_t>(object().attr("np_random").attr("integers")(*skip));
     const nb::object button =

@@ -34,6 +34,7 @@ class BipedalWalker final : public Simulation {
         !take_joints() || !has_its_own_rays()) {
       return step_in_python(action);
     }
+    Tape::note(object(), action);
     // NumPy computes in the action's type.
     const auto typed = [&](double value) {
       return motors->is_float32() ? static_cast<float>(value) : value;

@@ -42,6 +42,7 @@ class LunarLander final : public Simulation {
       return step_in_python(action);
     }
 
+    Tape::note(object(), action);
     const nb::object lander = trunk_.object;
     if (has_wind_ && touches(0) == 0 && touches(1) == 0) {
       call(lander, kForce, Point{blow(kWindPhase, kWindPower), 0}.tuple(), nb::bool_(true));

@@ -7,6 +7,7 @@
 #include "envs/box2d/library.h"
 #include "envs/numpy_trig.h"
 #include "envs/stack/numbers.h"
+#include "envs/stack/tape.h"
 
 namespace envring::stack {
 

@@ -62,6 +62,8 @@ const Library& Library::load(const std::string& path) {
     resolve(handle, "mj_versionString", library.version);
     resolve(handle, "mj_loadXML", library.load_xml);
     resolve(handle, "mj_loadModel", library.load_model);
+    resolve(handle, "mj_saveModel", library.save_model);
+    resolve(handle, "mj_sizeModel", library.size_of_model);
     resolve(handle, "mj_copyModel", library.copy_model);
     resolve(handle, "mj_deleteModel", library.delete_model);
     resolve(handle, "mj_name2id", library.name_to_id);

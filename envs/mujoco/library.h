@@ -28,6 +28,8 @@ struct Library {
   const char* (*version)();
   void* (*load_xml)(const char* path, const void* vfs, char* error, int error_size);
   void* (*load_model)(const char* path, const void* vfs);
+  void (*save_model)(const void* model, const char* path, void* buffer, int size);
+  int (*size_of_model)(const void* model);
   void* (*copy_model)(void* destination, const void* source);
   void (*delete_model)(void* model);
   int (*name_to_id)(const void* model, int type, const char* name);

@@ -9,6 +9,8 @@
 #include <string>
 #include <utility>
 
+#include <boost/crc.hpp>
+
 #include "envs/mujoco/loan.h"
 #include "shared/fd.h"
 
@@ -25,7 +27,9 @@ std::shared_ptr<const Model> from_twin(const env::Fields& kwargs, const envring_
   void* raw = nullptr;
   Library::guarded(nullptr, [&] { raw = library.load_model(path.c_str(), nullptr); });
   if (raw == nullptr) throw std::runtime_error("MuJoCo cannot load the twin's model");
-  return std::make_shared<Model>(library, raw, table);
+  auto model = std::make_shared<Model>(library, raw, table);
+  model->checksum = static_cast<uint32_t>(kwargs.number("mujoco.checksum", 0));
+  return model;
 }
 
 // Finds the file as Gymnasium does.
@@ -37,7 +41,15 @@ std::shared_ptr<const Model> from_xml(std::string path) {
   std::array<char, 1024> error{};
   void* raw = library.load_xml(path.c_str(), nullptr, error.data(), error.size());
   if (raw == nullptr) throw std::invalid_argument("cannot load " + path + ": " + error.data());
-  return std::make_shared<Model>(library, raw, Table::from_headers(raw));
+  auto model = std::make_shared<Model>(library, raw, Table::from_headers(raw));
+  Table::clear_frame_size(raw);
+  const int size = library.size_of_model(raw);
+  std::string compiled(size, '\0');
+  library.save_model(raw, nullptr, compiled.data(), size);
+  boost::crc_32_type crc;
+  crc.process_bytes(compiled.data(), compiled.size());
+  model->checksum = crc.checksum();
+  return model;
 }
 
 }  // namespace

@@ -1,7 +1,9 @@
 // The owner of an mjModel, which all envs with that model share.
 #pragma once
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -40,6 +42,7 @@ class Model {
 
   const Library& library;
   const Table table;
+  std::optional<uint32_t> checksum;  // as in proto/snapshot.h. A lent or changed model has none.
 
  private:
   std::unique_ptr<void, void (*)(void*)> raw_;

@@ -88,7 +88,16 @@ void Robot::state(env::State& state) {
   if (state.loading()) {
     Library::guarded(nullptr, [&] { model_->library.reset_data(model_->raw(), data_.get()); });
   }
-  state.simulator(std::string("MuJoCo ") + model_->library.version());
+  const std::string simulator = std::string("MuJoCo ") + model_->library.version();
+  state.simulator(simulator);
+  // Another version compiles the same model otherwise.
+  const std::string model = "model of " + simulator;
+  if (original_->checksum && (!state.loading() || state.has(model.c_str()))) {
+    uint32_t checksum = *original_->checksum;
+    state(model.c_str(), checksum);
+    if (checksum != original_->checksum)
+      throw std::invalid_argument("the saved env has another MuJoCo model");
+  }
   state("time", model_->table.time.within(data_.get()));
 #define ENVRING_FIELD(name, ...) state(#name, name());
   ENVRING_MJ_STATE(ENVRING_FIELD)

@@ -48,6 +48,11 @@ Table Table::from_headers(const void* model) {
   return table;
 }
 
+void Table::clear_frame_size(void* model) {
+  auto& view = static_cast<mjModel*>(model)->vis.global;
+  view.offwidth = view.offheight = 0;
+}
+
 std::string Table::bundled_file(const std::string& name) {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(&envring_get_plugin), &self);
@@ -61,6 +66,8 @@ Table Table::from_headers(const void* /*model*/) {
       "this envring was built without MuJoCo's headers, so its MuJoCo envs need Python. Make the "
       "pool from Python, or use a C++ install.");
 }
+
+void Table::clear_frame_size(void* model) { from_headers(model); }
 
 std::string Table::bundled_file(const std::string& name) {
   from_headers(nullptr);

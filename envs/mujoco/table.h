@@ -73,6 +73,7 @@ struct Table {
   static Table from_kwargs(const env::Fields& kwargs);
   // These throw if envring was built without MuJoCo's headers.
   static Table from_headers(const void* model);
+  static void clear_frame_size(void* model);
   static std::string bundled_file(const std::string& name);
 
 #define ENVRING_PLACE(name, rows, columns) Place name;

@@ -6,6 +6,7 @@
 #include "envs/atari/images.h"
 #include "envs/stack/solo.h"
 #include "envs/stack/step.h"
+#include "envs/stack/tape.h"
 
 NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
   using namespace envring::stack;  // NOLINT(google-build-using-namespace)
@@ -28,6 +29,13 @@ NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nan
       .def("is_current", &Step::is_current)
       .def_prop_ro("layer", [](const Step& step) { return nb::borrow(step.object()); });
 
+  nb::class_<Tape>(module, "Tape")
+      .def(nb::init<nb::handle, size_t, nb::object>())
+      .def_prop_ro("steps", &Tape::steps)
+      .def_prop_rw("rows", &Tape::rows, &Tape::set_rows)
+      .def("watch", &Tape::watch);
+  module.def("note_step", &Tape::note, nb::arg(), nb::arg().none());
+  module.def("tell_tape", &Tape::tell);
   module.def("try_step", &Step::try_step, nb::arg(), nb::arg().none());
   module.def("try_reset", &Step::try_reset);
   module.def("shrink", [](const nb::object& first, const nb::object& second, const nb::tuple& shape,

@@ -112,6 +112,7 @@ Value NativeEnvs::save(uint32_t env) {
   saved.set("pending", annex.pending.is_none() ? Value::dict() : annex.pending);
   saved.set("kwargs", annex.settings.is_none() ? settings_[variant_of_[env]] : annex.settings);
   saved.set("stream", array_of(host_.streams[env].state()));
+  saved.set("edits", annex.edits);
   SavedRows::save(*host_.batch, env, episodes_[env], limits_[env], saved);
   if (const std::vector<double> rewards = reward_logs_[env].all(); !rewards.empty()) {
     saved.set("rewards", Value::array(ENVRING_FLOAT64, rewards.size(), rewards.data()));
@@ -124,8 +125,7 @@ Value NativeEnvs::inspect(uint32_t env) {
   const auto steps = static_cast<int64_t>(annex.earlier_steps + episodes_[env].steps);
   return save(env)
       .set("was_reset", Value::boolean(annex.was_reset))
-      .set("total_steps", Value::integer(steps))
-      .set("edits", annex.edits);
+      .set("total_steps", Value::integer(steps));
 }
 
 void NativeEnvs::revise(uint32_t env, const Value& edits, const Value& kwargs) {
@@ -149,6 +149,9 @@ void NativeEnvs::revise(uint32_t env, const Value& edits, const Value& kwargs) {
 void NativeEnvs::load(uint32_t env, const Value& saved) {
   require(plugin_.load, "load()", "snapshots");
   const Batch& batch = *host_.batch;
+  if (saved.find("pickle") != nullptr || saved.find("physics") != nullptr) {
+    throw std::invalid_argument("the saved env has changes that only a Python env can take");
+  }
   const auto stream = array_in<uint64_t, 4>(saved, "stream");
   if (stream[3] % 2 == 0) throw std::invalid_argument("the saved 'stream' is not one of PCG64's");
   if (saved.find("wrappers") != nullptr)
@@ -165,8 +168,12 @@ void NativeEnvs::load(uint32_t env, const Value& saved) {
   schedule(env, saved.get("pending"));
   host_.streams[env] = Random(stream);
   Annex& annex = annexes_[env];
-  // The count of all steps is no part of the state, and stays as it is.
-  annex.earlier_steps += uint64_t{episodes_[env].steps} - rows.episode().steps;
+  // The count of all steps is in no snapshot, so as a rule it stays as it is.
+  const Value& total = saved.get("total_steps");
+  const bool is_given = total.kind() == Kind::kScalar && total.type() == Value::integer(0).type();
+  annex.earlier_steps += episodes_[env].steps;
+  if (is_given) std::memcpy(&annex.earlier_steps, total.data().data(), sizeof(int64_t));
+  annex.earlier_steps -= rows.episode().steps;
   annex.was_reset = true;
   const Value& rewards = saved.get("rewards");
   reward_logs_[env].clear();

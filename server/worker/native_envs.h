@@ -31,7 +31,7 @@ class NativeEnvs final : public Envs {
   void step(const Entry& range) override;
   void reset(uint32_t env, std::string_view request) override;
   // Save replies with an env's dict of proto/snapshot.h, which Load takes. Inspect adds
-  // "was_reset", "total_steps" and "edits" to it, and Pose replies with only its "state" and, in
+  // "was_reset" and "total_steps" to it, and Pose replies with only its "state" and, in
   // that, "edits". Revise takes the edits, which only the twin reads, and new kwargs for a built-in
   // env. Parameters replies with a dict, and CheckParameters and ScheduleParameters take one.
   // Render replies with the pixels.

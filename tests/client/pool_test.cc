@@ -1,7 +1,11 @@
 #include "envring/pool.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <array>
+#include <filesystem>
+#include <fstream>
 #include <vector>
 
 #include <gmock/gmock.h>
@@ -65,6 +69,38 @@ TEST(Pool, StepsPythonEnvs) {
   EXPECT_THAT(pool.observations<int64_t>(1), testing::Each(testing::Gt(0)));  // the dealer's card
   pool.step(std::vector<int64_t>(3));                                         // all stick
   EXPECT_THAT(pool.terminated(), testing::Each(1));
+}
+
+TEST(Pool, FallsBackToPythonAndAsksBeforeItUnpickles) {
+  Pool pool("CarRacing-v3", 1);
+  EXPECT_EQ(pool.backend(), Backend::kPython);
+  pool.reset(0);
+  const std::string snapshot = pool.snapshot();
+  EXPECT_THAT([&] { pool.restore(snapshot); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("allow_pickle")));
+  const std::vector<float> actions = {0, 1, 0};
+  pool.step(actions);
+  const double reward = pool.rewards()[0];
+  pool.restore(snapshot, true);
+  pool.step(actions);
+  EXPECT_EQ(pool.rewards()[0], reward);
+}
+
+TEST(Pool, RefusesTheSnapshotOfAnotherModelInTheSameFile) {
+  const std::string file = testing::TempDir() + "/pole-" + std::to_string(getpid()) + ".xml";
+  const auto pool_with = [&](const char* damping) {
+    std::ofstream(file) << "<mujoco><worldbody><body><joint name='a' type='slide' damping='"
+                        << damping << "'/><geom size='1'/><body><joint/><geom size='1'/></body>"
+                        << "</body></worldbody><actuator><motor joint='a' ctrlrange='-1 1'/>"
+                        << "</actuator></mujoco>";
+    return Pool("InvertedPendulum-v5", 1, {.kwargs = {{"xml_file", file}}});
+  };
+  Pool first = pool_with("1");
+  first.reset(0);
+  pool_with("1").restore(first.snapshot());
+  EXPECT_THAT([&] { pool_with("2").restore(first.snapshot()); },
+              ThrowsMessage<std::invalid_argument>(HasSubstr("another MuJoCo model")));
+  std::filesystem::remove(file);
 }
 
 TEST(Pool, DescribesItsSpaces) {

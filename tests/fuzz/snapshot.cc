@@ -6,6 +6,7 @@
 #include <stdexcept>
 
 #include "client/src/lost_episodes.h"
+#include "client/src/restore.h"
 #include "server/worker/in_process.h"
 #include "shared/calls.h"
 #include "shared/result.h"
@@ -23,6 +24,8 @@ class Target {
     std::string buffer;
     Value saved = Value::decode(find_part(batch_->results.read(0, buffer), Part::kReply));
     episodes.save(0, saved);
+    saved.set("leaves", Value::list({Value::tuple({Value::integer(0), Value::text("odd")})}));
+    saved.set("edits", Value::dict().set("stage", Value::integer(2)));
     valid_ = saved.encode();
   }
 
@@ -36,8 +39,12 @@ class Target {
     const Value content = Value::dict()
                               .set("id", Value::text("any"))
                               .set("envs", Value::list({Value::decode(changed)}));
-    const Value saved = client::open_snapshot(client::seal_snapshot(content)).get("envs").at(0);
-    client::LostEpisodes::check(saved);
+    const Value saved =
+        client::open_snapshot(client::seal_snapshot(content), false).get("envs").at(0);
+    Value ours = content;
+    ours.set("envs", Value::list({Value::decode(valid_)}));
+    client::restore_into({[&] { return ours; }, [](const Value&) {}}, content);
+    odd_leaves_in(saved);
     run(Op::kCall, encode_call(control::Call::Load, saved));
     client::LostEpisodes episodes(*batch_);
     if ((batch_->status[0] & kFailed) == 0) episodes.load(0, saved);
@@ -65,7 +72,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static envring::Target probe(PROBE_ENV), acrobot(BUILT_IN ":Acrobot-v1"),
       reacher(BUILT_IN ":Reacher-v5");
   try {
-    if (size % 4 == 0) envring::client::open_snapshot({reinterpret_cast<const char*>(data), size});
+    if (size % 4 == 0)
+      envring::client::open_snapshot({reinterpret_cast<const char*>(data), size}, size % 8 == 0);
     (size % 4 == 1 ? probe : size % 4 == 2 ? acrobot : reacher).fuzz({data, size});
   } catch (const envring::ProtocolError&) {
     return 0;

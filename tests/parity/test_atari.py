@@ -118,8 +118,8 @@ def test_make_atari_env_equals_sb3s_in_results_calls_and_frames(own):
         lambda envs: envs.get_attr("total_steps"),
     ):
         assert_same(ask(ours), ask(theirs))
-    with pytest.raises(envring.Error, match="AtariEnv has no snapshots"):
-        ours.snapshot()
+    ours.restore(ours.snapshot())
+    assert_same(*(envs.step(np.array([1, 2, 3])) for envs in (ours, theirs)))
     assert ours.get_parameters() == {}
 
 

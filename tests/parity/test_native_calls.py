@@ -76,7 +76,7 @@ def test_snapshots_and_parameters_cross_a_call_in_both_directions(own, env_id, c
     before = called.snapshot()
     called.set_attr(*change)
     assert is_threaded(called) == (change is not UNKNOWN) and called.backend == "native"
-    assert_same(plain.restore(called.snapshot()), called.restore(called.snapshot()))
+    assert_same(*(envs.restore(called.snapshot(), allow_pickle=change is UNKNOWN) for envs in (plain, called)))
     go_on((called, plain), 25)
     assert_same(called.get_parameters(), plain.get_parameters())
     assert_same(called.restore(before), plain.restore(before))
@@ -248,8 +248,8 @@ def test_envs_of_one_pool_may_have_different_stacks(own):
     )
     assert "Envs 1-2, from the outermost layer:\n  TimeLimit          C++" in text and text.count("Python:") == 1
     assert "IN PYTHON BECAUSE" in (table := envring_command("ps")[0]) and "Bonus has no native layer" in table
-    with pytest.raises(envring.Error, match=r"env 0: only native envs have snapshots.*Bonus"):
-        ours.snapshot()
+    with pytest.raises(envring.Error, match=r"env 0: only native envs have parameters.*Bonus"):
+        ours.get_parameters()
 
 
 def test_what_needs_the_envs_in_the_trainer_names_the_serial_class(own):

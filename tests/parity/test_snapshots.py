@@ -9,23 +9,12 @@ import gymnasium as gym
 import mujoco
 import numpy as np
 import pytest
-from compare import assert_same, random_actions
+from compare import assert_same, play
 from envring._envs.catalogue import NATIVE_IDS
 from gymnasium.vector import AutoresetMode
 from helpers import PROBE_ENV, ROOT, run_script, slow
 
 FIXTURES = ROOT / "tests/fixtures"
-
-
-def play(envs, steps, ended=None):
-    """Returns all results, and which envs have just ended."""
-    rng, results = np.random.default_rng(steps), []
-    for _ in range(steps):
-        if ended is not None and ended.any() and envs.metadata["autoreset_mode"] is AutoresetMode.DISABLED:
-            results.append(envs.reset(options={"reset_mask": ended}))
-        results.append(envs.step(random_actions(envs.action_space, rng)))
-        ended = results[-1][2] | results[-1][3]
-    return results, ended
 
 
 def resealed(snapshot, old, new):
@@ -96,7 +85,7 @@ def test_a_bad_snapshot_is_refused_with_the_cause_and_changes_nothing(own):
         (good + b"\n", "corrupted"),
         (good[:900] + bytes([good[900] ^ 1]) + good[901:], "checksum"),
         (b"\x80\x04 a pickle", "not one of envring's"),
-        (good[:8] + b"\x02" + good[9:], "version 2.*upgrade"),
+        (good[:8] + b"\x03" + good[9:], "version 3.*upgrade"),
         (snapshot_of("Walker2d-v5"), "2 envs of Walker2d-v5.*2 envs of Hopper-v5"),
         (snapshot_of(n=3), "3 envs.*2 envs"),
         (snapshot_of(frame_skip=3), "frame_skip=3.*has 4"),
@@ -121,8 +110,8 @@ def test_a_kwarg_that_only_one_side_was_given_is_named(own):
     assert len(said) == 1
 
 
-def test_a_snapshot_needs_native_envs_at_rest(own):
-    with pytest.raises(envring.Error, match=r'only native envs.*backend="python"'):
+def test_a_snapshot_needs_envs_that_were_reset_and_are_at_rest(own):
+    with pytest.raises(envring.Error, match=r"reset\(\)"):
         own(envring.make_vec("CartPole-v1", backend="python")).snapshot()
     envs = own(envring.make_vec(PROBE_ENV, 2))
     with pytest.raises(envring.Error, match=r"reset\(\)"):

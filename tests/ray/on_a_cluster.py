@@ -1,7 +1,9 @@
 """envring.ray on a real cluster. test_ray.py runs this where loopback is the only network."""
 
 import contextlib
+import itertools
 import re
+import shutil
 import socket
 
 import conformance
@@ -10,14 +12,18 @@ import envring.ray
 import envring.sb3
 import gymnasium as gym
 import numpy as np
+import own_envs
 import psutil
 import pytest
 import ray
 import toy_envs
-from compare import assert_same, play_gymnasium, play_sb3
+from compare import assert_continues, assert_same, play, play_gymnasium, play_sb3
 from gymnasium.vector import AutoresetMode
 from helpers import ROOT, descendants, kill_worker, run_script
 from ray.cluster_utils import Cluster
+from resumable_run import digest_of
+from runs import monitor_rows_in
+from stable_baselines3 import PPO
 from toy_envs import DAWDLE, RAISE, Faulty
 
 NODE = {"num_cpus": 1, "object_store_memory": 80 << 20}
@@ -72,6 +78,44 @@ def test_so_they_are_through_sb3s_face_and_for_an_id_that_the_script_registered(
 def test_a_cluster_keeps_the_pool_protocol(cluster, own, backend):
     envs = own(envring.ray.make_vec(**conformance.MAKE, backend=backend))
     conformance.check(envs._pool, lambda: kill_worker(envs, -1))
+
+
+@pytest.mark.parametrize("target", ["Hopper-v5", "LunarLander-v3", "Wanderer-v0"])
+def test_a_snapshot_comes_back_on_another_number_of_nodes(cluster, own, target):
+    gym.register("Wanderer-v0", own_envs.Wanderer, disable_env_checker=True)
+    one = [ray.nodes()[0]["NodeID"]]
+    pools = [own(envring.ray.make_vec(target, 3)), own(envring.ray.make_vec(target, 3, nodes=one))]
+    pools += [own(envring.make_vec(target, 3)), pools[0]]
+    with pytest.raises(envring.Error, match=r"reset\(\)"):
+        pools[0].snapshot()
+    pools[0].reset(seed=0)
+    pools[0].set_attr("stage", [1, 2, 3])
+    for first, second in itertools.pairwise(pools):
+        assert_continues(first, second, play(first, 33)[0][-1][0], 70, allow_pickle=target == "Wanderer-v0")
+        assert second.get_attr("stage") == (1, 2, 3)
+
+
+def test_a_snapshot_that_one_node_refuses_changes_no_other(cluster, own):
+    other = own(envring.make_vec("Hopper-v5", 2, per_env_kwargs=[{}, {"frame_skip": 3}]))
+    ours, untouched = own(envring.ray.make_vec("Hopper-v5", 2)), own(envring.make_vec("Hopper-v5", 2))
+    for seed, envs in ((1, other), (2, ours), (2, untouched)):
+        envs.reset(seed=seed)
+    with pytest.raises(ValueError, match="frame_skip"):
+        ours.restore(other.snapshot())
+    assert_same(play(ours, 40), play(untouched, 40))
+
+
+def test_a_run_on_a_cluster_resumes_on_one_machine(cluster, own, tmp_path):
+    def train(make, steps):
+        model = PPO("MlpPolicy", own(make("CartPole-v1", 2, monitor_dir=str(tmp_path / "log"))), n_steps=32, seed=0)
+        model = envring.sb3.Checkpoints(tmp_path / "run").learn(model, steps)
+        return digest_of(model), monitor_rows_in(tmp_path / "log")
+
+    expected = train(envring.sb3.make_vec_env, 256)
+    shutil.rmtree(tmp_path / "run")
+    train(envring.ray.make_vec_env, 64)
+    train(envring.ray.make_vec_env, 128)
+    assert train(envring.sb3.make_vec_env, 256) == expected
 
 
 def test_a_step_is_one_message_a_node(cluster, own, monkeypatch):

@@ -115,13 +115,15 @@ class Pool {
   // A number in the info of the env's last step or reset.
   std::optional<double> info(uint32_t env, std::string_view key, size_t element = 0);
 
-  // These are for native envs that have no step pending.
+  // These are for envs that have no step pending.
   //
   // The whole state of all envs. restore() continues from it, and fills the observations, rewards
   // and flags. If it refuses the snapshot, the pool is unchanged.
   std::string snapshot();
   void restore(std::string_view snapshot);
-  // The values of the env's present episode.
+  // A snapshot of a user's Python objects needs `allow_pickle`, and opening it can run any code.
+  void restore(std::string_view snapshot, bool allow_pickle);
+  // The values of a native env's present episode.
   Parameters get_parameters(uint32_t env);
   // Some or all of them, from the env's next reset on.
   void set_parameters(uint32_t env, const Parameters& values);

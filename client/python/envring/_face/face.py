@@ -6,9 +6,11 @@ from typing import Any, ClassVar, NoReturn
 import numpy as np
 
 from envring._envs import explaining
+from envring._envs.monitor_logs import Log
 from envring._face.attributes import Computed
 from envring._face.batching import Batcher
 from envring._face.contention import Contention
+from envring._face.saving import Saving
 from envring._pool.local import LocalPool
 from envring._pool.options import Options, chosen_envs
 from envring._pool.processes import WorkerProcess
@@ -21,7 +23,7 @@ _HALVES = ("step_async", "step_wait")
 _THREE_COLUMNS = ("body_inertia", "geom_friction")
 
 
-class Face:
+class Face(Saving):
     _open_pool: Callable[[Source, Options, Start], Pool] = LocalPool
     _batcher: Batcher
     _serial: ClassVar[str]  # how to ask for the class that keeps its envs in the trainer
@@ -86,22 +88,26 @@ class Face:
         self._contention.check(stats)
         return stats
 
-    def snapshot(self) -> bytes:
-        """The whole state of every env. See docs/snapshots.md."""
+    def _has_state(self) -> bool:
+        return self._pool.has_state()
+
+    def _save(self) -> dict[str, Any]:
         with self._turns.lock:
             self._settle("snapshot")
-            return self._pool.snapshot()
+            return self._pool.save()
 
-    def restore(self, snapshot: bytes) -> Any:
-        """Continues from a snapshot, in place of a reset, and returns its observations.
-
-        If it raises ValueError, the pool is unchanged.
-        """
-        if not isinstance(snapshot, bytes | bytearray | memoryview):
-            raise TypeError(f"restore() takes the bytes that snapshot() gave, not {type(snapshot).__name__}")
+    def _load(self, content: dict[str, Any]) -> Any:
         with self._turns.lock:
             self._settle("restore")
-            return self._batcher.batch(self._pool.restore(bytes(snapshot)).leaves, None)
+            return self._batcher.batch(self._pool.load(content).leaves, None)
+
+    def _read_logs(self) -> list[list[Log]]:
+        with self._turns.lock:
+            return self._pool.read_logs()
+
+    def _write_logs(self, logs: list[list[Log]]) -> None:
+        with self._turns.lock:
+            self._pool.write_logs(logs)
 
     def get_parameters(self, env_ids: Iterable[int] | int | None = None) -> dict[str, np.ndarray]:
         """The masses, frictions and so on of each env's present episode, with a row an env."""

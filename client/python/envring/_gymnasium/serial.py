@@ -13,6 +13,7 @@ from gymnasium.vector.utils import concatenate
 
 from envring._client import add_info, stack_into
 from envring._face.serial import Serial
+from envring._face.serial_state import Last
 
 # Batched spaces whose actions are the rows of an array.
 _BY_ROW = (Box, MultiDiscrete)
@@ -54,6 +55,20 @@ class SyncVectorEnv(Serial, _Replaced):
             return self._observations.copy() if self.copy else self._observations
         self._observations = concatenate(self.single_observation_space, each, self._observations)
         return copy.deepcopy(self._observations) if self.copy else self._observations
+
+    def _save(self) -> dict[str, Any]:
+        due = self._autoreset_envs & (self.autoreset_mode is not AutoresetMode.SAME_STEP)
+        columns = (column.tolist() for column in (self._rewards, self._terminations, self._truncations, due))
+        lasts = map(Last, self._env_obs, *columns)
+        return self._save_with(self.single_observation_space, lasts)
+
+    def _load(self, content: dict[str, Any]) -> Any:
+        same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
+        for row, last in enumerate(self._load_with(self.single_observation_space, same_step, content)):
+            self._env_obs[row], self._rewards[row] = last.observation, last.reward
+            self._terminations[row], self._truncations[row] = last.terminated, last.truncated
+            self._autoreset_envs[row] = last.awaits_reset
+        return self._batch(self._env_obs)
 
     def _add_info(self, vector_infos: dict[str, Any], env_info: dict[str, Any], env_num: int) -> dict[str, Any]:
         return add_info(self, vector_infos, env_info, env_num, VectorEnv._add_info)

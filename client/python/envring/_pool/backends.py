@@ -11,6 +11,7 @@ from envring._core import Call
 from envring._envs import calls, states
 from envring._envs.calls import Request
 from envring._envs.explaining import Row, Stack
+from envring._envs.monitor_logs import Log
 from envring._pool.hooks import raise_reset_needed
 from envring._pool.native_seeds import NativeSeeds
 from envring._pool.stand_in import StandIn
@@ -25,7 +26,9 @@ class Luggage:
 
     settings: list[bytes | None]  # see envring._envs.copies
     wholes: list[states.Whole]
-    snapshot: bytes | None  # for what the segment and the client hold, once the envs have been reset
+    content: (
+        dict[str, Any] | None
+    )  # of a snapshot, for what the segment and the client hold, once the envs have been reset
 
 
 class Envs(abc.ABC):
@@ -47,7 +50,14 @@ class Envs(abc.ABC):
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None: ...
 
     @abc.abstractmethod
-    def restore(self, snapshot: bytes) -> Any: ...
+    def load(self, content: dict[str, Any]) -> Any: ...
+
+    @abc.abstractmethod
+    def read_logs(self, envs: range) -> tuple[list[list[Log]], list[int]]:
+        """Those of the real Monitors, and each env's steps as far as a native worker has counted them."""
+
+    @abc.abstractmethod
+    def write_logs(self, logs: list[list[Log]], steps: dict[int, int]) -> None: ...
 
     def warning_about_packing(self, envs: range) -> str | None:
         return None
@@ -80,10 +90,10 @@ class PythonEnvs(Envs):
         self.call([(Call.Adopt, *pair) for pair in zip(luggage.settings, edits, strict=True)], envs)
         for env, whole in enumerate(luggage.wholes):
             self._handle.remember(env, "edits", (Call.Adopt, None, edits[env]), False)
-            if luggage.snapshot is None and whole.saved["pending"]:
+            if luggage.content is None and whole.saved["pending"]:
                 self._handle.set_parameters([env], [whole.saved["pending"]])
-        if luggage.snapshot is not None:
-            self._handle.restore(luggage.snapshot)
+        if luggage.content is not None:
+            self._handle.load(luggage.content)
         self.call([(Call.Resume, whole) for whole in luggage.wholes], envs)
 
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
@@ -92,8 +102,18 @@ class PythonEnvs(Envs):
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
         self._handle.send_resets(envs, requests)
 
-    def restore(self, snapshot: bytes) -> Any:
-        return self._handle.restore(snapshot)
+    def load(self, content: dict[str, Any]) -> Any:
+        results = self._handle.load(content)
+        for env, saved in enumerate(content["envs"]):
+            if "edits" in saved:
+                self._handle.remember(env, "edits", (Call.Adopt, None, states.edits_in(saved)), False)
+        return results
+
+    def read_logs(self, envs: range) -> tuple[list[list[Log]], list[int]]:
+        return self.call([(Call.ReadLogs,)] * len(envs), envs), [0] * len(envs)
+
+    def write_logs(self, logs: list[list[Log]], steps: dict[int, int]) -> None:
+        self.call([(Call.WriteLogs, own) for own in logs], range(len(logs)))
 
     def warning_about_packing(self, envs: range) -> str | None:
         return next(filter(None, self.call([(Call.FindSharedData,)] * len(envs), envs)), None)
@@ -139,10 +159,17 @@ class NativeEnvs(Envs):
         seeds = self._seeds.for_reset(envs, [request[0] for request in requests])
         self._handle.send_resets(envs, [(seed, request[1]) for seed, request in zip(seeds, requests, strict=True)])
 
-    def restore(self, snapshot: bytes) -> Any:
-        results = self._handle.restore(snapshot)
+    def load(self, content: dict[str, Any]) -> Any:
+        results = self._handle.load(content)
         self._seeds.forget()
         return results
+
+    def read_logs(self, envs: range) -> tuple[list[list[Log]], list[int]]:
+        return [[] for _ in envs], [saved["total_steps"] for saved in self._ask_worker(Call.Inspect, envs)]
+
+    def write_logs(self, logs: list[list[Log]], steps: dict[int, int]) -> None:
+        each = zip(self._ask_worker(Call.Save, list(steps)), steps.values(), strict=True)
+        self._handle.call(list(steps), [(Call.Load, {**saved, "total_steps": total}) for saved, total in each], True)
 
 
 class PluginEnvs(NativeEnvs):

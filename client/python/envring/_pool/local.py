@@ -1,14 +1,17 @@
 """The pool on this machine."""
 
 import contextlib
+import dataclasses
 import weakref
 from collections.abc import Callable, Container, Sequence
+from pathlib import Path
 from typing import Any
 
 from envring import _client, _core
 from envring._core import Call
-from envring._envs import explaining
+from envring._envs import explaining, monitor_logs
 from envring._envs.calls import Request
+from envring._envs.monitor_logs import Log
 from envring._pool import backends, launch
 from envring._pool.actions import Actions
 from envring._pool.hooks import Hooks
@@ -174,11 +177,39 @@ class LocalPool(Pool):
             advice.append(f"If the envs share no global state, pass workers={_core.usable_cores()}: one for each core.")
         return f"in {workers} Python worker{'s' * (workers > 1)}", advice
 
-    def snapshot(self) -> bytes:
-        return self.handle.snapshot()
+    def has_state(self) -> bool:
+        return self.handle.were_all_reset()
 
-    def restore(self, snapshot: bytes) -> Results:
-        return self._envs.restore(snapshot)
+    def save(self) -> dict[str, Any]:
+        return self.handle.save(False)
+
+    def load(self, content: dict[str, Any]) -> Results:
+        with contextlib.suppress(errors.NeedsWorkers):
+            return self._envs.load(content)
+        self._reshape()
+        results = self._envs.load(content)
+        self.backend = explaining.backend_of(self.stacks())
+        return results
+
+    def read_logs(self) -> list[list[Log]]:
+        """A Monitor that the pool stands for is the outermost."""
+        logs, steps = self._envs.read_logs(self.all)
+        for env, history in enumerate(self._monitors.histories(self.all, False)):
+            if self.monitors and (own := self.monitors[env]):
+                logs[env].insert(0, monitor_logs.log_of(own.t_start, steps[env], history, own.path))
+        return logs
+
+    def write_logs(self, logs: list[list[Log]]) -> None:
+        settings: list[Any] = list(self.monitors)
+        ours = {env: logs[env][0] for env, own in enumerate(settings) if own and logs[env]}
+        self._monitors.set_histories({env: log["history"] for env, log in ours.items()})
+        for env, log in ours.items():
+            settings[env] = dataclasses.replace(settings[env], t_start=log["t_start"])
+            if settings[env].path is not None and log["text"] is not None:
+                Path(settings[env].path).write_bytes(log["text"])
+        self.set_monitors(settings)
+        steps = {env: log["total_steps"] for env, log in ours.items()}
+        self._envs.write_logs([own[env in ours :] for env, own in enumerate(logs)], steps)
 
     def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]:
         return self.handle.get_parameters(envs)

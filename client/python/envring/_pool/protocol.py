@@ -9,6 +9,7 @@ import numpy as np
 
 from envring._envs.calls import Request
 from envring._envs.explaining import Stack
+from envring._envs.monitor_logs import Log
 from envring._pool.processes import WorkerProcess
 from envring._pool.turns import Turns
 from envring._shared.monitors import MonitorSettings
@@ -121,10 +122,22 @@ class Pool(abc.ABC):
         """Where the envs are, as in "in 2 Python workers", and advice on that."""
 
     @abc.abstractmethod
-    def snapshot(self) -> bytes: ...
+    def has_state(self) -> bool:
+        """Whether every env has been reset."""
 
     @abc.abstractmethod
-    def restore(self, snapshot: bytes) -> Results: ...
+    def save(self) -> dict[str, Any]:
+        """The content of a snapshot, as proto/snapshot.h has it."""
+
+    @abc.abstractmethod
+    def load(self, content: dict[str, Any]) -> Results: ...
+
+    @abc.abstractmethod
+    def read_logs(self) -> list[list[Log]]:
+        """Those of each env's Monitors."""
+
+    @abc.abstractmethod
+    def write_logs(self, logs: list[list[Log]]) -> None: ...
 
     @abc.abstractmethod
     def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]: ...

@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import pickle
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -66,12 +65,12 @@ class TwinnedEnvs(NativeEnvs):
         return [copy.deepcopy(answers[variant]) for variant in variants]
 
     def _wholes(self, envs: Sequence[int], histories: Sequence[Any]) -> list[states.Whole]:
-        seeds, monitors = self._seeds, self.monitors
+        seeds, monitors = self._seeds, self._episodes.settings
         return [
             states.Whole(
                 seeds.with_stream(env, saved),
                 seeds.seed_of(env),
-                own.t_start if (own := monitors[env]) else None,
+                own.t_start if self.monitors[env] and (own := monitors[env]) else None,
                 history,
             )
             for env, saved, history in zip(envs, self._ask_worker(Call.Inspect, envs), histories, strict=True)
@@ -93,7 +92,7 @@ class TwinnedEnvs(NativeEnvs):
             raise NeedsWorkers
         by_env: dict[int, states.Visited] = dict(zip(envs, outcomes, strict=True))
         revisions: dict[int, Request] = {
-            env: (Call.Revise, pickle.dumps(one.edits), one.kwargs) for env, one in by_env.items() if one.edits
+            env: (Call.Revise, states.encode_edits(one.edits), one.kwargs) for env, one in by_env.items() if one.edits
         }
         loads: dict[int, Request] = {env: (Call.Load, one.saved) for env, one in by_env.items() if one.saved}
         for batch in filter(None, (revisions, loads)):
@@ -110,11 +109,42 @@ class TwinnedEnvs(NativeEnvs):
                     handle.set_parameters([env], [{name: value}])
         return [pickling.loads(one.answer) for one in outcomes]
 
+    def load(self, content: dict[str, Any]) -> Any:
+        """Raises NeedsWorkers."""
+        handle, saved = self._handle, content["envs"]
+        own = handle.save(True)
+        if (content["id"], len(saved)) != (own["id"], len(own["envs"])):
+            return super().load(content)  # which refuses it
+        if any("pickle" in one or "physics" in one for one in saved):
+            raise NeedsWorkers
+        edits = {env: states.edits_in(one) for env, one in enumerate(saved) if "edits" in one}
+        earlier = {env: states.edits_in(own["envs"][env]) for env in edits}
+        differing = [env for env in edits if edits[env] or earlier[env]]
+        self._set_edits({env: edits[env] for env in differing})
+        try:
+            return super().load(content)
+        except BaseException:
+            self._set_edits({env: earlier[env] for env in differing})
+            loads = {env: (Call.Load, own["envs"][env]) for env in differing if not handle.needs_reset(env)}
+            handle.call(list(loads), list(loads.values()), True)
+            raise
+
+    def _set_edits(self, each: dict[int, states.Edits]) -> None:
+        """The native envs lose their state. Raises NeedsWorkers."""
+        kwargs = self._handle.ask_twin((Call.VetEdits, each)) if each else []
+        if kwargs is None:
+            raise NeedsWorkers
+        pairs = zip(each.values(), kwargs, strict=True)
+        revisions = [(Call.Revise, states.encode_edits(edits), own) for edits, own in pairs]
+        self._handle.call(list(each), revisions, True)
+        for env, revision in zip(each, revisions, strict=True):
+            self._handle.remember(env, "edits", revision, False)
+
     def pack(self, envs: range) -> Luggage:
         settings, variants = self._handle.ask_twin((Call.Pack,))
-        snapshot = None if any(map(self._handle.needs_reset, envs)) else self._handle.snapshot()
+        content = self._handle.save(False) if self._handle.were_all_reset() else None
         wholes = self._wholes(envs, self._episodes.histories(envs, False))
-        return Luggage([settings[variant] for variant in variants], wholes, snapshot)
+        return Luggage([settings[variant] for variant in variants], wholes, content)
 
     def stacks(self, envs: range) -> list[Stack]:
         return [self._handle.ask_twin((Call.Explain,))] * len(envs)

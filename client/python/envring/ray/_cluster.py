@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 import cloudpickle
 import gymnasium as gym
@@ -14,6 +14,7 @@ from envring._client import Supervisor
 from envring._core import Autoreset
 from envring._envs.calls import SETTERS, Request
 from envring._envs.explaining import Stack
+from envring._envs.monitor_logs import Log
 from envring._pool.actions import Actions
 from envring._pool.hooks import raise_reset_needed
 from envring._pool.native_seeds import check_seeds
@@ -148,12 +149,43 @@ class Cluster(Pool):
             share.post(*share.replays["monitors"])
         self._collect(self._shares)
 
-    def snapshot(self) -> NoReturn:
-        self.check()
-        raise Error("a pool on a Ray cluster has no snapshots; they are for a pool on one machine")
+    def _ask_each(self, message: Callable[[slice], Request]) -> list[Any]:
+        """message(its envs) goes to each share. Returns an answer a share."""
+        if self.pending():
+            raise ValueError(f"env {min(self._pending_envs())} has a step pending; recv() its result first")
+        for share in self._live_shares():
+            self._receive_all(share)
+            share.post(*message(slice(share.envs.start, share.envs.stop)))
+        return self._collect(self._shares)
 
-    def restore(self, snapshot: bytes) -> NoReturn:
-        self.snapshot()
+    def has_state(self) -> bool:
+        return all(self._ask_each(lambda _: ("on_pool", "has_state")))
+
+    def save(self) -> dict[str, Any]:
+        parts = self._ask_each(lambda _: ("on_pool", "save"))
+        return {"id": parts[0]["id"], "envs": [saved for part in parts for saved in part["envs"]]}
+
+    def load(self, content: dict[str, Any]) -> Results:
+        self.check()
+        if len(content["envs"]) != self.num_envs:
+            raise ValueError(f"the snapshot is of {len(content['envs'])} envs, and this pool has {self.num_envs}")
+        self._ask_each(lambda _: ("prepare_to_load",))
+        try:
+            parts = self._ask_each(lambda envs: ("on_pool", "load", {**content, "envs": content["envs"][envs]}))
+        except ValueError:
+            self._ask_each(lambda _: ("finish_loading", False))
+            raise
+        self._ask_each(lambda _: ("finish_loading", True))
+        self._unreset = False
+        for share, results in zip(self._shares, parts, strict=True) if self._options.restarts else ():
+            share.note(self._leaves, results, [bool(content["envs"][env]["flags"][2]) for env in share.envs])
+        return _merge.results(parts, None)
+
+    def read_logs(self) -> list[list[Log]]:
+        return [logs for part in self._ask_each(lambda _: ("on_pool", "read_logs")) for logs in part]
+
+    def write_logs(self, logs: list[list[Log]]) -> None:
+        self._ask_each(lambda envs: ("on_pool", "write_logs", logs[envs]))
 
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
         self.drain()

@@ -17,6 +17,7 @@ _WAIT_FOR_ALL, _WAIT_FOR_ANY = 0.002, 0.005
 class Node:
     def __init__(self) -> None:
         self._pool: LocalPool
+        self._before: dict[str, Any] | None = None
         self._warnings: list[str] = []
         self._courier = pickling.Courier(same_machine=False)
 
@@ -55,6 +56,15 @@ class Node:
 
     def check_parameters(self, envs: list[int], values: list[dict[str, Any]]) -> None:
         self._pool.handle.check_parameters(envs, values)
+
+    def prepare_to_load(self) -> None:
+        self._before = self._pool.handle.save(True)
+
+    def finish_loading(self, keeps: bool) -> None:
+        """A snapshot that one node refuses must change no other."""
+        before, self._before = self._before, None
+        if before is not None and not keeps:
+            self._pool.load(before)
 
     def reset(self, envs: list[int], requests: list[Any]) -> Any:
         self._pool.send_resets(envs, requests)

@@ -3,6 +3,7 @@
 import stable_baselines3  # noqa: F401  first, since `envring run` imports our modules right after it
 
 from envring.sb3._callback import StatsCallback
+from envring.sb3._checkpoints.learning import Checkpoints
 from envring.sb3._factory import attach, make_atari_env, make_vec_env
 from envring.sb3._frame_stack import VecFrameStack
 from envring.sb3._normalize import VecNormalize
@@ -11,6 +12,7 @@ from envring.sb3._vec_env import SubprocVecEnv
 from envring.sb3._video import VecVideoRecorder
 
 __all__ = [
+    "Checkpoints",
     "DummyVecEnv",
     "StatsCallback",
     "SubprocVecEnv",

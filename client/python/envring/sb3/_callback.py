@@ -48,7 +48,7 @@ class StatsCallback(BaseCallback):
 
     def _on_rollout_end(self) -> None:
         envs = self.training_env.unwrapped
-        if isinstance(envs, SubprocVecEnv) and time.monotonic() - self._asked > _SECONDS_BETWEEN_ASKS:
+        if isinstance(envs, SubprocVecEnv) and abs(time.monotonic() - self._asked) > _SECONDS_BETWEEN_ASKS:
             self._values, self._asked = _flatten(envs.stats()), time.monotonic()
         for key, value in self._values.items():
             self.logger.record(key, value)

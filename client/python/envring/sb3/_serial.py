@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from typing import Any
 
 import gymnasium as gym
 from stable_baselines3.common.vec_env.base_vec_env import VecEnvObs, VecEnvStepReturn
@@ -10,10 +11,13 @@ from stable_baselines3.common.vec_env.util import dict_to_obs
 
 from envring._client import copy_infos
 from envring._face.serial import Serial
+from envring._face.serial_state import Last
+from envring._shared.spaces import nest
 from envring.sb3._results import CUT_SHORT
+from envring.sb3._saving import SavingSeeds
 
 
-class DummyVecEnv(Serial, _Replaced):
+class DummyVecEnv(Serial, SavingSeeds, _Replaced):
     """SB3's DummyVecEnv, with the same numbers. The envs stay in this process, in `envs`."""
 
     def __init__(self, env_fns: list[Callable[[], gym.Env]], *, backend: str | None = None) -> None:
@@ -35,6 +39,15 @@ class DummyVecEnv(Serial, _Replaced):
     def _obs_from_buf(self) -> VecEnvObs:
         buffers = type(self.buf_obs)((key, rows.__deepcopy__({})) for key, rows in self.buf_obs.items())
         return dict_to_obs(self.observation_space, buffers)
+
+    def _save(self) -> dict[str, Any]:
+        each = zip(*self.buf_obs.values(), strict=True)
+        return self._save_with(self.observation_space, (Last(nest(self.observation_space, iter(row))) for row in each))
+
+    def _load(self, content: dict[str, Any]) -> VecEnvObs:
+        for row, last in enumerate(self._load_with(self.observation_space, True, content)):
+            self._save_obs(row, last.observation)
+        return self._obs_from_buf()
 
     def close(self) -> None:
         self._unfuse_envs()

@@ -23,9 +23,10 @@ from envring._shared.errors import Error
 from envring._shared.source import EnvFn
 from envring._shared.start import Start
 from envring.sb3._results import CUT_SHORT, batcher_for, with_outcomes
+from envring.sb3._saving import SavingSeeds
 
 
-class SubprocVecEnv(Face, _Replaced):  # type: ignore[override]
+class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
     """SB3's SubprocVecEnv on an envring pool. docs/api.md has the added keywords."""
 
     _serial = "pass vec_env_cls=DummyVecEnv, from envring.sb3, to keep the envs in this process."

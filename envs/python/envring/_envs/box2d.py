@@ -75,9 +75,16 @@ def _notes(body: Any) -> Any:
     return [item for item in vars(body).items() if item[0] not in ("this", "joint")]
 
 
+_STATE = ("game_over", "prev_shaping")
 ENVS = {
-    "gymnasium.envs.box2d.lunar_lander.LunarLander": Direct("LunarLander", _prepare_lander, _landers, resets=True),
+    "gymnasium.envs.box2d.lunar_lander.LunarLander": Direct(
+        "LunarLander",
+        _prepare_lander,
+        _landers,
+        resets=True,
+        state=(*_STATE, "helipad_x1", "helipad_x2", "helipad_y", "wind_idx", "torque_idx"),
+    ),
     "gymnasium.envs.box2d.bipedal_walker.BipedalWalker": Direct(
-        "BipedalWalker", _prepare_walker, _walkers, resets=True
+        "BipedalWalker", _prepare_walker, _walkers, resets=True, state=(*_STATE, "scroll", "lidar_render")
     ),
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 from envring._core import Call
-from envring._envs import contexts
+from envring._envs import contexts, monitor_logs
 from envring._shared.pickling import MAIN_NAMES
 from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 
@@ -112,6 +112,8 @@ ANSWERS: dict[int, Callable[..., Any]] = {
     Call.CheckSpaces: check_spaces,
     Call.Bequeath: bequeath,
     Call.Inherit: inherit,
+    Call.ReadLogs: lambda env: monitor_logs.read(layers(env)),
+    Call.WriteLogs: lambda env, logs: monitor_logs.write(layers(env), logs),
 }
 
 

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from envring._envs import catalogue, cores, direct, mujoco_table, toy_text
+from envring._envs import catalogue, cores, direct, mujoco_table, plain, toy_text
 from envring._envs.plugin_env import PluginEnv
 from envring._envs.recognition import StaysInPython
 from envring._shared.programs import BUILT_IN_ENVS
@@ -97,6 +97,22 @@ class CoreState:
             core.last_u = torque if saved["has_last_u"] else None
 
 
+def _array(model: Any, name: str) -> np.ndarray:
+    return getattr(model.opt if name == "gravity" else model, name)
+
+
+def differing_physics(model: Any, parameters: dict[str, Any]) -> list[str]:
+    return [name for name, value in parameters.items() if not np.array_equal(_array(model, name).ravel(), value)]
+
+
+def apply_physics(model: Any, parameters: dict[str, Any]) -> None:
+    changed, mujoco = differing_physics(model, parameters), sys.modules["mujoco"]
+    for name in changed:
+        _array(model, name).flat[:] = parameters[name]
+    if {"body_mass", "body_inertia"} & set(changed):
+        mujoco.mj_setConst(model, mujoco.MjData(model))
+
+
 class _MujocoState(CoreState):
     def __init__(self, core: Any) -> None:
         super().__init__(core)
@@ -108,18 +124,8 @@ class _MujocoState(CoreState):
         kwargs = cores.as_kwargs(cores.settings_of(self._core)) | mujoco_table.kwargs_for(model, data)
         return Solo(f"{BUILT_IN_ENVS}:{self.id}", kwargs, model._address, data._address)
 
-    def _array(self, name: str) -> np.ndarray:
-        return getattr(self._core.model.opt if name == "gravity" else self._core.model, name)
-
-    def differing(self, values: dict[str, Any]) -> list[str]:
-        return [name for name, value in values.items() if not np.array_equal(self._array(name).ravel(), value)]
-
     def apply_parameters(self, values: dict[str, Any]) -> None:
-        changed = self.differing(values)
-        for name in changed:
-            self._array(name).flat[:] = values[name]
-        if {"body_mass", "body_inertia"} & set(changed):
-            self._mujoco.mj_setConst(self._core.model, self._mujoco.MjData(self._core.model))
+        apply_physics(self._core.model, values)
 
     def save(self) -> dict[str, Any]:
         saved, own = self._solo.save(), vars(self._core)
@@ -184,6 +190,10 @@ class _TableState(CoreState):
     def _solo(self) -> Solo:
         return Solo(f"{BUILT_IN_ENVS}:{self.id}", toy_text.table_of(self._core))
 
+    def kwargs(self) -> dict[str, Any]:
+        fickle = vars(self._core).get("fickle_passenger") and vars(self._core).get("fickle_probability", True)
+        return super().kwargs() | ({"table": f"{super().kwargs()['table']}, fickle: {fickle}"} if fickle else {})
+
     def save(self) -> dict[str, Any]:
         return toy_text.save(self._core)
 
@@ -191,8 +201,26 @@ class _TableState(CoreState):
         toy_text.load(self._core, *(int(field(saved, name, 1, np.int64)[0]) for name in ("s", "lastaction")))
 
 
-class _HiddenState(CoreState):
-    """Of an env with no plug-in: Atari, Box2D and Blackjack."""
+class _DirectState(CoreState):
+    """Of an env with no plug-in: Atari, Box2D and Blackjack. A journal has what their simulators hold."""
+
+    def __init__(self, core: Any) -> None:
+        super().__init__(core)
+        self._names = entry.state if (entry := direct.known(core)) else ()
+
+    def kwargs(self) -> dict[str, Any]:
+        settings = cores.as_kwargs(
+            {
+                name: value
+                for name, value in cores.settings_of(self._core).items()
+                if name not in self._names and not isinstance(value, list)
+            }
+        )
+        if (ale := vars(self._core).get("ale")) is not None:
+            settings["repeat_action_probability"] = ale.getFloat("repeat_action_probability")
+            settings["max_num_frames_per_episode"] = ale.getInt("max_num_frames_per_episode")
+            settings["actions"] = [action.value for action in self._core._action_set]
+        return {name: str(value) for name, value in settings.items()} | {"envring.complete": True}
 
     def parameters(self) -> dict[str, Any]:
         return {}
@@ -201,19 +229,30 @@ class _HiddenState(CoreState):
         for name in values:
             raise ValueError(f"it has no parameter called {name!r}")
 
-    def check(self, saved: dict[str, Any]) -> None:
-        self.save()
-
     def save(self) -> dict[str, Any]:
-        raise NotImplementedError(f"{type(self._core).__name__} has no snapshots")
+        return {name: plain.encode(vars(self._core).get(name, ...)) for name in self._names}
+
+    def load(self, saved: dict[str, Any]) -> None:
+        for name in self._names:
+            set_or_drop(self._core, name, plain.decode(saved[name]))
+
+
+def set_or_drop(layer: Any, name: str, value: Any) -> None:
+    """`...` stands for an attribute that is absent."""
+    if value is ...:
+        vars(layer).pop(name, None)
+    else:
+        vars(layer)[name] = value
 
 
 def id_of(core: Any) -> str:
-    """Empty if it has no plug-in."""
-    return core.path if type(core) is PluginEnv else catalogue.native_id(core) or ""
+    if type(core) is PluginEnv:
+        return core.path
+    game = vars(core).get("_game") if direct.known(core) else None
+    return catalogue.native_id(core) or type(core).__name__ + (f" {game}" if game else "")
 
 
 def of(core: Any) -> CoreState:
     if direct.known(core):
-        return (_TableState if id_of(core) else _HiddenState)(core)
+        return (_TableState if catalogue.native_id(core) else _DirectState)(core)
     return (_PluginState if type(core) is PluginEnv else _MujocoState if cores.is_mujoco(core) else CoreState)(core)

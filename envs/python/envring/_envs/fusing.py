@@ -61,11 +61,14 @@ def look_at(step: Step) -> StaysInPython | None:
 
 def _why_unknown(layer: gym.Env) -> StaysInPython | None:
     try:
-        if type(layer) is not PluginEnv:
-            _plan_for(layer)
+        return None if type(layer) is PluginEnv else _plan_for(layer).calls_python
     except Exception as error:
         return _refusal(layer, error)
-    return None
+
+
+def why_not_known(env: gym.Env) -> StaysInPython | None:
+    """None if a step runs only code that we know, whether natively or not."""
+    return next(filter(None, map(_why_unknown, layers(env))), None)
 
 
 class Fuser:
@@ -85,7 +88,9 @@ class Fuser:
         for layer in reversed(stack):
             entry = direct.known(layer)
             if entry or wrappers.known(layer) or catalogue.native_id(layer):
-                self._leases[type(layer)] = Lease.on(type(layer), resets=bool(entry and entry.resets))
+                self._leases[type(layer)] = Lease.on(
+                    type(layer), ("step", "reset") if entry and entry.resets else ("step",)
+                )
                 steps.insert(0, Step(layer, steps[0], sys.modules[__name__]))
             else:
                 steps.insert(0, None)

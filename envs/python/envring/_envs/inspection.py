@@ -5,6 +5,7 @@ import inspect
 import os
 import sys
 import types
+import zlib
 from typing import Any
 
 import gymnasium as gym
@@ -109,6 +110,8 @@ def examine(env: gym.Env) -> Findings:
     kwargs = cores.as_kwargs(cores.settings_of(core))
     if native_id == catalogue.TABLE:
         direct.plan_for(core)  # which refuses a patched function of its module
+        if vars(core).get("fickle_passenger"):
+            raise StaysInPython("a fickle passenger is not in Taxi's table", False)
         # Two maps can have one table and other frames.
         kwargs = {**toy_text.table_of(core), "desc": np.asarray(vars(core).get("desc", "")).tobytes()}
     kwargs["max_episode_steps"] = time_limit_of(env)
@@ -116,6 +119,7 @@ def examine(env: gym.Env) -> Findings:
     kwargs["envring.ignore_unknown"] = True
     if cores.is_mujoco(core):
         kwargs["mujoco.model"] = mujoco_table.compiled(vars(core)["model"])
+        kwargs["mujoco.checksum"] = zlib.crc32(mujoco_table.without_frame_size(vars(core)["model"]))
 
     renderer = vars(core).get("mujoco_renderer")
     constants: list[Any] = [repr(core.spec), repr(core.metadata), repr(getattr(renderer, "default_cam_config", None))]

@@ -57,7 +57,7 @@ def _scalar(struct: Any, holder: Any, name: str) -> tuple[int, int]:
 
 
 @functools.cache
-def _library_path() -> str:
+def library_path() -> str:
     with open("/proc/self/maps") as maps:
         return next(line.split(maxsplit=5)[5].strip() for line in maps if "/libmujoco.so" in line)
 
@@ -88,6 +88,16 @@ def compiled(model: Any) -> bytes:
     return buffer.tobytes()
 
 
+def without_frame_size(model: Any) -> bytes:
+    """compiled(), but for what Gymnasium's `width` and `height` set. A snapshot has the checksum of this."""
+    view = model.vis.global_
+    kept, view.offwidth, view.offheight = (view.offwidth, view.offheight), 0, 0
+    try:
+        return compiled(model)
+    finally:
+        view.offwidth, view.offheight = kept
+
+
 def sizes_of(model: Any) -> tuple[int, ...]:
     return tuple(getattr(model, f"n{name}") for name in "q v a u body geom site cam light tendon".split())  # noqa: SIM905
 
@@ -113,6 +123,6 @@ def _find_table(model: Any, data: Any) -> dict[str, Any]:
         "gravity": (model.opt.gravity.ctypes.data - model._address, 3),
         "body_type": int(mujoco.mjtObj.mjOBJ_BODY),
         "fused_dot": _dot_is_fused(),
-        "library": _library_path(),
+        "library": library_path(),
     }
     return {f"mujoco.{name}": value for name, value in table.items()}

@@ -54,6 +54,7 @@ class Direct:
     prepare: Callable[[Any, Plan], None]
     specimens: Callable[[Any], Iterable[Specimen]]
     resets: bool = False  # natively
+    state: tuple[str, ...] = ()  # the attributes that a snapshot holds, besides its journal's parts
 
 
 def full_name(cls: type) -> str:

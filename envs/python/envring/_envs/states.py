@@ -3,26 +3,33 @@
 import collections
 import dataclasses
 import functools
-import pickle
 import sys
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import core_states, inspection, wrappers
+from envring._envs import core_states, inspection, plain, wrappers
 from envring._envs.calls import layers
 from envring._envs.formulas import Operation
 from envring._envs.recognition import StaysInPython, full_name, is_plain
 from envring._shared.monitors import History
 
-# New values of attributes, by the depth of their layer and their name.
+# New values of attributes, by their layer's height above the env and their name.
 Edits = dict[tuple[int, str], Any]
 _ANY_SEED = np.random.SeedSequence(0)
 
 
 def edits_in(answer: dict[str, Any]) -> Edits:
-    """From a native worker's answer to Inspect or Pose."""
-    return pickle.loads(answer["edits"]) if answer["edits"] else {}
+    """From an env's dict, or a native worker's answer to Pose. Raises ValueError."""
+    edits = {} if answer["edits"] is None else plain.decode(answer["edits"])
+    if type(edits) is not dict or any(type(key) is not tuple or tuple(map(type, key)) != (int, str) for key in edits):
+        raise ValueError("the saved 'edits' are corrupted")
+    return edits
+
+
+def encode_edits(edits: Edits) -> Any:
+    """Raises NotPlain."""
+    return plain.encode(edits) if edits else None
 
 
 @dataclasses.dataclass
@@ -71,7 +78,7 @@ def name_of(env: gym.Env) -> str:
 def _save_wrapper(wrapper: Any) -> dict[str, Any]:
     saved: dict[str, Any] = {"name": type(wrapper).__name__.removeprefix("Patched")}
     for path in wrappers.KNOWN[full_name(type(wrapper))].state:
-        value = functools.reduce(getattr, path.split("."), wrapper)
+        value = functools.reduce(lambda holder, name: getattr(holder, name, None), path.split("."), wrapper)
         saved[path] = list(value) if isinstance(value, collections.deque) else value
         if not is_plain(saved[path]):
             raise StaysInPython(f"{type(wrapper).__name__}.{path} is not made of numbers")
@@ -84,12 +91,12 @@ def _load_wrapper(wrapper: Any, saved: dict[str, Any]) -> None:
         raise ValueError(f"the saved env has another wrapper in the place of {type(wrapper).__name__}")
     for path, old in present.items():
         new = saved[path]
-        shaped = isinstance(old, np.ndarray) or path == "obs_queue"
+        shaped = np.ndarray in (type(old), type(new)) or path == "obs_queue"
         if not is_plain(new) or (shaped and np.shape(new) != np.shape(old)):
             raise ValueError(f"the saved {path!r} does not fit this env's {type(wrapper).__name__}")
         *holders, name = path.split(".")
         holder = functools.reduce(getattr, holders, wrapper)
-        queue = getattr(holder, name)
+        queue = getattr(holder, name, None)
         setattr(holder, name, collections.deque(new, queue.maxlen) if isinstance(queue, collections.deque) else new)
 
 
@@ -151,6 +158,8 @@ def save(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
     env.unwrapped.np_random  # noqa: B018  made on first use
     saved = {"state": core.save(), "parameters": core.parameters(), "kwargs": core.kwargs()}
     saved["stream"] = inspection.stream_of(env.unwrapped)  # type: ignore[assignment]
+    if (bits := env.unwrapped.np_random.bit_generator.state)["has_uint32"]:
+        saved["spare"] = bits["uinteger"]
     if inspection.unusual_wrapper(env) is None:
         return {**rows, **saved, **_save_episode(env, rows)}
     saved["kwargs"] = {**saved["kwargs"], **_wrapper_settings(env)}
@@ -160,11 +169,19 @@ def save(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
 def load(env: gym.Env, saved: dict[str, Any]) -> None:
     """Raises ValueError, and may have stored a part then."""
     generator = generator_from(core_states.field(saved, "stream", 4, np.uint64))
+    if "spare" in saved:
+        generator.bit_generator.state = {**generator.bit_generator.state, "has_uint32": 1, "uinteger": saved["spare"]}
     if ("wrappers" in saved) != (inspection.unusual_wrapper(env) is not None):
         raise ValueError("the saved env has other wrappers")
     core_states.of(env.unwrapped).check(saved)
     _store(env, saved)
     env.unwrapped.np_random = generator
+
+
+def count_as_checked(env: gym.Env) -> None:
+    """The env checker would compare the next step with a reset that it has not seen."""
+    for wrapper in filter(inspection.is_passive, _wrappers(env)):
+        vars(wrapper).update({name: True for name in vars(wrapper) if name.startswith("checked_")})
 
 
 def _store(env: gym.Env, saved: dict[str, Any]) -> None:
@@ -173,9 +190,7 @@ def _store(env: gym.Env, saved: dict[str, Any]) -> None:
     core.load(saved["state"])
     for wrapper in _having(env, "_has_reset"):
         wrapper._has_reset = True
-    for wrapper in filter(inspection.is_passive, _wrappers(env)):
-        # The env checker would compare the next step with a reset that it has not seen.
-        vars(wrapper).update({name: True for name in vars(wrapper) if name.startswith("checked_")})
+    count_as_checked(env)
     if "wrappers" not in saved:
         return _load_episode(env, saved)
     if not isinstance(saved["wrappers"], list) or len(saved["wrappers"]) != len(_stateful(env)):
@@ -194,9 +209,9 @@ def generator_from(stream: np.ndarray) -> np.random.Generator:
 
 
 def edit(env: gym.Env, edits: Edits) -> None:
-    stack = list(layers(env))
-    for (depth, name), value in edits.items():
-        vars(stack[depth])[name] = value
+    stack = list(layers(env))[::-1]
+    for (height, name), value in edits.items():
+        core_states.set_or_drop(stack[height], name, value)
 
 
 def resume(env: gym.Env, whole: Whole) -> None:

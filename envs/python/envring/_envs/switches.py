@@ -1,7 +1,7 @@
 """While an object has a Step, a function of ours is its class's `step`, and runs that Step. Some have one for `reset`.
 
 For any other object, it calls the class's own method. An attribute of the object could not do this job,
-since users copy attributes from one object to another.
+since users copy attributes from one object to another. They also tell an env's journal of each call, if it has one.
 """
 
 import functools
@@ -10,9 +10,9 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from envring._stack import try_reset, try_step
+from envring._stack import note_step, tell_tape, try_reset, try_step
 
-METHODS = ("step", "reset")
+METHODS = ("step", "reset", "render")
 # What each of our functions has replaced in its class's __dict__, or None if the class inherits the method.
 _replaced: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
 _leases: weakref.WeakValueDictionary[type, "Lease"] = weakref.WeakValueDictionary()
@@ -39,6 +39,7 @@ def _step_switch(cls: Any, own: Any) -> Callable[..., Any]:
             result = try_step(self, args[0])
             if result is not NotImplemented:
                 return result
+        note_step(self, args[0] if args else kwargs.get("action"))
         return super(cls, self).step(*args, **kwargs) if own is None else own(self, *args, **kwargs)
 
     return switch
@@ -46,6 +47,7 @@ def _step_switch(cls: Any, own: Any) -> Callable[..., Any]:
 
 def _reset_switch(cls: Any, own: Any) -> Callable[..., Any]:
     def switch(self: Any, /, *args: Any, seed: Any = None, options: Any = None, **kwargs: Any) -> Any:
+        tell_tape(self, "reset", seed, options)
         if seed is None and options is None and not (args or kwargs) and type(self) is cls:
             result = try_reset(self)
             if result is not NotImplemented:
@@ -56,8 +58,16 @@ def _reset_switch(cls: Any, own: Any) -> Callable[..., Any]:
     return switch
 
 
+def _render_switch(_cls: Any, own: Any) -> Callable[..., Any]:
+    def switch(self: Any) -> Any:
+        tell_tape(self, "render")
+        return own(self)
+
+    return switch
+
+
 def _install(cls: Any, name: str, own: Any) -> None:
-    switch = (_step_switch if name == "step" else _reset_switch)(cls, own)
+    switch = {"step": _step_switch, "reset": _reset_switch, "render": _render_switch}[name](cls, own)
     functools.update_wrapper(switch, getattr(cls, name))
     switch.__module__, switch.__qualname__ = cls.__module__, f"{cls.__qualname__}.{name}"  # so that it pickles
     _replaced[switch] = own
@@ -74,12 +84,12 @@ class Lease:
     """The class is as it was before once its last holder has let go of this."""
 
     @staticmethod
-    def on(cls: type, resets: bool) -> "Lease":
+    def on(cls: type, methods: tuple[str, ...]) -> "Lease":
         lease = _leases.get(cls)
         if lease is None:
             lease = _leases[cls] = Lease()
             weakref.finalize(lease, _remove, cls).atexit = False
-        for name in METHODS[: 1 + resets]:
+        for name in methods:
             own = vars(cls).get(name)
             if not _is_ours(own) and (type(own) is types.FunctionType or (own is None and name == "step")):
                 _install(cls, name, own)

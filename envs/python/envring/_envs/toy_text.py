@@ -46,11 +46,18 @@ def _blackjacks(core: Any) -> Iterator[Specimen]:
         yield Specimen(functools.partial(core.__class__, **rules), steps=150)
 
 
+_STATE = ("s", "lastaction")
 ENVS = {
-    f"{_PACKAGE}.blackjack.BlackjackEnv": Direct("Blackjack", _prepare_blackjack, _blackjacks, resets=True),
-    f"{_PACKAGE}.cliffwalking.CliffWalkingEnv": Direct("Table", _prepare_table, _tables, resets=True),
-    f"{_PACKAGE}.frozen_lake.FrozenLakeEnv": Direct("Table", _prepare_table, _tables, resets=True),
-    f"{_PACKAGE}.taxi.TaxiEnv": Direct("Taxi", _prepare_table, _tables, resets=True),
+    f"{_PACKAGE}.blackjack.BlackjackEnv": Direct(
+        "Blackjack",
+        _prepare_blackjack,
+        _blackjacks,
+        resets=True,
+        state=("dealer", "player", "dealer_top_card_suit", "dealer_top_card_value_str"),
+    ),
+    f"{_PACKAGE}.cliffwalking.CliffWalkingEnv": Direct("Table", _prepare_table, _tables, resets=True, state=_STATE),
+    f"{_PACKAGE}.frozen_lake.FrozenLakeEnv": Direct("Table", _prepare_table, _tables, resets=True, state=_STATE),
+    f"{_PACKAGE}.taxi.TaxiEnv": Direct("Taxi", _prepare_table, _tables, resets=True, state=_STATE),
 }
 
 
@@ -65,8 +72,6 @@ def _row_of(way: Any) -> tuple[float, ...]:
 
 def table_of(core: Any) -> dict[str, Any]:
     """The kwargs of envs/toy_text/table.cc. Raises StaysInPython."""
-    if vars(core).get("fickle_passenger"):
-        raise StaysInPython("a fickle passenger is not in Taxi's table", False)
     try:
         pairs = itertools.product(range(core.observation_space.n), range(core.action_space.n))
         ways = [core.P[state][action] for state, action in pairs]
@@ -91,7 +96,7 @@ def save(core: Any) -> dict[str, Any]:
     """The "state" of proto/snapshot.h. Raises StaysInPython."""
     state, action = vars(core).get("s", 0), vars(core).get("lastaction")
     numbers = (state, -1 if action is None else action)
-    if not all(isinstance(number, int | np.int64) for number in numbers) or state not in core.observation_space:
+    if not all(isinstance(number, int | np.integer) for number in numbers) or state not in core.observation_space:
         raise StaysInPython("its `s` or its `lastaction` is not a usual integer")
     return {"s": np.int64(numbers[0]), "lastaction": np.int64(numbers[1]), "episodes": np.uint64(0)}
 

@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._envs import atari, formulas
+from envring._envs.monitor_logs import MONITOR
 from envring._envs.recognition import Plan, StaysInPython, follow, full_name, own_function, watched
 
 
@@ -149,7 +150,6 @@ _SB3_ATARI = {
     "StickyActionEnv": Known("StickyAction", state=("_sticky_action",), specimens=((0.5,),)),
     "WarpFrame": Known("Resize", atari.warp_frame, specimens=((9, 8),)),
 }
-MONITOR = "stable_baselines3.common.monitor.Monitor"
 ZOO_TIME_LIMIT = "rl_zoo3.gym_patches.PatchedTimeLimit"
 # By the class's full name.
 KNOWN = {

@@ -112,11 +112,13 @@ class Host:
 
     def _fuse(self, envs: range, report: Report, insist: bool) -> None:
         why = fusing.worst([self._fuser.fuse(index, self._envs[index]) for index in envs])
+        for index in envs:
+            self._keeper.meet(self._envs[index], index)
         if why:
             if insist:
                 raise errors.NotNative.because(str(why))
             report.reason, report.surprising = str(why), why.surprising
-        self._seal.after_build(why is None)
+        self._seal.narrow(why is None)
         report.value = {"id": states.name_of(self._envs[envs.start])}
 
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
@@ -164,29 +166,41 @@ class Host:
             return self._twin.call(number, *arguments)
         env, kept = self._envs[index], self._keeper
         self._seal.before_call((number, *arguments), env, self._envs.values())
-        about_state: dict[int, Callable[..., Any]] = {
-            Call.Save: kept.save,
-            Call.Load: kept.load,
+        if number in (Call.Save, Call.Load):
+            with keeper.refusing():
+                if number == Call.Save:
+                    return kept.save(index, self._seal.holds, *arguments)
+                warnings = kept.load(env, index, *arguments)
+            self._seal.narrow(fusing.worst([self._fuser.fuse(index, env)]) is None)
+            return warnings
+        about_parameters: dict[int, Callable[..., Any]] = {
             Call.Parameters: kept.parameters,
             Call.CheckParameters: kept.check,
             Call.ScheduleParameters: kept.schedule,
         }
-        if number in about_state:
+        if number in about_parameters:
             with keeper.refusing():
                 if why := fusing.worst([self._fuser.fuse(index, env)]):
                     raise why
-                return about_state[number](env, index, *(() if number == Call.Parameters else arguments))
+                return about_parameters[number](env, index, *(() if number == Call.Parameters else arguments))
         others: dict[int, Callable[..., Any]] = {
             Call.FindSharedData: lambda: packing.shared_data(self._envs) if index == min(self._envs) else None,
             Call.Draw: functools.partial(drawing.draw_into, env, self._spill),
             Call.Explain: lambda: explaining.rows_of(env, self._fuser.fuse(index, env)),
-            Call.Adopt: functools.partial(_adopt, env),
+            Call.Adopt: functools.partial(self._adopt, env, index),
             Call.Resume: functools.partial(states.resume, env),
         }
         if number in others:
             return others[number](*arguments)
         with kept.yielding(env, index) if index in self.pending else contextlib.nullcontext():
             return calls.answer(env, (number, *arguments))
+
+    def _adopt(self, env: gym.Env, index: int, settings: bytes | None, edits: states.Edits) -> None:
+        """Makes it the env that the native worker stood for, but for its state."""
+        if settings is not None:
+            copies.unpack_into(env, settings)
+            self._keeper.meet(env, index)
+        states.edit(env, edits)
 
     def apply_pending(self, index: int) -> None:
         self._keeper.apply(self._envs[index], index)
@@ -204,13 +218,6 @@ class Host:
             except BaseException:
                 print(f"envring: env {index} raised in close():", file=sys.stderr)
                 traceback.print_exc()
-
-
-def _adopt(env: gym.Env, settings: bytes | None, edits: states.Edits) -> None:
-    """Makes it the env that the native worker stood for, but for its state."""
-    if settings is not None:
-        copies.unpack_into(env, settings)
-    states.edit(env, edits)
 
 
 def _source_of(recipe: dict[str, Any], num_envs: int) -> Source:

@@ -1,12 +1,14 @@
-"""Snapshots and parameters of the envs in a Python worker, which works while all their layers are native."""
+"""Snapshots and parameters of the envs in a Python worker. Parameters need all their layers to be native."""
 
 import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import gymnasium as gym
-from envring._envs import core_states, states
+from envring._envs import core_states
 from envring._envs.recognition import StaysInPython
+from envring._envs.saving.errors import Unsaveable
+from envring._envs.saving.stacks import Saver
 
 
 class Refusal(Exception):
@@ -22,27 +24,35 @@ def refusing() -> Iterator[None]:
     try:
         yield
     except StaysInPython as why:
-        raise Refusal(f"only native envs have snapshots and parameters, and {why}", False) from None
-    except NotImplementedError as error:
-        raise Refusal(str(error), False) from None
+        raise Refusal(f"only native envs have parameters, and {why}", False) from None
+    except Unsaveable as error:
+        raise Refusal(error.explained(), False) from None
     except (ValueError, TypeError) as error:
         raise Refusal(str(error), True) from None
 
 
 class Keeper:
-    """Its methods take an env and its number."""
+    """`index` is the number of an env."""
 
     def __init__(self) -> None:
         self.pending: dict[int, dict[str, Any]] = {}  # the parameters for the next resets
+        self._savers: dict[int, Saver] = {}
 
-    def save(self, env: gym.Env, index: int, rows: dict[str, Any]) -> dict[str, Any]:
-        return {**states.save(env, rows), "pending": self.pending.get(index, {})}
+    def meet(self, env: gym.Env, index: int) -> None:
+        """The env is as it was made. What changes from now on is its state."""
+        self._savers[index] = Saver(env)
 
-    def load(self, env: gym.Env, index: int, saved: dict[str, Any]) -> None:
-        self.check(env, index, saved["pending"])
-        states.load(env, saved)
+    def save(self, index: int, is_sealed: bool, rows: dict[str, Any], only_to_undo: bool) -> dict[str, Any]:
+        return {**self._savers[index].save(rows, only_to_undo, is_sealed), "pending": self.pending.get(index, {})}
+
+    def load(self, env: gym.Env, index: int, saved: dict[str, Any]) -> list[str]:
+        """Returns warnings."""
+        if saved["pending"]:
+            self.check(env, index, saved["pending"])
+        warnings = self._savers[index].load(saved)
         self.pending.pop(index, None)
         self.schedule(env, index, saved["pending"])
+        return warnings
 
     def parameters(self, env: gym.Env, index: int) -> dict[str, Any]:
         return core_states.of(env.unwrapped).parameters()

@@ -8,12 +8,14 @@ from envring._core import Call
 from envring._envs import calls, cores
 from envring._stack import Step
 
-_CHANGING = (*calls.SETTERS, Call.Adopt, Call.Resume, Call.Load, Call.ScheduleParameters)
+_CHANGING = (*calls.SETTERS, Call.Adopt, Call.Resume, Call.ScheduleParameters)
 
 
-def _only_reads(request: calls.Request) -> bool:
+def _keeps_the_seal(request: calls.Request) -> bool:
     if request[0] in (Call.Method, Call.Invoke):
         return not (request[2] or request[3] or request[1].startswith("reset"))
+    if request[0] == Call.Load:  # the next step looks at the layers again, and no later one need
+        return "pickle" not in request[1] and not request[1]["pending"]
     return request[0] not in _CHANGING
 
 
@@ -25,16 +27,16 @@ def _catch_up(core: gym.Env) -> None:
 
 class Seal:
     def __init__(self) -> None:
-        self._holds = True
+        self.holds = True
 
-    def after_build(self, all_native: bool) -> None:
-        self._holds &= all_native
-        Step.seal(self._holds)
+    def narrow(self, all_native: bool) -> None:
+        self.holds &= all_native
+        Step.seal(self.holds)
 
     def before_call(self, request: calls.Request, env: gym.Env, all_envs: Iterable[gym.Env]) -> None:
-        if not self._holds:
+        if not self.holds:
             return
-        self._holds = _only_reads(request)
-        Step.seal(self._holds)
-        for each in [env] if self._holds else all_envs:
+        self.holds = _keeps_the_seal(request)
+        Step.seal(self.holds)
+        for each in [env] if self.holds else all_envs:
             _catch_up(each.unwrapped)

@@ -136,6 +136,7 @@ class Twin:
             Call.RenderAs: self._render_as,
             Call.DrawAs: self._draw_as,
             Call.Visit: self._visit,
+            Call.VetEdits: self._vet,
             Call.Pack: self._pack,
             Call.Explain: lambda: explaining.rows_of(self._envs[0]),
         }
@@ -164,6 +165,15 @@ class Twin:
         except StaysInPython:
             return None
         return outcomes
+
+    def _vet(self, each: dict[int, states.Edits]) -> list[dict[str, Any]] | None:
+        """The envs' kwargs with these as all their edits. None if the pool must be reshaped."""
+        try:
+            for env, edits in each.items():
+                visits.vet(self._envs[self._variant_of[env]], edits, self._used)
+            return [self._kwargs_after(self._variant_of[env], edits) for env, edits in each.items()]
+        except StaysInPython:
+            return None
 
     def _kwargs_after(self, variant: int, edits: states.Edits) -> dict[str, Any]:
         """Values of new types are checked, as at the start."""
@@ -198,12 +208,11 @@ class Twin:
 
     def _with_posed(self, env: int, pose: dict[str, Any], draw: Callable[[gym.Env], Any]) -> Any:
         """The env keeps what drawing adds to it, such as its window."""
-        variant = self._variant_of[env]
-        twin, bottom = self._envs[variant].unwrapped, len(self._variants[variant].wrappers)
+        twin = self._envs[self._variant_of[env]].unwrapped
         self._poser.pose(twin, env, pose)
         with contextlib.ExitStack() as stack:
-            for (depth, name), value in states.edits_in(pose).items():
-                if depth == bottom and hasattr(twin, name):
+            for (height, name), value in states.edits_in(pose).items():
+                if height == 0 and hasattr(twin, name):
                     stack.enter_context(drawing.replaced(twin, name, value))
             return draw(twin)
 

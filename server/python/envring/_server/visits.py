@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._core import Call
-from envring._envs import calls, catalogue, core_states, cores, states
+from envring._envs import calls, catalogue, core_states, cores, plain, states
 from envring._envs.calls import layers
 from envring._envs.recognition import StaysInPython, is_plain
 from envring._envs.trials import bits
@@ -48,27 +48,46 @@ def _runs_code(env: gym.Env, request: calls.Request) -> bool:
 
 
 def _new_edits(
-    env: gym.Env, before: list[dict[str, Any]], whole: states.Whole, used: Collection[str], resets: bool
+    env: gym.Env,
+    before: list[dict[str, Any]],
+    earlier: states.Edits,
+    used: Collection[str],
+    saved: Collection[str],
+    resets: bool,
 ) -> states.Edits:
-    """Raises StaysInPython for a change that the native worker cannot stand for."""
-    edits, earlier = {}, whole.edits
-    for depth, (layer, old) in enumerate(zip(layers(env), before, strict=True)):
+    """Raises StaysInPython for a change that the native worker cannot stand for. It gets those in `saved` as state."""
+    edits = {}
+    for height, (layer, old) in enumerate(reversed(list(zip(layers(env), before, strict=True)))):
         changing = catalogue.changing(layer)
         for name in {**old, **vars(layer)}:
             value = vars(layer).get(name, ...)
-            if value is old.get(name, ...) or name == "_cached_spec" or (resets and name in changing):
+            if value is old.get(name, ...) or name == "_cached_spec":
                 continue
-            if name in _SAVED and name in changing and name in old and whole.saved["was_reset"]:
+            if name in changing and (resets or (name in saved and name in old)):
                 continue
             is_kwarg = layer is env.unwrapped and name.lstrip("_") in used and name in cores.settings_of(layer)
             is_kwarg |= name == "_max_episode_steps" and name in old and type(value) is int and 0 < value < 2**32
-            is_inert = ((depth, name) in earlier and name != "_max_episode_steps") or not (
+            is_inert = ((height, name) in earlier and name != "_max_episode_steps") or not (
                 name in old or hasattr(type(layer), name)
             )
-            if not is_plain(value) or not (is_kwarg or is_inert) or (layer is env.unwrapped and name in changing):
+            if (
+                not (is_plain(value) and plain.fits(value))
+                or not (is_kwarg or is_inert)
+                or (layer is env.unwrapped and name in changing)
+            ):
                 raise StaysInPython(f"{type(layer).__name__}.{name} was changed")
-            edits[depth, name] = value
+            edits[height, name] = value
     return edits
+
+
+def vet(env: gym.Env, edits: states.Edits, used: Collection[str]) -> None:
+    """For those of a snapshot. Raises StaysInPython unless the native worker can stand for them."""
+    attributes = [dict(vars(layer)) for layer in layers(env)]
+    if any(height not in range(len(attributes)) or name == "env" for height, name in edits):
+        raise StaysInPython("the saved env has other wrappers")
+    with borrowed(env):
+        states.edit(env, edits)
+        _new_edits(env, attributes, {}, used, (), False)
 
 
 def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collection[str]) -> states.Visited:
@@ -76,7 +95,7 @@ def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collectio
     with borrowed(env):
         core, was_reset = env.unwrapped, whole.saved["was_reset"]
         states.edit(env, whole.edits)
-        if cores.is_mujoco(core) and core_states.of(core).differing(whole.saved["parameters"]):  # type: ignore[attr-defined]
+        if cores.is_mujoco(core) and core_states.differing_physics(core.model, whole.saved["parameters"]):
             core.model = copy.copy(core.model)
         states.resume(env, whole)
         runs_code = _runs_code(env, request)
@@ -87,7 +106,8 @@ def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collectio
 
         attributes, state = [dict(vars(layer)) for layer in layers(env)], states.save(env, whole.saved)
         outcome = states.Visited(pickling.to_trainer.dumps(calls.answer(env, request)))
-        edits = _new_edits(env, attributes, whole, used, resets=runs_code and request[1].startswith("reset"))
+        resets = runs_code and request[1].startswith("reset")
+        edits = _new_edits(env, attributes, whole.edits, used, _SAVED if was_reset else (), resets)
         outcome.edits = {**whole.edits, **edits} if edits else None
         saved = states.save(env, whole.saved)
         changed = {key: saved[key] for key in saved if key != "kwargs" and bits(saved[key]) != bits(state[key])}

@@ -30,7 +30,7 @@ class Monitors:
     MOST_RECENT = 1 << 16  # bytes
 
     def __init__(self) -> None:
-        self._settings: Sequence[MonitorSettings | None] = ()
+        self.settings: Sequence[MonitorSettings | None] = ()
         # For each env with a Monitor, its start and whether it needs complete().
         self.plans: list[tuple[float, bool] | None] = []
         self._files: dict[int, IO[str]] = {}
@@ -41,12 +41,12 @@ class Monitors:
         self._lost: OSError | None = None
 
     def configure(self, settings: Sequence[MonitorSettings | None]) -> None:
-        self._settings = settings
+        self.settings = settings
         self.plans[:] = [(one.t_start, bool(one.info_keywords or one.path)) if one else None for one in settings]
 
     def complete(self, env: int, info: dict[str, Any], episode: dict[str, Any]) -> None:
         """Adds the keys that were asked for, and writes the row."""
-        settings = self._settings[env]
+        settings = self.settings[env]
         assert settings is not None
         for key in settings.info_keywords:
             episode[key] = info[key]
@@ -79,6 +79,14 @@ class Monitors:
             for column, value in zip(found.get(env, ()), (total, steps, seconds), strict=False):
                 column.append(value)  # type: ignore[attr-defined]
         return [found[env] for env in envs]
+
+    def set_histories(self, each: dict[int, History]) -> None:
+        """In place of all that it has."""
+        self.recent.clear()
+        if self._older is not None:
+            self._older.truncate(self._older.seek(0))
+        for env, (totals, lengths, times) in each.items():
+            self.recent += b"".join(_ROW.pack(env, *row) for row in zip(lengths, totals, times, strict=True))
 
     def close(self) -> None:
         self._stack.close()

@@ -1,0 +1,51 @@
+"""snapshot() and restore(), which the pools' classes and the serial ones have alike."""
+
+from typing import Any
+
+from envring import _client
+from envring._envs.monitor_logs import Log
+
+
+class Saving:
+    def snapshot(self) -> bytes:
+        """The whole state of every env. See docs/snapshots.md."""
+        self._add_to(content := self._save())
+        return _client.seal_snapshot(content)
+
+    def restore(self, snapshot: bytes, *, allow_pickle: bool = False) -> Any:
+        """Continues from a snapshot, in place of a reset, and returns its observations.
+
+        One that holds a user's objects needs `allow_pickle`, and opening it can run any code.
+        If it raises ValueError, the envs are unchanged.
+        """
+        if not isinstance(snapshot, bytes | bytearray | memoryview):
+            raise TypeError(f"restore() takes the bytes that snapshot() gave, not {type(snapshot).__name__}")
+        content = _client.open_snapshot(bytes(snapshot), bool(allow_pickle))
+        attributes = self._take_from(content)
+        observations = self._load(content)
+        vars(self).update(attributes)
+        return observations
+
+    def _add_to(self, content: dict[str, Any]) -> None:
+        """What a face keeps for itself."""
+
+    def _take_from(self, content: dict[str, Any]) -> dict[str, Any]:
+        """The same, as new values of its attributes."""
+        return {}
+
+    # These are as a Pool's, but that _load() returns the observations.
+
+    def _has_state(self) -> bool:
+        raise NotImplementedError
+
+    def _save(self) -> dict[str, Any]:
+        raise NotImplementedError
+
+    def _load(self, content: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def _read_logs(self) -> list[list[Log]]:
+        raise NotImplementedError
+
+    def _write_logs(self, logs: list[list[Log]]) -> None:
+        raise NotImplementedError

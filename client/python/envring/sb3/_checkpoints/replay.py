@@ -1,0 +1,48 @@
+"""A replay buffer's arrays, which may take most of the memory. They are written and read with no copy."""
+
+import zipfile
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+_CHUNK = 1 << 24
+
+
+def arrays_of(buffer: Any) -> dict[str, np.ndarray]:
+    """Those with a row for each place in it."""
+    found = {}
+    for name, value in vars(buffer).items() if buffer is not None else ():
+        for key, array in value.items() if isinstance(value, dict) else [("", value)]:
+            is_plain = type(array) is np.ndarray and array.flags.c_contiguous and not array.dtype.hasobject
+            if is_plain and array.ndim > 1 and len(array) == buffer.buffer_size:
+                found[f"replay/{name}{key and f'.{key}'}"] = array
+    return found
+
+
+def _chunks(array: np.ndarray) -> Iterator[memoryview]:
+    flat = array.reshape(-1).view(np.uint8).data
+    return (flat[start : start + _CHUNK] for start in range(0, len(flat), _CHUNK))
+
+
+def _filled(buffer: Any) -> int:
+    """With `optimize_memory_usage`, the row at `pos` has the next observation."""
+    return buffer.buffer_size if buffer.full else buffer.pos + 1
+
+
+def save(buffer: Any, archive: zipfile.ZipFile) -> None:
+    for name, array in arrays_of(buffer).items():
+        with archive.open(name, "w", force_zip64=True) as member:
+            for chunk in _chunks(array[: _filled(buffer)]):
+                member.write(chunk)
+
+
+def load(buffer: Any, archive: zipfile.ZipFile) -> None:
+    """Its `pos` and `full` must have been restored."""
+    for name, array in arrays_of(buffer).items():
+        rows = array[: _filled(buffer)]
+        if archive.getinfo(name).file_size != rows.nbytes:
+            raise ValueError(f"the saved {name} does not fit this replay buffer")
+        with archive.open(name) as member:
+            for chunk in _chunks(rows):
+                chunk[:] = member.read(len(chunk))

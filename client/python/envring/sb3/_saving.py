@@ -1,0 +1,22 @@
+"""What seed() and set_options() have left for the next reset is part of a snapshot on SB3's face."""
+
+from typing import Any
+
+from envring._envs import plain
+from envring._face.saving import Saving
+
+
+class SavingSeeds(Saving):
+    _seeds: list[int | None]
+    _options: list[dict[str, Any]]
+
+    def _add_to(self, content: dict[str, Any]) -> None:
+        for saved, seed, options in zip(content["envs"], self._seeds, self._options, strict=True):
+            if seed is not None or options:
+                saved["next_reset"] = [plain.encode(seed), options]
+
+    def _take_from(self, content: dict[str, Any]) -> dict[str, Any]:
+        each = [saved.get("next_reset", [None, {}]) for saved in content["envs"]]
+        if any(type(one) is not list or len(one) != 2 for one in each):
+            raise ValueError("the snapshot is corrupted: its next reset has no seed")
+        return {"_seeds": [plain.decode(seed) for seed, _ in each], "_options": [options for _, options in each]}

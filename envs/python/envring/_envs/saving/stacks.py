@@ -1,0 +1,67 @@
+"""Saves and loads one env, as its dict of proto/snapshot.h."""
+
+import contextlib
+import warnings
+from typing import Any
+
+import gymnasium as gym
+from envring._envs.calls import layers
+from envring._envs.saving.errors import Unsaveable
+from envring._envs.saving.known import KnownStack
+from envring._envs.saving.users import UsersStack
+
+_NOTHING: dict[str, Any] = {"state": {}, "parameters": {}, "kwargs": {"envring.complete": True}, "unsaved": True}
+
+
+class Saver:
+    """It must be made before the env's first reset, and kept."""
+
+    def __init__(self, env: gym.Env, holder: Any = None, earlier: "Saver | None" = None) -> None:
+        """`holder` is the serial class's object. `earlier` is the saver from before the env got other wrappers."""
+        self._layers = list(layers(env))
+        self._problem: str | None = None
+        try:
+            self._known: KnownStack = KnownStack(env, getattr(earlier, "_known", None))
+            self._users = UsersStack(env, holder)
+        except Exception as error:  # which must not stop a program that takes no snapshot
+            self._problem = f"{type(env.unwrapped).__name__} cannot be saved, since looking at it raised {error!r}"
+
+    def look_again(self) -> None:
+        """Before the first reset or restore. What the trainer has given the env meanwhile then stays shared."""
+        with contextlib.suppress(Exception):
+            self._users.graph.look()
+
+    def is_of(self, env: gym.Env) -> bool:
+        return list(map(id, layers(env))) == list(map(id, self._layers))
+
+    def save(self, rows: dict[str, Any], only_to_undo: bool, is_sealed: bool = False) -> dict[str, Any]:
+        """All but "pending". `rows` has the keys of server/worker/saved_rows.h. Raises Unsaveable."""
+        checks = not (only_to_undo or is_sealed)
+        try:
+            if self._problem:
+                raise Unsaveable(self._problem)
+            return self._known.save(rows, checks) or {**rows, **self._users.save(checks)}
+        except Unsaveable:
+            if only_to_undo:
+                return {**rows, **_NOTHING}
+            raise
+
+    def load(self, saved: dict[str, Any]) -> list[str]:
+        """Returns warnings. Raises ValueError for what does not fit, and may have loaded a part then."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", RuntimeWarning)
+            self._load(saved)
+        return [str(one.message) for one in caught if one.category is RuntimeWarning]
+
+    def _load(self, saved: dict[str, Any]) -> None:
+        if self._problem and "unsaved" not in saved:
+            raise ValueError(self._problem)
+        if "pickle" in saved:
+            self._users.load(saved)
+        elif "unsaved" not in saved:
+            try:
+                self._known.load(saved)
+            except (ValueError, MemoryError):
+                raise
+            except Exception as error:
+                raise ValueError(f"the saved env is corrupted: {error!r}") from None
