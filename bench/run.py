@@ -5,6 +5,7 @@ import os
 import tempfile
 
 import against
+import agents
 import cluster
 import costs
 import games
@@ -26,6 +27,8 @@ SUITES = {
     "serial": layers.serial,
     "atari": games.atari,
     "games": games.games,
+    "agents": agents.agents,
+    "tianshou": agents.tianshou,
     "few": stepping.few,
     "python": stepping.python,
     "drop-in": stepping.drop_in,

@@ -19,6 +19,8 @@ MAY_IMPORT = {
     "_gymnasium": FACES,
     "sb3": FACES,
     "ray": FACES | {"_gymnasium", "sb3"},
+    "pettingzoo": FACES | {"_gymnasium", "sb3"},
+    "tianshou": FACES,
     "": SHARED | {"_gymnasium"},
     "_bench": POOL | {"", "sb3"},
     "_cli": POOL | {"", "_bench"},

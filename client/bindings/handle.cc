@@ -226,6 +226,24 @@ void Handle::send_resets(Envs envs, const nb::list& requests) {
   send(turn, Op::kReset, reset_);
 }
 
+nb::object Handle::reset_some(const Envs& envs, const nb::list& requests) {
+  const Turn turn = take_turn();
+  exclusively([](Session& session) { session.drain_calls(); });
+  awaited_.reset();
+  write_requests(turn, Op::kReset, envs, requests);
+  exclusively([&](Session& session) { session.run(Op::kReset, envs); });
+  return turn.open->unpacker.value().results(envs, envs, false);
+}
+
+Handle::Envs Handle::stepping() const {
+  Session& session = opened()->session;
+  Envs envs;
+  std::ranges::copy_if(session.all_envs(), std::back_inserter(envs), [&](uint32_t env) {
+    return session.exchange().turn(env) != client::Turn::kIdle;
+  });
+  return envs;
+}
+
 void Handle::send_calls(const nb::list& requests, bool timed) {
   const Turn turn = take_turn();
   const Op op = timed ? Op::kTimedCall : Op::kCall;

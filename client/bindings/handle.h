@@ -54,6 +54,10 @@ class Handle {
   nb::list call(const Envs& envs, const nb::list& requests, bool timed);
   nb::object ask_twin(const nb::tuple& request);
 
+  // Resets idle envs while others may be stepping, and returns their results.
+  nb::object reset_some(const Envs& envs, const nb::list& requests);
+  // The envs whose steps have been sent and not received.
+  Envs stepping() const;
   // The content of a snapshot: see client/src/native_state.h.
   nb::object save(bool only_to_undo);
   nb::object load(const nb::dict& content);

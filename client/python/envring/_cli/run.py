@@ -19,7 +19,8 @@ _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
 
 Runs a Python program with envring's classes in place of SB3's DummyVecEnv, SubprocVecEnv,
 VecNormalize, VecFrameStack and VecVideoRecorder, and of Gymnasium's SyncVectorEnv, AsyncVectorEnv
-and vector RecordVideo. When the program ends, one line says which of them it has used.
+and vector RecordVideo. It replaces SuperSuit's concat_vec_envs_v1 too.
+When the program ends, one line says which of them it has used.
 Set ENVRING_BACKEND=python to keep every env in Python."""
 _SB3 = {
     "DummyVecEnv": "_serial",
@@ -70,12 +71,19 @@ def _swap_sb3(_: Any) -> None:
     importlib.import_module("envring.sb3._loggers").close_superseded_everywhere()
 
 
+def _swap_supersuit(module: Any) -> None:
+    """The package takes the function from that module afterwards."""
+    in_place_of = importlib.import_module("envring.pettingzoo._supersuit").in_place_of
+    module.concat_vec_envs_v1 = in_place_of(module.concat_vec_envs_v1, lambda: _made.update(["concat_vec_envs_v1"]))
+
+
 def swap_all() -> None:
     _swap("gymnasium", envring.AsyncVectorEnv)
     _swap("gymnasium", envring.SyncVectorEnv)
     if hasattr(gym.wrappers.vector, "RecordVideo"):  # not in every version that we support
         _swap("gymnasium", envring.RecordVideo)
     when_imported("stable_baselines3", _swap_sb3)
+    when_imported("supersuit.vector.vector_constructors", _swap_supersuit)
 
 
 def main(arguments: list[str]) -> None:

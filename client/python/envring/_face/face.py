@@ -14,7 +14,7 @@ from envring._face.saving import Saving
 from envring._pool.local import LocalPool
 from envring._pool.options import Options, chosen_envs
 from envring._pool.processes import WorkerProcess
-from envring._pool.protocol import Pool
+from envring._pool.protocol import Pool, Results
 from envring._shared.source import Source
 from envring._shared.start import Start
 
@@ -32,14 +32,14 @@ class Face(Saving):
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if Face in cls.__bases__:
-            cls._our_halves = {name: getattr(cls, name) for name in _HALVES}
+            cls._our_halves = {name: getattr(cls, name, None) for name in _HALVES}
 
     def _open(self, env_fns: Any, options: Options, start: Start) -> None:
         self._pool = type(self)._open_pool(Source.of(env_fns), options, start)
         self._turns = self._pool.turns
         self._contention = Contention()
         # step() may pass over its halves, unless the user has put in their own.
-        self._has_our_halves = all(getattr(type(self), name) is self._our_halves[name] for name in _HALVES)
+        self._has_our_halves = all(getattr(type(self), name, None) is self._our_halves[name] for name in _HALVES)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _HALVES:
@@ -99,7 +99,10 @@ class Face(Saving):
     def _load(self, content: dict[str, Any]) -> Any:
         with self._turns.lock:
             self._settle("restore")
-            return self._batcher.batch(self._pool.load(content).leaves, None)
+            return self._restored(self._pool.load(content))
+
+    def _restored(self, results: Results) -> Any:
+        return self._batcher.batch(results.leaves, None)
 
     def _read_logs(self) -> list[list[Log]]:
         with self._turns.lock:

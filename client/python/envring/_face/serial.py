@@ -14,12 +14,17 @@ from envring._face.saving import Saving
 from envring._face.serial_state import Last, SerialState
 from envring._pool.options import Options, say_once
 from envring._shared import errors
+from envring._shared.agents import make_of_one_agent
 
 
 class Serial(Saving):
     envs: list[gym.Env]
     _was_reset = False
     _fuser = fusing.Fuser(wanted=False)  # for a subclass that does not call our constructor
+
+    @staticmethod
+    def _checking(env_fns: Iterable[Any]) -> list[Any]:
+        return [functools.partial(make_of_one_agent, env_fn) if callable(env_fn) else env_fn for env_fn in env_fns]
 
     def _fuse_envs(self, backend: str | None) -> None:
         wanted = Options(backend).backend

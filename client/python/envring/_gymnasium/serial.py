@@ -1,7 +1,7 @@
 """Gymnasium's SyncVectorEnv, with its envs' known layers in C++."""
 
 import copy
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -25,7 +25,9 @@ class SyncVectorEnv(Serial, _Replaced):
     def __init__(
         self, env_fns: Iterable[Callable[[], gym.Env]], *args: Any, backend: str | None = None, **kwargs: Any
     ) -> None:
-        super().__init__(env_fns, *args, **kwargs)  # type: ignore[arg-type]
+        env_fns = env_fns if isinstance(env_fns, Sequence) else list(env_fns)
+        super().__init__(self._checking(env_fns), *args, **kwargs)
+        self.env_fns = env_fns
         self._fuse_envs(backend)
 
     def step(self, actions: Any) -> Any:

@@ -23,7 +23,7 @@ from envring._face.batching import Batcher
 from envring._face.face import Face
 from envring._gymnasium.results import add_info, fill_in_rewards
 from envring._pool.options import Options, chosen_envs, positive_integer
-from envring._pool.protocol import Results
+from envring._pool.protocol import Results, Split
 from envring._shared import pickling
 from envring._shared.source import EnvFn
 from envring._shared.start import Start
@@ -39,6 +39,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     """
 
     _serial = "envring.SyncVectorEnv, which keeps the envs in this process."
+    _rehearses = True  # see envring._server.rehearsal
 
     def __init__(
         self,
@@ -76,7 +77,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
             Autoreset[self.autoreset_mode.value], max_concurrency,
         )  # fmt: skip
 
-        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, rehearses=True)
+        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, rehearses=self._rehearses)
         self._open(env_fns, options, start)
         self._first_ready = False
         self._batcher = Batcher(self._pool.observation_space)
@@ -174,10 +175,10 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
         with self._turns.lock:
             self._begin("reset_async")
-            seeds = _seeds(seed, self.num_envs)
-            envs: Sequence[int] = range(self.num_envs)
+            seeds = _seeds(seed, self._pool.num_envs)
+            envs: Sequence[int] = range(self._pool.num_envs)
             if options is not None and "reset_mask" in options:
-                envs = _masked(options.pop("reset_mask"), self.num_envs)
+                envs = _masked(options.pop("reset_mask"), self._pool.num_envs)
                 self._refuse_first_ready("reset_async")
             self._first_ready = False
             self._pool.send_resets(envs, [(seeds[env], options, True) for env in envs])
@@ -218,23 +219,25 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
 
     def send(self, actions: Any, env_ids: Iterable[int] | None = None) -> None:
         """Starts a step of `env_ids`, or of all envs, and returns at once. `actions` has a row each."""
+        envs, split = chosen_envs(env_ids, self._pool.num_envs), self._split
+        if self.single_action_space.shape is None:
+            split = functools.partial(iterate, batch_space(self.single_action_space, len(envs)))
+        self._send(actions, envs, split)
+
+    def _send(self, actions: Any, envs: list[int], split: Split) -> None:
         with self._turns.lock:
             self._settle("send")
-            envs = chosen_envs(env_ids, self.num_envs)
             self._first_ready = True
-            split = self._split
-            if self.single_action_space.shape is None:
-                split = functools.partial(iterate, batch_space(self.single_action_space, len(envs)))
             self._pool.send_actions(actions, envs, split)
 
     def recv(self, min_envs: int = 1) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any], np.ndarray]:
         """Waits for `min_envs` steps. Returns those of all envs that are ready, and then their ids."""
         with self._turns.lock:
             self._begin("recv")
-            if type(min_envs) is not int or not 1 <= min_envs <= self.num_envs:
+            if type(min_envs) is not int or not 1 <= min_envs <= self._pool.num_envs:
                 min_envs = positive_integer("min_envs", min_envs)
-                if min_envs > self.num_envs:
-                    raise ValueError(f"`min_envs` is {min_envs}, and the pool has only {self.num_envs} envs")
+                if min_envs > self._pool.num_envs:
+                    raise ValueError(f"`min_envs` is {min_envs}, and the pool has only {self._pool.num_envs} envs")
             if not self._first_ready:
                 self._pool.check()
                 raise NoAsyncCallError("Calling `recv` without any prior call to `send`.", "send")
@@ -277,10 +280,10 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
             self._begin("set_attr")
             self._refuse_first_ready("set_attr")
             if not isinstance(values, list | tuple):
-                values = [values] * self.num_envs
-            if len(values) != self.num_envs:
+                values = [values] * self._pool.num_envs
+            if len(values) != self._pool.num_envs:
                 raise ValueError(
-                    f"`values` must be one value or a list of {self.num_envs}, got a list of {len(values)}"
+                    f"`values` must be one value or a list of {self._pool.num_envs}, got a list of {len(values)}"
                 )
             self._pool.drain()
             self._pool.call([(Call.SetWrapperAttr, name, value) for value in values], self._pool.all)

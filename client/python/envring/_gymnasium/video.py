@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import types
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -70,12 +71,28 @@ class RecordVideo(_Replaced):
                 video_length, name_prefix, fps, disable_logger, gc_trigger,
             )  # fmt: skip
         make_folder(self.video_folder)
+        core = env.unwrapped
+        self._copies = core._pool.num_envs if isinstance(core, AsyncVectorEnv) else self.num_envs
         self._clips = Clips(_pool_under(env), self.frames_per_sec, drop_frames)
         self.recorded_frames = self._clips  # type: ignore[assignment]
 
     @property
     def dropped_frames(self) -> int:
         return self._clips.dropped
+
+    def step(self, actions: Any) -> Any:
+        """The parent class follows the episodes of env 0. With several agents, it must not take one's end for that."""
+        roster = vars(self.env.unwrapped).get("_roster")
+        if roster is None:
+            return super().step(actions)
+        env, result = self.env, self.env.step(actions)
+        ended = (*result[:2], roster.ended, roster.ended, result[4])
+        self.env = types.SimpleNamespace(step=lambda _: ended, render=env.render, num_envs=env.num_envs)  # type: ignore[assignment]
+        try:
+            super().step(actions)
+        finally:
+            self.env = env
+        return result
 
     def _grid(self, tiles: int, height: int, width: int) -> tuple[int, int]:
         self._get_concat_frame_shape(tiles, height, width)
@@ -86,7 +103,7 @@ class RecordVideo(_Replaced):
         self._clips.begin(os.path.join(self.video_folder, f"{video_name}.mp4"), self._grid)
 
     def _capture_frame(self) -> None:
-        self._clips.capture(range(1 if self.record_first_only else self.num_envs), lambda: self.env.render() or [None])
+        self._clips.capture(range(1 if self.record_first_only else self._copies), lambda: self.env.render() or [None])
 
     def stop_recording(self) -> None:
         assert self.recording, "no clip is being recorded"

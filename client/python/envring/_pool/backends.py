@@ -46,8 +46,9 @@ class Envs(abc.ABC):
     @abc.abstractmethod
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]: ...
 
-    @abc.abstractmethod
-    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None: ...
+    def for_reset(self, envs: Sequence[int], requests: list[Request]) -> list[Request]:
+        """As the workers take them."""
+        return requests
 
     @abc.abstractmethod
     def load(self, content: dict[str, Any]) -> Any: ...
@@ -99,9 +100,6 @@ class PythonEnvs(Envs):
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
         return self._handle.call(envs, [(Call.Draw, place, follow) for place in places], True)
 
-    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
-        self._handle.send_resets(envs, requests)
-
     def load(self, content: dict[str, Any]) -> Any:
         results = self._handle.load(content)
         for env, saved in enumerate(content["envs"]):
@@ -124,6 +122,7 @@ class NativeEnvs(Envs):
 
     def __init__(self, handle: Handle, seeds: list[int | None]) -> None:
         self._handle, self._seeds = handle, NativeSeeds(seeds)
+        self._action_seeds: dict[int, int | None] = {}  # a native env has no space of its own to keep one
 
     @abc.abstractmethod
     def _render(self, envs: Sequence[int]) -> list[Any]: ...
@@ -137,6 +136,14 @@ class NativeEnvs(Envs):
         return [answer for run in runs for answer in self._answer(run[0][0], [env for _, env in run])]
 
     def _answer(self, request: Request, envs: Sequence[int]) -> list[Any]:
+        if request[0] == Call.Seed:
+            self._action_seeds.update(dict.fromkeys(envs, request[1]))
+            return [...] * len(envs)
+        if calls.reads(request, "action_space") and self._action_seeds:
+            spaces = self._answer_otherwise(request, envs)
+            for env, space in zip(envs, spaces, strict=True):
+                space.seed(self._action_seeds.get(env))
+            return spaces
         if calls.reads(request, "np_random_seed"):
             return list(map(self._seeds.seed_of, envs))
         if calls.reads(request, "np_random"):
@@ -154,10 +161,11 @@ class NativeEnvs(Envs):
         replies = dict(zip(distinct, self._handle.call(distinct, [(call,)] * len(distinct), True), strict=True))
         return [replies[env] for env in envs]
 
-    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
-        self._handle.drain()  # first, so that an interrupt here leaves the seeds unsent
+    def for_reset(self, envs: Sequence[int], requests: list[Request]) -> list[Request]:
+        for name in (name for request in requests for others in request[3:] for name in others):
+            raise TypeError(f"reset() got an unexpected keyword argument {name!r}")
         seeds = self._seeds.for_reset(envs, [request[0] for request in requests])
-        self._handle.send_resets(envs, [(seed, request[1]) for seed, request in zip(seeds, requests, strict=True)])
+        return [(seed, request[1]) for seed, request in zip(seeds, requests, strict=True)]
 
     def load(self, content: dict[str, Any]) -> Any:
         results = self._handle.load(content)

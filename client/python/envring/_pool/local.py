@@ -94,7 +94,15 @@ class LocalPool(Pool):
 
     def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
         self._stepped = False
-        self._envs.send_resets(envs, requests)
+        self.handle.drain()  # first, so that an interrupt here leaves the seeds unsent
+        self.handle.send_resets(envs, self._envs.for_reset(envs, requests))
+
+    def reset_some(self, envs: Sequence[int], requests: list[Request]) -> Results:
+        """Of idle envs, in that order, while others may be stepping."""
+        return self.handle.reset_some(envs, self._envs.for_reset(envs, requests))
+
+    def stepping(self) -> list[int]:
+        return self.handle.stepping()
 
     def send_actions(self, actions: Any, envs: list[int] | None, split: Split) -> None:
         self._stepped = True
@@ -116,10 +124,11 @@ class LocalPool(Pool):
             self._serve_taps(self.all)
         return results
 
-    def receive(self, min_envs: int) -> Results:
-        results = self.handle.receive(min_envs, None)
+    def receive(self, min_envs: int, timeout: float | None = None) -> Results:
+        """After `timeout` it gives those that are ready, and waits on if none is."""
+        results = self.handle.receive(min_envs, timeout) or self.handle.receive(1, None)
         if self._taps:
-            self._serve_taps(results.envs)
+            self._serve_taps(self.all if results.envs is None else results.envs)
         return results
 
     def _serve_taps(self, stepped: Container[int]) -> None:

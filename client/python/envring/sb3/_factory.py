@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import VecEnv
 from envring import _client
 from envring._envs import plugin_env
 from envring._pool.options import KEYWORDS, kwargs_for_each, pool_size
+from envring._shared.agents import make_of_one_agent
 from envring._shared.monitors import MonitorSettings
 from envring._shared.source import EXISTING, EnvFn, Source, make_env
 from envring.sb3._serial import DummyVecEnv
@@ -79,8 +80,9 @@ def make_vec_env(
         return cls(Source(env_fns, uniform, identity=identity), **keywords)
 
     def by_sb3(count: int, first: int, kwargs: dict[str, Any] | None, maker: Any) -> Any:
+        checked = functools.partial(make_of_one_agent, target) if callable(target) else target
         return env_util.make_vec_env(
-            target, count, seed, first, monitor_dir, wrapper_class, kwargs, maker,
+            checked, count, seed, first, monitor_dir, wrapper_class, kwargs, maker,
             keywords, monitor_kwargs, wrapper_kwargs,
         )  # fmt: skip
 

@@ -21,7 +21,7 @@ class DummyVecEnv(Serial, SavingSeeds, _Replaced):
     """SB3's DummyVecEnv, with the same numbers. The envs stay in this process, in `envs`."""
 
     def __init__(self, env_fns: list[Callable[[], gym.Env]], *, backend: str | None = None) -> None:
-        super().__init__(env_fns)
+        super().__init__(self._checking(env_fns))
         self._fuse_envs(backend)
 
     def step_wait(self) -> VecEnvStepReturn:

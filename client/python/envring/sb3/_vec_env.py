@@ -49,10 +49,13 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
         self._layout = _client.Layout(pickling.loads, self._batcher, None)
         self.closed = False
         try:
-            VecEnv.__init__(self, self._pool.num_envs, self._pool.observation_space, self._pool.action_space)
+            self._take_spaces()
         except BaseException:
             self.close()
             raise
+
+    def _take_spaces(self) -> None:
+        VecEnv.__init__(self, self._pool.num_envs, self._pool.observation_space, self._pool.action_space)
 
     @property
     def waiting(self) -> bool:
@@ -77,8 +80,11 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
                 self._forget_arguments()
                 raise
             self._forget_arguments()
-            self.reset_infos = self._layout.infos_by_env(results)
-            return self._batcher.batch(results.leaves, None)
+            return self._reset_result(results)
+
+    def _reset_result(self, results: Results) -> VecEnvObs:
+        self.reset_infos = self._layout.infos_by_env(results)
+        return self._batcher.batch(results.leaves, None)
 
     def _forget_arguments(self) -> None:
         self._reset_seeds()

@@ -73,7 +73,9 @@ class VecVideoRecorder(_Replaced):
 
     def _capture_frame(self) -> None:
         # Over any other vector env, its render() has done the tiling.
-        self._clips.capture(range(self.num_envs if self._recorded_pool else 1), lambda: [self.env.render()])
+        self._clips.capture(
+            range(self._recorded_pool.num_envs if self._recorded_pool else 1), lambda: [self.env.render()]
+        )
 
     def _stop_recording(self) -> None:
         self._clips.finish()

@@ -5,13 +5,14 @@ from typing import Any
 
 import gymnasium as gym
 from envring._core import Call
-from envring._envs import contexts, monitor_logs
+from envring._envs import contexts, monitor_logs, opaque, teams
 from envring._shared.pickling import MAIN_NAMES
 from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 
 Request = tuple[Any, ...]
 
-SETTERS = (Call.SetOuterAttr, Call.SetWrapperAttr)
+SETTERS = (Call.SetOuterAttr, Call.SetWrapperAttr, Call.SetCoreAttr)
+_GETTERS = (Call.GetAttr, Call.GetGivenAttr, Call.Invoke)
 _CONSTANT_PROPERTIES = {"observation_space", "action_space", "metadata", "render_mode", "spec"}
 
 
@@ -33,6 +34,24 @@ def has_attr(env: gym.Env, name: str) -> bool:
     except AttributeError:
         return False
     return True
+
+
+def get_given_attr(env: gym.Env, name: str) -> Any:
+    """Tianshou's, as are the next two."""
+    return getattr(opaque.given(env), name, None)
+
+
+def set_core_attr(env: gym.Env, name: str, value: Any) -> None:
+    setattr(opaque.given(env).unwrapped, name, value)
+
+
+def seed(env: gym.Env, number: int | None) -> Any:
+    """Returns `...` for an env with no seed() of its own, which must be reset next."""
+    given = opaque.given(env)
+    if hasattr(given, "seed"):
+        return given.seed(number)
+    given.action_space.seed(number)
+    return ...
 
 
 def set_outer_attr(env: gym.Env, name: str, value: Any) -> None:
@@ -89,12 +108,16 @@ def check_spaces(env: gym.Env, same: bool, observations: gym.Space, actions: gym
 def bequeath(env: gym.Env) -> Any:
     """Its random streams. An Atari emulator has one of its own, which comes only with all its state."""
     core: Any = env.unwrapped
+    if type(core) is teams.Team:
+        return vars(core.parallel_env.unwrapped).get("np_random")
     is_atari = any(cls.__module__ == "ale_py.env" for cls in type(core).__mro__)
     return core._np_random, core._np_random_seed, core.ale.cloneState(include_rng=True) if is_atari else None
 
 
 def inherit(env: gym.Env, streams: Any) -> None:
     core: Any = env.unwrapped
+    if type(core) is teams.Team:
+        return vars(core.parallel_env.unwrapped).update({} if streams is None else {"np_random": streams})
     core._np_random, core._np_random_seed, emulator = streams
     if emulator is not None:
         core.ale.restoreState(emulator)
@@ -106,6 +129,9 @@ ANSWERS: dict[int, Callable[..., Any]] = {
     Call.HasAttr: has_attr,
     Call.SetOuterAttr: set_outer_attr,
     Call.SetWrapperAttr: set_wrapper_attr,
+    Call.GetGivenAttr: get_given_attr,
+    Call.SetCoreAttr: set_core_attr,
+    Call.Seed: seed,
     Call.Method: method,
     Call.Invoke: invoke,
     Call.IsWrapped: is_wrapped,
@@ -132,10 +158,10 @@ def renders(request: Request) -> bool:
 
 
 def reads(request: Request, name: str) -> bool:
-    return request[0] in (Call.GetAttr, Call.Invoke) and request[1] == name
+    return request[0] in _GETTERS and request[1] == name
 
 
 def is_constant(request: Request) -> bool:
     """Whether the answer is the same for as long as a native worker steps the env."""
-    asks = request[0] in (Call.GetAttr, Call.Invoke) and request[1] in _CONSTANT_PROPERTIES
+    asks = request[0] in _GETTERS and request[1] in _CONSTANT_PROPERTIES
     return asks or request[0] in (Call.IsWrapped, Call.CheckSpaces)

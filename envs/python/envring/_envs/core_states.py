@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 import numpy as np
-from envring._envs import catalogue, cores, direct, mujoco_table, plain, toy_text
+from envring._envs import catalogue, cores, direct, mujoco_table, plain, teams, toy_text
 from envring._envs.plugin_env import PluginEnv
 from envring._envs.recognition import StaysInPython
 from envring._shared.programs import BUILT_IN_ENVS
@@ -248,6 +248,8 @@ def set_or_drop(layer: Any, name: str, value: Any) -> None:
 def id_of(core: Any) -> str:
     if type(core) is PluginEnv:
         return core.path
+    if type(core) is teams.Team:
+        return core.spec.id  # type: ignore[union-attr]
     game = vars(core).get("_game") if direct.known(core) else None
     return catalogue.native_id(core) or type(core).__name__ + (f" {game}" if game else "")
 

@@ -16,7 +16,7 @@ from envring._core import Backend, Call, Verdict
 from envring._envs import calls, catalogue, copies, drawing, explaining, fusing, packing, states
 from envring._server import keeper, libraries, rebuilding, rehearsal, sealing, twin
 from envring._server.child import Child
-from envring._shared import errors, pickling, spaces
+from envring._shared import agents, errors, pickling, spaces
 from envring._shared.source import Source, make_env
 
 
@@ -77,7 +77,7 @@ class Host:
     def _make(self, source: Source, index: int) -> gym.Env:
         self._building = index
         self._child.stand_for(index)
-        env = source[index]()
+        env = agents.of_one_agent(source[index]())
         if not isinstance(env, gym.Env) and "stable_baselines3" in sys.modules:
             from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
@@ -142,12 +142,12 @@ class Host:
         return min(self._envs), list(self._envs.values()), pickling.loads(pickled_paths)
 
     @staticmethod
-    def reset(env: gym.Env, seed: Any, options: Any, always_options: bool = False) -> Any:
+    def reset(env: gym.Env, seed: Any, options: Any, always_options: bool = False, others: Any = None) -> Any:
         if isinstance(seed, np.ndarray) and seed.dtype == np.uint32:  # a C++ trainer's large seed
             seed = int.from_bytes(seed.tobytes(), "little")
         if options is None and not always_options:
-            return env.reset(seed=seed)
-        return env.reset(seed=seed, options=options)
+            return env.reset(seed=seed, **others or {})
+        return env.reset(seed=seed, options=options, **others or {})
 
     @staticmethod
     def reward_as_number(reward: Any) -> float:

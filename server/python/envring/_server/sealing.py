@@ -8,7 +8,7 @@ from envring._core import Call
 from envring._envs import calls, cores
 from envring._stack import Step
 
-_CHANGING = (*calls.SETTERS, Call.Adopt, Call.Resume, Call.ScheduleParameters)
+_CHANGING = (*calls.SETTERS, Call.Seed, Call.Adopt, Call.Resume, Call.ScheduleParameters)
 
 
 def _keeps_the_seal(request: calls.Request) -> bool:

@@ -10,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from envring._shared.agents import of_one_agent
 
 EnvFn = Callable[[], gym.Env]
 
@@ -18,7 +19,7 @@ _SHARED_KINDS = {f"multiprocessing.{name}" for name in ("connection", "managers"
 
 def make_env(target: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable] = ()) -> gym.Env:
     """`target` is an id, an EnvSpec or a function."""
-    env = target(**kwargs) if callable(target) else gym.make(target, **kwargs)
+    env = of_one_agent(target(**kwargs)) if callable(target) else gym.make(target, **kwargs)
     for wrapper in wrappers:
         env = wrapper(env)
     return env

@@ -19,6 +19,7 @@ from typing import IO, Any
 import gymnasium as gym
 from envring._envs.saving import kinds, namespaces, pickles, streams
 from envring._envs.saving.errors import Unsaveable
+from envring._shared import agents
 
 _KINDS = {**kinds.KINDS, "names": namespaces.Names()}
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
@@ -66,7 +67,9 @@ class Graph:
         for path, obj in {**streams.SHARED, **kept}.items():
             self._add(path, "kept", obj)
         for root in roots.values():
-            self._finder.follow(type(root), issubclass(type(root), gym.Env))
+            self._finder.follow(
+                type(root), issubclass(type(root), gym.Env) or agents.is_parallel(root) or agents.is_turn_based(root)
+            )
         while True:  # objects lead to code, and code to more objects
             met = self._finder.count
             self._roots |= self._finder.roots

@@ -17,7 +17,18 @@ from envring._envs.saving import kinds
 from envring._shared.pickling import MAIN_NAMES
 
 # Their code keeps no such state.
-_KNOWN = ("abc", "ale_py", "builtins", "envring", "gymnasium", "rl_zoo3", "sb3_contrib", "stable_baselines3", "typing")
+_KNOWN = (
+    "abc",
+    "ale_py",
+    "builtins",
+    "envring",
+    "gymnasium",
+    "pettingzoo",
+    "rl_zoo3",
+    "sb3_contrib",
+    "stable_baselines3",
+    "typing",
+)
 _CONSTANTS = (type(None), int, float, str, bytes, frozenset, range, np.generic)
 _DATA = (dict, list, set, collections.deque, np.ndarray, np.random.Generator, np.random.RandomState, random.Random)
 

@@ -7,12 +7,13 @@ from collections.abc import Collection
 from typing import Any
 
 import gymnasium as gym
-from envring._envs import states
+from envring._envs import states, teams
 from envring._envs.calls import layers
 from envring._envs.monitor_logs import is_monitor
 from envring._envs.saving import graphs, kinds, simulators, streams
 from envring._envs.saving.errors import SAVE
 from envring._envs.saving.layers import SCRATCH, is_known, is_scenery
+from envring._shared import agents
 
 
 def _is_a_window(value: Any) -> bool:
@@ -34,6 +35,8 @@ class _Rules(graphs.Rules):
 
     def left(self, obj: Any, own: dict[str, Any]) -> Collection[str]:
         names = {name for name, value in own.items() if _is_a_window(value)}
+        if agents.is_parallel(obj) or agents.is_turn_based(obj):
+            return names.union(SCRATCH, ["render_mode"])
         if not issubclass(type(obj), gym.Env):
             return names
         names.update(SCRATCH, ["render_mode"], (name for name in own if is_scenery(obj, name)))
@@ -56,6 +59,8 @@ class UsersStack:
     def __init__(self, env: gym.Env, holder: Any) -> None:
         self._env, self._rules = env, _Rules()
         stack, counts, roots = list(layers(env))[::-1], collections.Counter[str](), {}
+        core = stack[0]
+        stack += teams.wrapped_by(vars(core).get("parallel_env" if type(core) is teams.Team else "held"))
         self.names = [type(layer).__name__.removeprefix("Patched") for layer in stack]
         for layer, name in zip(stack, self.names, strict=True):
             counts[name] += 1
@@ -63,7 +68,7 @@ class UsersStack:
         self.graph = graphs.Graph(roots, self._rules, {} if holder is None else {"the vector env": holder})
         # Texts are left out, since they are often paths that differ from run to run.
         spec = None if hasattr(type(stack[0]), SAVE) else vars(stack[0]).get("spec")
-        given = sorted(getattr(spec, "kwargs", {}).items())
+        given = sorted((getattr(spec, "kwargs", None) or vars(stack[-1]).get("_ezpickle_kwargs", {})).items())
         self._arguments = ", ".join(f"{name}={value}" for name, value in given if isinstance(value, int | float))
 
     def save(self, checks: bool) -> dict[str, Any]:

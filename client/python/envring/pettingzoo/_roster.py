@@ -1,0 +1,69 @@
+"""Reads a pool's results as those of its envs' agents. envring._envs.teams has their form."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from envring._core import Call
+from envring._envs import teams
+from envring._envs.teams import IS_PRESENT, REWARD, TERMINATED, TRUNCATED, WILL_ACT
+from envring._face.batching import Batcher
+from envring._pool.protocol import Pool, Results
+from envring._shared.source import Source
+
+
+def source_of(env_fns: Sequence[Callable[[], Any]], gives_final_state: bool) -> Source:
+    return Source([functools.partial(teams.Team, env_fn, gives_final_state) for env_fn in Source.of(env_fns)])
+
+
+@dataclasses.dataclass
+class Turn:
+    """Arrays have a row for each copy and a column for each agent."""
+
+    observations: tuple[Any, ...]  # each agent's batch
+    rewards: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    is_present: np.ndarray  # in the step, before any reset
+    finals: dict[int, tuple[Any, ...]]  # for a row that was reset in its step, each agent's last observation
+
+
+class Roster:
+    """It knows who is in each copy."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.lineup: teams.Lineup = pool.call([(Call.GetAttr, "lineup")], [0])[0]
+        self.will_act = np.zeros((pool.num_envs, len(self.lineup.agents)), bool)
+        self.ended = np.zeros(pool.num_envs, bool)
+        self._batcher = Batcher(pool.observation_space)
+
+    def begin(self, results: Results, copies: Any = slice(None)) -> tuple[Any, ...]:
+        """After a reset of those copies. Returns each agent's observations."""
+        *observations, outcome = self._batcher.batch(results.leaves, None)
+        self.will_act[copies], self.ended[copies] = outcome[copies, WILL_ACT], False
+        return tuple(observations)
+
+    def resume(self, results: Results, same_step: bool) -> tuple[Any, ...]:
+        """After a restore."""
+        observations = self.begin(results)
+        if not same_step:
+            self.will_act[results.truncated] = False
+            self.ended[:] = ~self.will_act.any(1)
+        return observations
+
+    def step(self, results: Results) -> Turn:
+        *observations, outcome = self._batcher.batch(results.leaves, results.envs)
+        copies = slice(None) if results.envs is None else results.envs
+        will_act, finals = outcome[:, WILL_ACT] != 0, {}
+        for row, (final, _) in results.resets.items():
+            finals[row], outcome[row] = final[:-1], final[-1]
+        for row in results.truncated.nonzero()[0]:  # its worker was lost, and these are its last step's
+            outcome[row, [REWARD, TERMINATED]] = 0
+            outcome[row, [TRUNCATED, IS_PRESENT]] = outcome[row, WILL_ACT]
+            will_act[row] &= row in finals
+        self.will_act[copies], self.ended[copies] = will_act, results.terminated | results.truncated
+        flags = (outcome[:, flag] != 0 for flag in (TERMINATED, TRUNCATED, IS_PRESENT))
+        return Turn(tuple(observations), outcome[:, REWARD], *flags, finals)

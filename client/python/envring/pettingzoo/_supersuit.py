@@ -1,0 +1,42 @@
+"""What `envring run` puts in the place of SuperSuit's concat_vec_envs_v1()."""
+
+import functools
+import pickle
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+from envring.pettingzoo._concat import ConcatVectorEnv, concat_vec_envs
+
+
+class _AsInSuperSuit(ConcatVectorEnv):
+    """Its scripts expect the spaces of one row, and a list of infos."""
+
+    def _take_agents_spaces(self) -> None:
+        super()._take_agents_spaces()
+        self.observation_space, self.action_space = self.single_observation_space, self.single_action_space
+
+    def _batched(self, each: list[dict[str, Any]]) -> Any:
+        return each
+
+    def _at_the_end(self, info: dict[str, Any], final: Any, reset_info: dict[str, Any]) -> dict[str, Any]:
+        return {**info, "terminal_observation": final, **reset_info}
+
+    def render(self) -> Any:
+        return super().render()[0]  # type: ignore[index]
+
+
+def in_place_of(original: Callable[..., Any], note: Callable[[], None]) -> Callable[..., Any]:
+    @functools.wraps(original)
+    def concat(vec_env: Any, num_vec_envs: int, num_cpus: int = 0, base_class: str = "gymnasium") -> Any:
+        if type(vec_env).__name__ != "MarkovVectorEnv" or base_class not in ("gymnasium", "stable_baselines3"):
+            return original(vec_env, num_vec_envs, num_cpus, base_class)
+        note()
+        env_fn = functools.partial(pickle.loads, cloudpickle.dumps(vec_env.par_env))
+        workers = num_cpus if num_cpus > 1 else None
+        if base_class == "gymnasium":
+            return _AsInSuperSuit([env_fn] * num_vec_envs, workers=workers)
+        return concat_vec_envs(env_fn, num_vec_envs, base_class, workers=workers)
+
+    return concat
