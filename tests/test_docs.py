@@ -6,7 +6,7 @@ import pytest
 from helpers import ROOT, envring_command, run, run_script
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LENGTHY = re.compile(r"stable_baselines3|envring.sb3|rl_zoo3|envring (bench|doctor)")
+LENGTHY = re.compile(r"stable_baselines3|envring.sb3|rl_zoo3|tianshou|shimmy|envring (bench|doctor)")
 
 
 def snippets(language):

@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 
 import pytest
 import torch
@@ -74,3 +75,15 @@ def test_a_trainer_finishes_episodes_and_saves_its_model(tmp_path, name, steps):
     out = output_of(f"{name}.py", steps)
     assert re.search(rf"total_timesteps +\| {steps}", out) and "ep_rew_mean" in out
     assert (tmp_path / f"{name}.zip").exists()
+
+
+@pytest.mark.parametrize(("trainer", "least"), [("tianshou", 100), ("torchrl", 60), ("skrl", 25), ("rllib", 60)])
+def test_another_librarys_ppo_learns(trainer, least):
+    """A random policy gets 22 on CartPole, and 5 on InvertedPendulum."""
+    out = run(ROOT / "scripts/isolated", sys.executable, EXAMPLES / f"trainers/{trainer}_ppo.py")
+    assert float(re.findall(r"mean return (\S+)", out)[-1]) > least
+
+
+def test_a_shared_policy_learns_simple_spread():
+    random, trained = (float(line.split()[1]) for line in output_of("spread.py", 300_000).splitlines())
+    assert trained > random + 4

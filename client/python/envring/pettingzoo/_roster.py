@@ -9,7 +9,7 @@ import numpy as np
 
 from envring._core import Call
 from envring._envs import teams
-from envring._envs.teams import IS_PRESENT, REWARD, TERMINATED, TRUNCATED, WILL_ACT
+from envring._envs.teams import REWARD, TERMINATED, TRUNCATED, WILL_ACT
 from envring._face.batching import Batcher
 from envring._pool.protocol import Pool, Results
 from envring._shared.source import Source
@@ -27,7 +27,6 @@ class Turn:
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    is_present: np.ndarray  # in the step, before any reset
     finals: dict[int, tuple[Any, ...]]  # for a row that was reset in its step, each agent's last observation
 
 
@@ -62,8 +61,8 @@ class Roster:
             finals[row], outcome[row] = final[:-1], final[-1]
         for row in results.truncated.nonzero()[0]:  # its worker was lost, and these are its last step's
             outcome[row, [REWARD, TERMINATED]] = 0
-            outcome[row, [TRUNCATED, IS_PRESENT]] = outcome[row, WILL_ACT]
+            outcome[row, TRUNCATED] = outcome[row, WILL_ACT]
             will_act[row] &= row in finals
         self.will_act[copies], self.ended[copies] = will_act, results.terminated | results.truncated
-        flags = (outcome[:, flag] != 0 for flag in (TERMINATED, TRUNCATED, IS_PRESENT))
-        return Turn(tuple(observations), outcome[:, REWARD], *flags, finals)
+        flags = outcome != 0
+        return Turn(tuple(observations), outcome[:, REWARD], flags[:, TERMINATED], flags[:, TRUNCATED], finals)

@@ -74,7 +74,7 @@ class Rows:
         def joined(leaf: Any) -> Any:
             columns = [_at(batch, leaf.path) for batch in by_agent]
             if leaf.kind:
-                return np.stack(columns, 1).reshape(self.count, *leaf.shape)
+                return np.concatenate([column[:, None] for column in columns], 1).reshape(self.count, *leaf.shape)
             return tuple(value for copy in zip(*columns, strict=True) for value in copy)
 
         return nest(self.observation_space, map(joined, self._leaves))
@@ -85,12 +85,15 @@ class Rows:
         return [{**infos.get(agent, {}), **failure} for agent in self._agents]
 
     def infos(self, results: Results) -> list[dict[str, Any]]:
+        if not results.infos:
+            return [{} for _ in range(self.count)]
         return [info for infos in self._layout.infos_by_env(results) for info in self._of_agents(infos)]
 
     def step(self, results: Results) -> Step:
         """Every row of a copy is done when its episode ends, so that no value is carried into the next."""
         turn, width = self._roster.step(results), self.width
-        turn.terminated |= self._roster.ended[:, None] & ~turn.truncated
+        if self._roster.ended.any():
+            turn.terminated |= self._roster.ended[:, None] & ~turn.truncated
         observations, finals, reset_infos = self.observations(turn.observations), {}, {}
         for row in (turn.terminated | turn.truncated).ravel().nonzero()[0].tolist():
             if (copy := row // width) in turn.finals:

@@ -10,7 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import catalogue, direct, mujoco_table, purity
+from envring._envs import catalogue, direct, mujoco_table, purity, teams
 from envring._envs.calls import layers
 from envring._envs.recognition import is_plain
 from envring._envs.switches import members_of
@@ -67,8 +67,17 @@ def _is_safe(layer: gym.Env) -> bool:
     return type(layer).__name__ not in _DRAWING and all(map(_is_pure, vars(layer).values()))
 
 
+def _is_mpes(layer: Any) -> bool:
+    """Noise in an agent's actions would come from NumPy's global stream."""
+    is_known = type(layer).__module__.startswith(("mpe2.", "pettingzoo.utils."))
+    agents = vars(layer)["world"].agents if is_known and "world" in vars(layer) else ()
+    return is_known and _is_safe(layer) and not any(agent.u_noise or agent.c_noise for agent in agents)
+
+
 def is_packable(env: gym.Env, reads_users_code: bool) -> bool:
     """With `reads_users_code`, a user's wrapper over a native env may be, if its code shows that."""
+    if type(env) is teams.Team:
+        return env.render_mode != "human" and all(map(_is_mpes, teams.wrapped_by(env.parallel_env)))
     if env.render_mode == "human" or not _is_known_layer(env.unwrapped) or mujoco_table.has_callbacks(env):
         return False
     reads = reads_users_code and bool(catalogue.native_id(env.unwrapped) or direct.known(env.unwrapped))

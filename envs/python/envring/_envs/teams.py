@@ -5,6 +5,7 @@ all that a step gives has its place in shared memory. Its own reward is zero, an
 Only the pool truncates it, when its worker is lost.
 """
 
+import array
 import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -14,8 +15,8 @@ import numpy as np
 from envring._shared import agents, errors
 from envring._shared.spaces import Leaf, leaves_of, nest
 
-# IS_PRESENT says that the agent has an observation, and WILL_ACT that the next step takes its action.
-REWARD, TERMINATED, TRUNCATED, IS_PRESENT, WILL_ACT = range(5)
+# WILL_ACT says that the next step takes the agent's action.
+REWARD, TERMINATED, TRUNCATED, WILL_ACT, _ROWS = range(5)
 FINAL_STATE = "final_state"
 
 
@@ -71,6 +72,7 @@ class Team(gym.Env):
         )
         self.lineup = Lineup(possible, observations, actions, getattr(env, "state_space", None))
         self._places = {agent: place for place, agent in enumerate(possible)}
+        self._nothing = bytes(8 * _ROWS * len(possible))
         self._gives_final_state = gives_final_state and self.lineup.state_space is not None
         self._blanks, self._acting, self._last = (
             list(map(blank_of, observations)),
@@ -79,7 +81,7 @@ class Team(gym.Env):
         )
 
         self.observation_space = gym.spaces.Tuple(
-            [*observations, gym.spaces.Box(-np.inf, np.inf, (5, len(possible)), np.float64)]
+            [*observations, gym.spaces.Box(-np.inf, np.inf, (_ROWS, len(possible)), np.float64)]
         )
         shape = self.lineup.action_shape
         self.action_space = (
@@ -92,37 +94,37 @@ class Team(gym.Env):
         self.spec = gym.envs.registration.EnvSpec("Team")
         self.spec.id = str(self.metadata.get("name", type(env.unwrapped).__name__))
 
-    def _place_of(self, agent: Any) -> int:
-        if agent not in self._places:
-            raise ValueError(f"the env has an agent {agent!r} that is not among its `possible_agents`")
-        return self._places[agent]
-
-    def _observe(self, observations: dict[Any, Any], infos: dict[Any, Any], outcome: np.ndarray) -> Any:
-        each = list(self._blanks)
-        for agent in observations.keys() & self._places.keys():
-            each[self._places[agent]], outcome[IS_PRESENT, self._places[agent]] = observations[agent], True
-        places = ((agent, self._place_of(agent)) for agent in self.parallel_env.agents)
-        self._acting = [(agent, at) for agent, at in places if not (outcome[TERMINATED, at] or outcome[TRUNCATED, at])]
-        for _, place in self._acting:
-            outcome[WILL_ACT, place] = True
-        self._last = observations, infos
-        return (*each, outcome), {key: info for key, info in infos.items() if type(info) is not dict or info}
+    def _pack(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> Any:
+        """The observation and the info."""
+        each, outcome, places = list(self._blanks), array.array("d", self._nothing), self._places
+        width = len(each)
+        for agent, place in places.items():
+            if agent in observations:
+                each[place] = observations[agent]
+            if agent in rewards:
+                outcome[REWARD * width + place] = _number(agent, rewards[agent])
+            if terminations.get(agent):
+                outcome[TERMINATED * width + place] = 1
+            if truncations.get(agent):
+                outcome[TRUNCATED * width + place] = 1
+        self._acting, self._last = [], (observations, infos)
+        for agent in self.parallel_env.agents:
+            if agent not in places:
+                raise ValueError(f"the env has an agent {agent!r} that is not among its `possible_agents`")
+            if not (terminations.get(agent) or truncations.get(agent)):
+                self._acting.append((agent, places[agent]))
+                outcome[WILL_ACT * width + places[agent]] = 1
+        info = {key: info for key, info in infos.items() if type(info) is not dict or info}
+        return (*each, np.ndarray((_ROWS, width), np.float64, outcome)), info
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         observations, infos = self.parallel_env.reset(seed=seed, options=options)
-        return self._observe(observations, infos, np.zeros((5, len(self._places))))
+        return self._pack(observations, {}, {}, {}, infos)
 
     def step(self, actions: Any) -> Any:
         if not self._acting:
             raise gym.error.ResetNeeded("the env has no agents, so it needs a reset() before its next step")
-        given = {agent: actions[place] for agent, place in self._acting}
-        observations, rewards, terminations, truncations, infos = self.parallel_env.step(given)
-        outcome = np.zeros((5, len(self._places)))
-        for agent, place in self._places.items():
-            outcome[REWARD, place] = _number(agent, rewards.get(agent, 0.0))
-            outcome[TERMINATED, place] = bool(terminations.get(agent))
-            outcome[TRUNCATED, place] = bool(truncations.get(agent))
-        observation, info = self._observe(observations, infos, outcome)
+        observation, info = self._pack(*self.parallel_env.step({agent: actions[at] for agent, at in self._acting}))
         if self._gives_final_state and not self._acting:
             info[FINAL_STATE] = self.parallel_env.state()
         return observation, 0.0, not self._acting, False, info
