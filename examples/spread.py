@@ -11,7 +11,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecNormalize
 
 
-def mean_return(envs: VecNormalize, act: Any) -> float:
+def mean_return(envs: Any, act: Any) -> float:
     """Of an agent, in ten episodes of each copy. They have 25 steps."""
     observations, total = envs.reset(), 0.0
     for _ in range(250):

@@ -27,7 +27,7 @@ def train(vector_class: Any, steps: int) -> torch.nn.Module:
         critic=DiscreteCritic(preprocess_net=Net(state_shape=4, hidden_sizes=[64])),
         optim=AdamOptimizerFactory(lr=3e-3),
     )
-    collector = Collector(ppo, envs, VectorReplayBuffer(1024, len(envs)))
+    collector: Any = Collector(ppo, envs, VectorReplayBuffer(1024, len(envs)))
     settings = OnPolicyTrainerParams(
         training_collector=collector, max_epochs=1, epoch_num_steps=steps, collection_step_num_env_steps=1024,
         batch_size=256, update_step_num_repetitions=4, test_in_training=False, show_progress=False,

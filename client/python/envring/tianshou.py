@@ -44,7 +44,7 @@ def _stack(values: Any) -> np.ndarray:
         return _objects(values)
 
 
-class SubprocVectorEnv(Face, _Replaced):  # type: ignore[misc]
+class SubprocVectorEnv(Face, _Replaced):
     """Tianshou's SubprocVectorEnv on an envring pool. docs/api.md has the added keywords."""
 
     _serial = "Tianshou's DummyVectorEnv, which keeps the envs in this process."

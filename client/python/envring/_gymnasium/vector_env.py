@@ -95,7 +95,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
         self.single_action_space = pool.action_space
         self.action_space = batch_space(pool.action_space, self.num_envs)
-        self._split = functools.partial(iterate, self.action_space)
+        self._split: Split = functools.partial(iterate, self.action_space)
         self.single_observation_space = pool.observation_space
         if isinstance(mode, tuple):
             self.observation_space, self.single_observation_space = mode

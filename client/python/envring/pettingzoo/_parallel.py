@@ -17,7 +17,8 @@ from envring.pettingzoo._roster import Turn
 
 
 def _stacked(space: gym.Space, values: list[Any]) -> Any:
-    return concatenate(space, values, create_empty_array(space, len(values)))
+    out: Any = create_empty_array(space, len(values))
+    return concatenate(space, values, out)
 
 
 class ParallelVectorEnv(TeamsFace):

@@ -59,7 +59,7 @@ class Roster:
         will_act, finals = outcome[:, WILL_ACT] != 0, {}
         for row, (final, _) in results.resets.items():
             finals[row], outcome[row] = final[:-1], final[-1]
-        for row in results.truncated.nonzero()[0]:  # its worker was lost, and these are its last step's
+        for row in results.truncated.nonzero()[0].tolist():  # its worker was lost, and these are its last step's
             outcome[row, [REWARD, TERMINATED]] = 0
             outcome[row, TRUNCATED] = outcome[row, WILL_ACT]
             will_act[row] &= row in finals

@@ -62,7 +62,7 @@ class Rows:
             if len(each) != self.count:
                 raise ValueError(f"expected actions for {self.count} rows, got {len(each)}")
             return [tuple(each[start : start + self.width]) for start in range(0, self.count, self.width)]
-        array, dtype = np.asarray(actions), self.action_space.dtype
+        array, dtype = np.asarray(actions), np.dtype(self.action_space.dtype)
         if array.shape != (self.count, *self._action_shape) or not np.can_cast(array.dtype, dtype, "same_kind"):
             raise ValueError(
                 f"expected {self.count} actions of {self.action_space}, one for each copy and agent, "
