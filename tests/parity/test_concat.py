@@ -104,6 +104,7 @@ def test_what_does_not_fit_is_refused_with_the_way_out(own):
 def test_sb3s_calls_masks_video_and_checkpoints_work_by_row(own, tmp_path):
     make = functools.partial(Party, [("box", "choice")] * 3, render_mode="rgb_array")
     envs = own(concat_vec_envs(make, 2, "stable_baselines3"))
+    assert envs.unwrapped.metadata["name"] == "party"
     envs.set_attr("churn", 0.0, [4])
     assert envs.get_attr("churn") == [0.2] * 3 + [0.0] * 3
     recorder = own(envring.sb3.VecVideoRecorder(envs, tmp_path, lambda step: step == 0, 4))

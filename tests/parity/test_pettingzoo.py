@@ -152,6 +152,8 @@ def test_a_lost_worker_truncates_its_agents_and_the_others_go_on(own, mode):
         observations, rewards, terminated, truncated, infos = ours.step(second)
     expected = loop.step(second)
     assert ours.ended.tolist() == infos.get("final_info", infos)["_envring.failure"].tolist() == [True, False]
+    if mode is AutoresetMode.SAME_STEP:
+        assert infos["final_state"].shape == (2, 2) and not infos["_final_state"].any()
     for agent in ours.possible_agents:
         assert (rewards[agent].tolist(), terminated[agent].any()) == ([0, expected[1][agent][1]], False)
         assert truncated[agent].tolist() == [True, False]
@@ -196,7 +198,7 @@ def test_a_clip_lasts_until_the_last_agent_leaves(own, tmp_path):
     make = functools.partial(Party, render_mode="rgb_array")
     envs = own(envring.RecordVideo(ParallelVectorEnv([make] * 2), tmp_path / "clips", episode_trigger=lambda n: n == 0))
     envs.reset(seed=3)
-    ends = [(envs.step(actions), envs.unwrapped.ended[0])[1] for actions in actions_for(envs, 12)]
+    ends = [(envs.step(actions), envs.ended[0])[1] for actions in actions_for(envs, 12)]
     envs.close()
     frames = decode(tmp_path / "clips/rl-video-episode-0.mp4")[0]
     assert len(frames) == ends.index(True) + 2 > 3 and frames[0].shape == (16, 32, 3)
@@ -219,7 +221,20 @@ def test_another_class_names_the_way_out(make):
         make(simple_spread_v4.env)
 
 
-def test_so_does_this_one():
+@pytest.mark.parametrize(
+    ("keywords", "part"),
+    [
+        ({"names": ("amy", "zed", 7)}, "agents"),
+        ({"kinds": [("image", "choice")] * 3}, "observation spaces"),
+        ({"kinds": [("box", "box")] * 3}, "action spaces"),
+    ],
+)
+def test_copies_that_differ_are_refused(keywords, part):
+    with pytest.raises(ValueError, match=f"the same {part}.*copy 1"):
+        ParallelVectorEnv([Party, functools.partial(Party, **keywords)])
+
+
+def test_this_one_names_the_way_out_for_other_envs():
     with pytest.raises(TypeError, match="turn-based"):
         ParallelVectorEnv([simple_spread_v4.env])
     with pytest.raises(TypeError, match="AsyncVectorEnv"):

@@ -84,7 +84,7 @@ def test_attributes_are_the_same_and_the_envs_stay_native(pair):
         envs.reset(seed=1)
         envs.set_env_attr("force_mag", 2.0, [2, 0])
     for name in ("force_mag", "missing", "metadata", "observation_space"):
-        assert_same(*(envs.get_env_attr(name, [1, 2]) for envs in both))
+        assert_same(*(envs.get_env_attr(name, [1, -1]) for envs in both))
     assert_same(*(envs.step(np.ones(3, int)) for envs in both))
     assert "threads of a native worker" in ours.explain()
     with pytest.raises(TypeError, match="unexpected keyword argument 'size'"):

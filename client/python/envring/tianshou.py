@@ -91,7 +91,10 @@ class SubprocVectorEnv(Face, _Replaced):
 
     def _ids(self, ids: Ids, must_be_ready: bool = True) -> list[int]:
         self._assert_is_not_closed()
-        envs = chosen_envs(ids, self.env_num)
+        try:
+            envs = chosen_envs(ids, self.env_num)
+        except ValueError:  # they may count from the end, as in a list
+            envs = [self._all[env] for env in np.atleast_1d(np.asarray(ids))]
         if self.waiting_id and must_be_ready:
             self._assert_id(envs)
         return envs

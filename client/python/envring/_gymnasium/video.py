@@ -80,6 +80,12 @@ class RecordVideo(_Replaced):
     def dropped_frames(self) -> int:
         return self._clips.dropped
 
+    def __getattr__(self, name: str) -> Any:
+        """A loop over several agents needs these in each step."""
+        if name in ("action_masks", "agent_mask", "ended", "possible_agents", "state", "state_space"):
+            return getattr(self.env, name)
+        return object.__getattribute__(self, name)
+
     def step(self, actions: Any) -> Any:
         """The parent class follows the episodes of env 0. With several agents, it must not take one's end for that."""
         roster = vars(self.env.unwrapped).get("_roster")

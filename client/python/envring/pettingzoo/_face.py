@@ -16,13 +16,12 @@ class TeamsFace(AsyncVectorEnv):
     def _open_teams(self, env_fns: Sequence[Callable[[], Any]], gives_final_state: bool, **keywords: Any) -> None:
         AsyncVectorEnv.__init__(self, source_of(env_fns, gives_final_state), **keywords)
         self.env_fns, self._has_our_halves = env_fns, False
-        try:
-            self._roster = Roster(self._pool)
-            self.possible_agents = list(self._roster.lineup.agents)
-            self._take_agents_spaces()
-        except BaseException:
-            self.close()
-            raise
+
+    def _take_spaces(self) -> None:
+        self._roster = Roster(self._pool)
+        self.possible_agents = list(self._roster.lineup.agents)
+        super()._take_spaces()
+        self._take_agents_spaces()
 
     def _take_agents_spaces(self) -> None:
         raise NotImplementedError

@@ -132,6 +132,9 @@ class ParallelVectorEnv(TeamsFace):
         for key in (teams.FINAL_STATE, f"_{teams.FINAL_STATE}"):
             if key in infos["final_info"]:
                 infos[key] = infos["final_info"].pop(key)
+        if self.state_space is not None and teams.FINAL_STATE not in infos:  # those episodes' workers were lost
+            infos[teams.FINAL_STATE] = _stacked(self.state_space, [teams.blank_of(self.state_space)] * len(rows))
+            infos[f"_{teams.FINAL_STATE}"] = np.zeros(len(rows), bool)
 
     def _step_result(self, results: Results) -> Any:
         turn, infos = self._roster.step(results), self._reset_infos(results)

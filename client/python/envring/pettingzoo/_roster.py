@@ -34,7 +34,15 @@ class Roster:
     """It knows who is in each copy."""
 
     def __init__(self, pool: Pool) -> None:
-        self.lineup: teams.Lineup = pool.call([(Call.GetAttr, "lineup")], [0])[0]
+        lineups: list[teams.Lineup] = pool.call_all((Call.GetAttr, "lineup"))
+        self.lineup = lineups[0]
+        for copy, lineup in enumerate(lineups):
+            for name, value in vars(lineup).items():
+                if value != (first := vars(self.lineup)[name]):
+                    raise ValueError(
+                        f"all copies must have the same {name.replace('_', ' ')}, in the same order. "
+                        f"Copy 0 has {first!r:.200}, and copy {copy} has {value!r:.200}."
+                    )
         self.will_act = np.zeros((pool.num_envs, len(self.lineup.agents)), bool)
         self.ended = np.zeros(pool.num_envs, bool)
         self._batcher = Batcher(pool.observation_space)

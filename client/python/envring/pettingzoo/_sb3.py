@@ -31,6 +31,7 @@ class ConcatVecEnv(SubprocVecEnv):
         rows = self._rows = Rows(self._roster, self._layout)
         self.possible_agents = list(self._roster.lineup.agents)
         VecEnv.__init__(self, rows.count, rows.observation_space, rows.action_space)
+        self.metadata = {**self.get_attr("metadata", 0)[0], **self.metadata}
         self._forget_arguments()
 
     @property
