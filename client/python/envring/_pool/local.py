@@ -5,7 +5,7 @@ import dataclasses
 import weakref
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from envring import _client, _core
 from envring._core import Call
@@ -27,6 +27,8 @@ from envring._shared.start import Start
 from envring._shared.tiles import Place
 from envring._video.clips import Painter
 from envring._video.tap import Tap
+
+Answer = TypeVar("Answer")
 
 
 def _release(handle: _client.Handle, template: Any, monitors: Monitors, grace: list[float | None]) -> None:
@@ -145,17 +147,21 @@ class LocalPool(Pool):
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         if len(set(envs)) < len(envs):
             return [self.call([request], [env])[0] for request, env in zip(requests, envs, strict=True)]
-        with contextlib.suppress(errors.NeedsWorkers):
-            return self._envs.call(requests, envs)
-        self._reshape()
-        answers = self._envs.call(requests, envs)
-        self.backend = explaining.backend_of(self.stacks())
-        return answers
+        return self._reshaping_if_needed(lambda: self._envs.call(requests, envs))
 
     def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
         if isinstance(self._envs, backends.PythonEnvs):
             return self._envs.start_call(request, self.all)
         return super().start_call(request)
+
+    def _reshaping_if_needed(self, work: Callable[[], Answer]) -> Answer:
+        """`work` must look up `_envs` each time, since a reshape replaces it."""
+        with contextlib.suppress(errors.NeedsWorkers):
+            return work()
+        self._reshape()
+        answer = work()
+        self.backend = explaining.backend_of(self.stacks())
+        return answer
 
     def _reshape(self) -> None:
         """Moves the envs from the native worker to Python workers, in the middle of their episodes."""
@@ -193,12 +199,7 @@ class LocalPool(Pool):
         return self.handle.save(False)
 
     def load(self, content: dict[str, Any]) -> Results:
-        with contextlib.suppress(errors.NeedsWorkers):
-            return self._envs.load(content)
-        self._reshape()
-        results = self._envs.load(content)
-        self.backend = explaining.backend_of(self.stacks())
-        return results
+        return self._reshaping_if_needed(lambda: self._envs.load(content))
 
     def read_logs(self) -> list[list[Log]]:
         """A Monitor that the pool stands for is the outermost."""

@@ -10,11 +10,8 @@ from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.vec_video_recorder import VecVideoRecorder as _Replaced
 
 from envring._video.clips import Clips, Painter, make_folder
+from envring.sb3._layers import layers_of
 from envring.sb3._vec_env import SubprocVecEnv
-
-
-def _layers(venv: VecEnv) -> list[VecEnv]:
-    return [venv, *_layers(venv.venv)] if isinstance(venv, VecEnvWrapper) else [venv]
 
 
 def _draws_as(layer: VecEnv, cls: type[VecEnv]) -> bool:
@@ -23,7 +20,7 @@ def _draws_as(layer: VecEnv, cls: type[VecEnv]) -> bool:
 
 def _pool_under(venv: VecEnv) -> Painter | None:
     """Unless something on the way there changes the frames."""
-    *wrappers, core = _layers(venv)
+    *wrappers, core = layers_of(venv)
     plain = _draws_as(core, SubprocVecEnv) and all(_draws_as(wrapper, VecEnvWrapper) for wrapper in wrappers)  # type: ignore[type-abstract]
     return core._pool.painter if plain and isinstance(core, SubprocVecEnv) else None
 
@@ -52,7 +49,7 @@ class VecVideoRecorder(_Replaced):
         drop_frames: bool = False,
     ) -> None:
         # A wrapper that was unpickled, such as a VecNormalize, has the render mode that it was saved with.
-        *wrappers, core = _layers(venv)
+        *wrappers, core = layers_of(venv)
         for wrapper in wrappers:
             wrapper.render_mode = wrapper.render_mode or core.render_mode
         make_folder(os.path.abspath(video_folder))

@@ -192,7 +192,8 @@ class _TableState(CoreState):
 
     def kwargs(self) -> dict[str, Any]:
         fickle = vars(self._core).get("fickle_passenger") and vars(self._core).get("fickle_probability", True)
-        return super().kwargs() | ({"table": f"{super().kwargs()['table']}, fickle: {fickle}"} if fickle else {})
+        kwargs = super().kwargs()
+        return kwargs | ({"table": f"{kwargs['table']}, fickle: {fickle}"} if fickle else {})
 
     def save(self) -> dict[str, Any]:
         return toy_text.save(self._core)

@@ -43,7 +43,7 @@ def blank_of(space: gym.Space) -> Any:
 
 def wrapped_by(env: Any) -> Iterator[Any]:
     """From the outermost of PettingZoo's wrappers to the env itself."""
-    while agents.is_parallel(env) or agents.is_turn_based(env):
+    while agents.is_multi_agent(env):
         yield env
         env = vars(env).get("aec_env", vars(env).get("env"))
 

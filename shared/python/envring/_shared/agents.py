@@ -18,6 +18,10 @@ def is_turn_based(env: Any) -> bool:
     return _is_a(env, "AECEnv")
 
 
+def is_multi_agent(env: Any) -> bool:
+    return is_parallel(env) or is_turn_based(env)
+
+
 def refuse_turns(env: Any) -> None:
     if is_turn_based(env):
         raise TypeError(

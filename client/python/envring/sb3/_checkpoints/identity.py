@@ -4,7 +4,8 @@ import inspect
 from pathlib import Path
 from typing import Any
 
-from envring.sb3._checkpoints.pools import layers_of, records_video
+from envring.sb3._checkpoints.pools import records_video
+from envring.sb3._layers import layers_of
 
 _NO_BEARING = ("device", "filename", "info_keywords", "stats_window_size", "tensorboard_log", "verbose")
 

@@ -3,18 +3,13 @@
 import copy
 from typing import Any
 
-from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
+from stable_baselines3.common.vec_env import VecEnv
 
 from envring._face.saving import Saving
 from envring.sb3._serial import DummyVecEnv
 
 # What a vector env keeps in the trainer, between a call and the next reset.
 _ATTRIBUTES = ("_seeds", "_options", "reset_infos")
-
-
-def layers_of(envs: VecEnv) -> list[Any]:
-    """From the outermost."""
-    return [envs, *layers_of(envs.venv)] if isinstance(envs, VecEnvWrapper) else [envs]
 
 
 def records_video(wrapper: VecEnv) -> bool:

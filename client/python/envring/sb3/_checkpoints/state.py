@@ -1,6 +1,5 @@
 """All that the rest of a run depends on, at the start of a rollout."""
 
-import collections
 import functools
 import io
 import zipfile
@@ -21,7 +20,8 @@ from envring._envs.saving.errors import Unsaveable
 from envring._shared import errors
 from envring.sb3._checkpoints import replay
 from envring.sb3._checkpoints.logs import Logs
-from envring.sb3._checkpoints.pools import Pool, layers_of, records_video
+from envring.sb3._checkpoints.pools import Pool, records_video
+from envring.sb3._layers import layers_of
 
 # A model's attributes that belong to one process, or stand for parts of its policy.
 _OF_THE_PROCESS = (
@@ -73,11 +73,7 @@ class _Rules(graphs.Rules):
 
 
 def _labelled(objects: Iterable[Any]) -> dict[str, Any]:
-    counts, found = collections.Counter[str](), {}
-    for obj in {id(obj): obj for obj in objects}.values():
-        counts[name := type(obj).__name__] += 1
-        found[name if counts[name] == 1 else f"{name}#{counts[name]}"] = obj
-    return found
+    return graphs.labelled((type(obj).__name__, obj) for obj in {id(obj): obj for obj in objects}.values())
 
 
 def _held_by(callbacks: Iterable[Any], cls: type) -> list[Any]:

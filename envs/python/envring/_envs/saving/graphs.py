@@ -13,7 +13,7 @@ import contextlib
 import dataclasses
 import types
 import weakref
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import IO, Any
 
 import gymnasium as gym
@@ -58,6 +58,15 @@ class _Anchor:
     origin: Any
 
 
+def labelled(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """Roots for a graph. The second of a name is "name#2". Snapshots and checkpoints store these labels."""
+    counts, roots = collections.Counter[str](), {}
+    for name, obj in named:
+        counts[name] += 1
+        roots[name if counts[name] == 1 else f"{name}#{counts[name]}"] = obj
+    return roots
+
+
 class Graph:
     def __init__(self, roots: dict[str, Any], rules: Rules, kept: dict[str, Any]) -> None:
         """Of each root the attributes are saved, whatever its class says of pickling. `kept` are not saved at all."""
@@ -67,9 +76,7 @@ class Graph:
         for path, obj in {**streams.SHARED, **kept}.items():
             self._add(path, "kept", obj)
         for root in roots.values():
-            self._finder.follow(
-                type(root), issubclass(type(root), gym.Env) or agents.is_parallel(root) or agents.is_turn_based(root)
-            )
+            self._finder.follow(type(root), issubclass(type(root), gym.Env) or agents.is_multi_agent(root))
         while True:  # objects lead to code, and code to more objects
             met = self._finder.count
             self._roots |= self._finder.roots

@@ -1,6 +1,5 @@
 """Saves a stack that has the user's own objects, as a graph of all its layers."""
 
-import collections
 import io
 import sys
 from collections.abc import Collection
@@ -35,7 +34,7 @@ class _Rules(graphs.Rules):
 
     def left(self, obj: Any, own: dict[str, Any]) -> Collection[str]:
         names = {name for name, value in own.items() if _is_a_window(value)}
-        if agents.is_parallel(obj) or agents.is_turn_based(obj):
+        if agents.is_multi_agent(obj):
             return names.union(SCRATCH, ["render_mode"])
         if not issubclass(type(obj), gym.Env):
             return names
@@ -58,13 +57,11 @@ class UsersStack:
 
     def __init__(self, env: gym.Env, holder: Any) -> None:
         self._env, self._rules = env, _Rules()
-        stack, counts, roots = list(layers(env))[::-1], collections.Counter[str](), {}
+        stack = list(layers(env))[::-1]
         core = stack[0]
         stack += teams.wrapped_by(vars(core).get("parallel_env" if type(core) is teams.Team else "held"))
         self.names = [type(layer).__name__.removeprefix("Patched") for layer in stack]
-        for layer, name in zip(stack, self.names, strict=True):
-            counts[name] += 1
-            roots[name if counts[name] == 1 else f"{name}#{counts[name]}"] = layer
+        roots = graphs.labelled(zip(self.names, stack, strict=True))
         self.graph = graphs.Graph(roots, self._rules, {} if holder is None else {"the vector env": holder})
         # Texts are left out, since they are often paths that differ from run to run.
         spec = None if hasattr(type(stack[0]), SAVE) else vars(stack[0]).get("spec")
