@@ -47,11 +47,11 @@ struct alignas(kCacheLine) BellWord {
   std::atomic<int64_t> rung_at;  // on CLOCK_MONOTONIC, in ns; written just after the count
 };
 
-// What one waiter tells those who ring for it. The waiter writes it.
+// What a waiter publishes for the processes that wake it. Only the waiter writes it.
 struct alignas(kCacheLine) Sleeper {
-  std::atomic<uint32_t> asleep;   // how many of its threads are
-  std::atomic<uint32_t> wake_at;  // the trainer is not woken before the count gets here
-  std::atomic<uint32_t> core;     // one more than the core that it was last seen on, or zero
+  std::atomic<uint32_t> asleep;   // how many of the waiter's threads are asleep
+  std::atomic<uint32_t> wake_at;  // the trainer is not woken before the count reaches this
+  std::atomic<uint32_t> core;     // 1 + the core that the waiter was last seen on, or zero
 };
 
 // Bucket 4k + j holds latencies from 2^k * (1 + j/4) ns.
@@ -62,7 +62,7 @@ struct alignas(kCacheLine) TrainerCounters {
   std::atomic<uint64_t> env_steps;
   std::atomic<uint64_t> env_ns;      // from sending actions to having the results
   std::atomic<uint64_t> learner_ns;  // from having the results to sending the next actions
-  std::atomic<uint64_t> late_ns;     // of env_ns: from the last completion until it had a core
+  std::atomic<uint64_t> late_ns;     // part of env_ns: the trainer's wait for a core afterwards
   std::atomic<uint64_t> latency[kLatencyBuckets];
 };
 
@@ -71,9 +71,9 @@ struct Header {
   uint64_t magic;
   uint32_t version;
   uint64_t size;
-  // The server adds one after each Event.
+  // The server increments this after it sends each Event.
   std::atomic<uint32_t> events;
-  // How much of the spill file is handed out. Anyone may take more.
+  // How many bytes of the spill file are handed out. Any process may take more.
   std::atomic<uint64_t> spill_end;
 
   BellWord commands;     // the trainer rings it; all workers sleep on it, each with its own bit
@@ -86,18 +86,18 @@ struct WorkerBlock {
   RingPositions commands;  // the head passes an entry once all of its envs are claimed
   Sleeper sleeper;
   alignas(kCacheLine) std::atomic<uint32_t> stop;  // the server writes it
-  std::atomic<uint32_t> helpers;    // lanes at work besides the first; the worker does
-  std::atomic<uint32_t> debugging;  // an env waits for a person at a prompt; the worker does
+  std::atomic<uint32_t> helpers;    // lanes at work besides the first; the worker writes it
+  std::atomic<uint32_t> debugging;  // an env is at a debugger's prompt; the worker writes it
 };
 
-// The lane writes all but the head of its ring.
+// The lane writes every field but the head of its ring, which the trainer writes.
 struct LaneBlock {
   RingPositions completions;
   alignas(kCacheLine) std::atomic<uint64_t> working;  // the packed Entry in hand, or zero
-  std::atomic<uint64_t> busy_ns;                      // in steps
-  std::atomic<uint64_t> preempted_ns;                 // of busy_ns: without a core
-  std::atomic<uint64_t> asleep_ns;                    // of busy_ns: with no need of one
-  std::atomic<uint64_t> late_ns;                      // from a command to step until it had a core
+  std::atomic<uint64_t> busy_ns;                      // time spent in steps
+  std::atomic<uint64_t> preempted_ns;                 // part of busy_ns: waiting for a core
+  std::atomic<uint64_t> asleep_ns;                    // part of busy_ns: blocked or asleep
+  std::atomic<uint64_t> late_ns;  // from a step command until the lane had a core
 };
 
 // Relaxed: a counter has one writer, and is only ever displayed.
@@ -109,14 +109,14 @@ enum class Op : uint8_t {
   kStep = 1,       // the action is in its row, or in the request record if its type is zero
   kReset = 2,      // the request is the tuple (seed, options), or empty
   kCall = 3,       // the request is a tuple that starts with a control::Call
-  kTimedCall = 4,  // the same, for a call that may be part of a step, and so must end in time
+  kTimedCall = 4,  // as kCall, but it may be part of a step, and so has a time limit
 };
 
 constexpr bool is_call(Op op) { return op >= Op::kCall; }
 
 enum class Autoreset : uint8_t { kNextStep = 0, kSameStep = 1, kDisabled = 2 };
 
-// A command or its completion. The settings of an attachment travel in each of its commands.
+// A command or its completion. Each command carries the settings of the trainer that sent it.
 struct Entry {
   uint32_t begin = 0;
   uint32_t count = 0;

@@ -23,7 +23,7 @@
 //     spare        (2) optional: the 32 bits that the stream has drawn and not yet given out
 //     edits        (2) the attributes that were changed since the env was made: None, or a dict by
 //                  (the layer's height above the env, name), as envring._envs.plain has it
-//     next_reset   (2) optional: the seed and the options that SB3's face has for it
+//     next_reset   (2) optional: the seed and the options that SB3's class holds for that reset
 //     physics      (2) optional: the fields of MuJoCo's "model" and "data" that were written to
 //     pickle       (2) only for a stack with the user's objects, and in place of "stream", "spare",
 //                  "rewards", "wrappers", "edits" and "physics": envring._envs.saving.graphs

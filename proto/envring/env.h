@@ -1,8 +1,8 @@
 /* The env plug-in ABI: how a worker steps native envs, the built-in ones included.
  *
- * A plug-in is a shared library that exports envring_get_plugin(). It makes one batch of envs a
- * pool. The worker's threads call it for different envs at once, and never for one env twice at
- * once. The worker owns seeding, time limits, autoreset and episode statistics.
+ * A plug-in is a shared library that exports envring_get_plugin(). For each pool it makes one
+ * batch of envs. The worker's threads call the plug-in for different envs at once, and never for
+ * one env twice at once. The worker owns seeding, time limits, autoreset and episode statistics.
  *
  * Within one ABI version, structs only grow at their end. <envring/env.hpp> is a C++ layer over
  * this header.
@@ -55,9 +55,10 @@ struct envring_host {
   /* The field of that name or NULL, valid until the current call returns. A kwarg that no env
    * asks for is an error. */
   const envring_field* (*get)(const envring_fields* fields, const char* name);
-  /* Adds a field to the call's output: the info in reset and step, else the state or the pose. */
+  /* Adds a field to the call's output: the info in reset() and step(), the state in save(), or
+   * the list in parameters(). */
   void (*put)(const envring_host* host, uint32_t env, const char* name, const envring_field* field);
-  /* The env's own stream: NumPy's Generator.random() and Generator.standard_normal(). */
+  /* Draw from the env's random stream, as NumPy's Generator.random() and standard_normal() do. */
   double (*uniform)(const envring_host* host, uint32_t env);
   double (*normal)(const envring_host* host, uint32_t env);
   /* Fails the call for this env. The trainer sees a ValueError if `bad_input` is set. */
@@ -74,7 +75,7 @@ typedef struct envring_space {
   uint32_t choices;
   uint32_t ndim;
   uint32_t shape[ENVRING_MAX_DIMS];
-  const double* low; /* one bound an element, or NULL for none; valid until destroy() */
+  const double* low; /* a bound for each element, or NULL for none; valid until destroy() */
   const double* high;
 } envring_space;
 
@@ -82,7 +83,7 @@ typedef struct envring_spec {
   envring_space observation;
   envring_space action;
   uint32_t max_episode_steps; /* the default time limit; zero for none */
-  uint32_t frame_width;       /* of render(); zero without it */
+  uint32_t frame_width;       /* in pixels; zero if there is no render() */
   uint32_t frame_height;
   double frames_per_second;
 } envring_spec;
@@ -100,10 +101,10 @@ typedef struct envring_rows {
   uint8_t* truncated;
 } envring_rows;
 
-/* The purposes of parameters(). A value that it does not get() is an error. */
+/* The purposes of parameters(). A given value that the plug-in does not get() is an error. */
 enum {
-  ENVRING_LIST_PARAMETERS = 0,  /* put() each one's present value, as FLOAT64 */
-  ENVRING_CHECK_PARAMETERS = 1, /* fail() if any of `values` will not do, and change nothing */
+  ENVRING_LIST_PARAMETERS = 0,  /* put() each parameter's current value, as FLOAT64 */
+  ENVRING_CHECK_PARAMETERS = 1, /* fail() if any of `values` is invalid, and change nothing */
   ENVRING_APPLY_PARAMETERS = 2  /* take `values`, which were checked; reset() or load() follows */
 };
 
@@ -112,7 +113,7 @@ typedef struct envring_plugin {
   uint32_t size;        /* sizeof(envring_plugin) */
 
   /* Returns the batch and fills `spec`, which starts zeroed, or calls fail() and returns NULL.
-   * Envs with equal kwargs may share one pointer. */
+   * `kwargs` has an entry for each env. Envs with equal kwargs may share one pointer. */
   void* (*create)(const envring_host* host, uint32_t num_envs, const envring_fields* const* kwargs,
                   envring_spec* spec);
   void (*destroy)(void* batch);
@@ -121,9 +122,9 @@ typedef struct envring_plugin {
   /* Writes the observation, reward and both flags of each env in [begin, end). */
   void (*step)(void* batch, uint32_t begin, uint32_t end, const envring_rows* rows);
 
-  /* The rest may be NULL. */
+  /* The functions below may be NULL. */
 
-  /* put()s all that later steps depend on, and takes it back. */
+  /* save() calls put() for all that later steps depend on, and load() restores those fields. */
   void (*save)(void* batch, uint32_t env);
   void (*load)(void* batch, uint32_t env, const envring_fields* state);
   /* Lists, checks or applies what a trainer may change between episodes, such as masses. */

@@ -14,12 +14,12 @@
 //   };
 //   ENVRING_PLUGIN(MyEnv)
 //
-// <envring/env_parts.hpp> has the classes that it is handed.
+// <envring/env_parts.hpp> declares Fields, Spec, Io, State and Parameters.
 //
 // An exception fails the call for that env alone. std::invalid_argument becomes a ValueError.
 //
-// prepare() is the first part of step(), and runs for a whole range of envs before the second. That
-// speeds up an env whose step takes nanoseconds, if it takes the calls to libm out of step().
+// prepare() does the first part of a step, and runs for a whole range of envs before step() runs
+// for any of them. Moving the calls to libm there speeds up an env whose step takes nanoseconds.
 #pragma once
 
 #include <algorithm>
@@ -56,7 +56,8 @@ class Batch {
     return table;
   }
 
-  // Makes one env anew. It is for envring's own envs, and no part of the ABI.
+  // Rebuilds one env with new kwargs. Only the built-in envs use this, and it is no part of the
+  // ABI.
   static void rebuild(void* pointer, uint32_t index, const envring_fields* kwargs) {
     with_env(pointer, index,
              [&](Batch& batch, Env& env) { env = Env(Fields(batch.host_, kwargs)); });

@@ -1,4 +1,5 @@
-// What a class for one env is handed. Include <envring/env.hpp>, which says how to write one.
+// The types that an env class receives in its methods. Include <envring/env.hpp>, which says how to
+// write an env class.
 #pragma once
 
 #include <algorithm>
@@ -168,7 +169,8 @@ class Io {
   uint32_t env_;
 };
 
-// Names each member that later steps depend on. One function then serves to save and to load.
+// The argument of an env's state(), which calls it with each member that later steps depend on.
+// That one method then serves both to save and to load.
 class State {
  public:
   // Loads from `saved`, or saves if it is null.
@@ -185,7 +187,8 @@ class State {
     exchange(name, std::span<T>(values), true);
   }
 
-  // Names the simulator and its version. Loading what another one saved gives a warning.
+  // Names the simulator and its version. Loading a state that another version saved gives a
+  // warning.
   void simulator(std::string_view version) const {
     if (!loading()) {
       const envring_field field{ENVRING_TEXT, 0, version.size(), version.data()};
@@ -214,7 +217,7 @@ class State {
     if (field == nullptr || field->type != type_of<T>() || field->count != values.size()) {
       throw std::invalid_argument(std::string("the saved '") + name + "' does not fit this env");
     }
-    // Not every byte is a bool.
+    // Copied as bytes, since a saved byte need not be a valid bool.
     using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
     std::copy_n(static_cast<const Stored*>(field->data), values.size(), values.data());
   }
@@ -224,8 +227,8 @@ class State {
   const envring_fields* saved_;
 };
 
-// Names each member that a trainer may change between episodes. One function then serves to list,
-// to check and to apply them. Snapshots hold them too.
+// The argument of an env's parameters(), which calls it with each member that a trainer may change
+// between episodes. That one method then lists, checks and applies them. Snapshots hold them too.
 class Parameters {
  public:
   static constexpr double kAny = std::numeric_limits<double>::lowest();
@@ -241,7 +244,7 @@ class Parameters {
     exchange(name, values, least, true);
   }
 
-  // Whether one of those named so far has just taken another value.
+  // Whether this call has given a new value to any of the parameters named so far.
   bool changed() const { return changed_; }
 
  private:

@@ -1,4 +1,4 @@
-// The number that <envring/env.h> has for each of C++'s arithmetic types.
+// Maps each of C++'s arithmetic types to its element type in <envring/env.h>.
 #pragma once
 
 #include <cstdint>
