@@ -18,13 +18,13 @@ std::string daemon_address();
 std::string new_private_address();
 std::vector<std::string> private_addresses();
 
-// These throw std::system_error.
+// listen_at() and connect_to() throw std::system_error.
 Fd listen_at(const std::string& address);
 // Also throws std::runtime_error if another user is listening there.
 Fd connect_to(const std::string& address);
 
 struct Peer {
-  pid_t pid = 0;  // zero if it is in a PID namespace that we cannot see
+  pid_t pid = 0;  // zero if the peer is in a PID namespace that we cannot see
   uid_t uid = 0;
 };
 Peer peer_of(int socket);

@@ -49,9 +49,9 @@ struct WorkerView {
   bool holds(const Entry& entry) const {
     return entry.count > 0 && entry.begin >= begin && entry.end() <= end;
   }
-  // Whether it has finished every command that it was sent.
+  // Whether the worker has finished every command that it was sent.
   bool idle() const;
-  // Makes its part of the segment as new, for the worker that replaces a dead one.
+  // Resets the worker's part of the segment, for the process that replaces a dead one.
   void clear() const;
 };
 
@@ -68,7 +68,7 @@ class Batch {
   // Throws ProtocolError if the shape is not a valid one, or is not the segment's.
   Batch(const control::ShapeT& shape, int segment, Fd spill);
 
-  // Of the workers that step envs.
+  // The number of lanes in the workers that step envs.
   size_t lane_count() const;
   // The env's observation rows, one after another.
   void copy_rows(uint32_t env, std::string& rows) const;
@@ -80,7 +80,7 @@ class Batch {
   uint32_t cores = 1;
   Header* header = nullptr;
   std::vector<WorkerView> workers;
-  std::optional<size_t> twin;  // its place among the workers
+  std::optional<size_t> twin;  // the twin's index in `workers`
 
   Column actions;  // eight bytes an element, so that an action keeps whichever type it was given in
   uint8_t* action_types = nullptr;
@@ -99,7 +99,7 @@ class Batch {
 
  private:
   Batch() = default;
-  // Points everything into the memory at `base`, which may be null, and returns its size.
+  // Points all members into the memory at `base`, which may be null. Returns the segment's size.
   uint64_t lay_out(const control::ShapeT& shape, char* base);
 
   std::optional<Segment> segment_;

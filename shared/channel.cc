@@ -72,7 +72,7 @@ Message Message::parse(std::span<const uint8_t> bytes) {
   flatbuffers::Verifier verifier(bytes.data(), bytes.size());
   if (!control::VerifyEnvelopeBuffer(verifier)) throw ProtocolError("a message is malformed");
   const control::Envelope* envelope = control::GetEnvelope(bytes.data());
-  // The verifier lets an unknown or a missing body through.
+  // FlatBuffers' verifier lets an unknown or a missing body through.
   if (envelope->body() == nullptr || envelope->body_type() == control::Body::NONE ||
       envelope->body_type() > control::Body::MAX) {
     throw ProtocolError("a message has no known body");

@@ -21,7 +21,7 @@ inline constexpr uint32_t kMaxMessageFds = 4;
 
 struct Message {
   Message() = default;
-  // From one of the control::...T types. The descriptors are duplicated.
+  // Makes a message of one of the control::...T types. The descriptors are duplicated.
   template <class Body>
   explicit Message(Body content, std::span<const int> descriptors = {}) {
     body.Set(std::move(content));
@@ -31,7 +31,7 @@ struct Message {
   // Verifies the bytes first. Throws ProtocolError.
   static Message parse(std::span<const uint8_t> bytes);
 
-  // The Event with that news, which is one of the control::...T types.
+  // An Event that carries `news`, which is one of the control::...T types.
   template <class News>
   static Message event(News news) {
     control::EventT event;
@@ -56,13 +56,13 @@ class Channel {
   int fd() const { return socket_.get(); }
   void close() { socket_.reset(); }
 
-  // These three never block.
+  // post(), flush() and poll() never block.
   void post(Message message);
-  bool flush();  // whether all that was posted has left
+  bool flush();  // returns whether all that was posted has been sent
   std::optional<Message> poll();
   size_t backlog() const { return outgoing_.size(); }
 
-  // These two do.
+  // send() and receive() block.
   void send(Message message);
   Message receive();
 
@@ -73,7 +73,8 @@ class Channel {
     size_t sent = 0;
   };
 
-  // Reads towards `size` bytes in all, and says whether they are there.
+  // Reads until the buffer has `size` bytes or nothing more has arrived. Returns whether it has
+  // them.
   bool fill(size_t size);
 
   Fd socket_;

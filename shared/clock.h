@@ -28,7 +28,7 @@ class RunningClock {
  public:
   explicit RunningClock(Nanos longest_gap) : longest_gap_(longest_gap) {}
 
-  // Since it was made.
+  // The running time since the clock was made.
   Nanos read() {
     const Nanos time = now();
     const Nanos work = now(CLOCK_THREAD_CPUTIME_ID);
@@ -47,7 +47,7 @@ class RunningClock {
 
 inline double to_seconds(Nanos duration) { return static_cast<double>(duration) / kSecond; }
 
-// Within [0, 30 years], so that adding now() cannot overflow. NaN gives zero.
+// Clamps to [0, 30 years], so that adding now() cannot overflow. NaN gives zero.
 inline Nanos from_seconds(double seconds) {
   return seconds > 0 ? static_cast<Nanos>(std::min(seconds, 1e9) * kSecond) : 0;
 }

@@ -84,12 +84,12 @@ struct Item {
   Kind kind = Kind::kNone;
   uint8_t type = ENVRING_NO_TYPE;
   uint8_t ndim = 0;
-  uint64_t count = 0;  // of elements, or of a container's entries
+  uint64_t count = 0;  // the number of elements, or of a container's entries
   std::string_view data;
   std::array<uint64_t, kMaxDims> dims;  // the first `ndim` are set
 
   std::span<const uint64_t> shape() const { return {dims.data(), ndim}; }
-  // The values that follow this head.
+  // The number of values that follow this head.
   uint64_t children() const {
     if (kind == Kind::kDict) return 2 * count;
     return kind == Kind::kList || kind == Kind::kTuple ? count : 0;

@@ -20,10 +20,10 @@ struct Patience {
   Nanos yielding = 0;
 };
 
-// A shorter wait is not searched for a delay, since looking costs a cache miss.
+// Lateness is measured only in waits longer than this, since measuring costs a cache miss.
 inline constexpr Nanos kNoticeableWait = 20 * kMicrosecond;
 
-// Relaxed, both: where a waiter runs only tunes how the others wait.
+// Relaxed, here and in is_on_this_core(): where a waiter runs only tunes how the others wait.
 inline void publish_core(Sleeper& self) {
   const auto core = static_cast<uint32_t>(sched_getcpu() + 1);
   if (self.core.load(std::memory_order_relaxed) != core)
@@ -43,7 +43,7 @@ inline void relax_cpu() {
 #endif
 }
 
-// Whether `ready()` came true in time.
+// Spins until `ready()`, and returns whether it came true in time.
 template <class Ready>
 bool spin_until(const Ready& ready, Patience patience) {
   if (ready()) return true;
@@ -77,8 +77,9 @@ class Doorbell {
   // Acquire: pairs with announce(), so whatever was counted is visible.
   uint32_t count() const { return count_->load(std::memory_order_acquire); }
 
-  // The next two and sleep() are sequentially consistent. So either the ringer sees `asleep`, or
-  // the sleeper sees the new count. With weaker orders both could miss, and a wake would be lost.
+  // announce(), the check for a sleeper after it, and sleep() are sequentially consistent. So
+  // either the ringer sees `asleep`, or the sleeper sees the new count. With weaker orders both
+  // could miss, and a wake would be lost.
   uint32_t announce(uint32_t amount) const {
     const uint32_t count = count_->fetch_add(amount) + amount;
     rung_at_->store(now(), std::memory_order_relaxed);
@@ -88,7 +89,7 @@ class Doorbell {
 
   void wake(uint32_t bits) const;
 
-  // For a wait from `start` until `end`: how long it went on after the last ring in it.
+  // How long a wait from `start` until `end` went on after the last ring during it.
   Nanos lateness(Nanos start, Nanos end) const {
     const Nanos rung_at = rung_at_->load(std::memory_order_relaxed);
     return rung_at > start && rung_at < end ? end - rung_at : 0;

@@ -1,4 +1,4 @@
-// The errors that both sides raise among themselves.
+// The errors that the client and the server use internally.
 #pragma once
 
 #include <cerrno>

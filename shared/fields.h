@@ -16,9 +16,9 @@ struct envring_fields {
   envring_fields(envring_fields&&) = default;
   envring_fields& operator=(envring_fields&&) = default;
 
-  // Notes that the name was asked for.
+  // Looks a field up, and notes that its name was asked for.
   const envring_field* get(std::string_view name) const;
-  // The names that were given, and were or were not asked for.
+  // The given names that were asked for, or with `asked` false those that were not.
   std::vector<std::string> names(bool asked) const;
   // A dict of the numbers, pairs and texts that were asked for, without the twin's "prefix.name"s.
   envring::Value plain_and_asked() const;

@@ -11,16 +11,16 @@ namespace envring {
 // The number of cores in the calling thread's affinity mask.
 uint32_t allowed_cores();
 
-// The affinity mask, capped by the cgroup's quota.
+// The number of cores in the affinity mask, capped by the cgroup's quota.
 uint32_t usable_cores();
 
 // What can still be allocated, capped by the cgroup's limit.
 uint64_t available_memory();
 
-// Throws TooLarge unless `bytes` more would fit. Mapping them succeeds either way.
+// Throws TooLarge unless `bytes` more would fit in memory. Mapping them would succeed either way.
 void require_memory(double bytes, uint32_t num_envs);
 
-// Zero for a process that is gone.
+// The process's resident memory, or zero if it is gone.
 uint64_t resident_bytes(pid_t pid);
 uint32_t open_fd_count(pid_t pid);
 

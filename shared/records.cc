@@ -15,7 +15,7 @@ namespace {
 // Pages are kept for records up to this size, such as a frame at every step.
 constexpr uint64_t kKeptBytes = 4U << 20;
 constexpr uint64_t kLinkBytes = sizeof(uint64_t);
-// Each extent adds a quarter at least, so a longer chain is a loop.
+// Each extent grows the chain by at least a quarter, so a longer chain than this must be a loop.
 constexpr int kMaxExtents = 128;
 
 uint64_t link_to(Region extent) {

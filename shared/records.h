@@ -21,14 +21,14 @@ class Records {
 
   bool empty(uint32_t slot) const { return sizes_[slot] == 0; }
 
-  // Fetches the lines of its first bytes ahead, for reading or for writing as many again. Each is
-  // in the cache of the other side's core, and to wait for them in turn takes longer than a cheap
-  // env's step.
+  // Prefetches the first cache lines of the slot's record, for reading or for writing as many bytes
+  // again. Each line is in the cache of the other side's core, and to wait for them in turn takes
+  // longer than a cheap env's step.
   template <bool kToWrite>
   void prefetch(uint32_t slot) const {
     const uint64_t bytes = std::min({size(slot), slot_bytes_, uint64_t{4} * kCacheLine});
     for (uint64_t at = 0; at < bytes; at += kCacheLine) {
-#ifdef __x86_64__  // where the builtin reads, unless the build is for one kind of processor
+#ifdef __x86_64__  // on x86 the builtin prefetches for reading, unless built with -march
       if constexpr (kToWrite) asm volatile("prefetchw %0" : : "m"(address(slot)[at]));
       if constexpr (kToWrite) continue;
 #endif
@@ -36,13 +36,14 @@ class Records {
     }
   }
 
-  // Where write(cursor) appends with a BasicWriter.
+  // The output of a BasicWriter, for the `write` of append_in_place().
   struct Cursor {
     void push_back(char byte) { *next++ = byte; }
     void append(const char* bytes, size_t count) { next = std::copy_n(bytes, count, next); }
     char* next;
   };
-  // False, with nothing written, unless the slot has room for `most` more bytes.
+  // Appends through write(cursor). Returns false, with nothing written, unless the slot has room
+  // for `most` more bytes.
   template <class Write>
   bool append_in_place(uint32_t slot, uint64_t most, const Write& write) const {
     const uint64_t before = size(slot);
@@ -58,7 +59,7 @@ class Records {
   void clear(uint32_t slot) const {
     if (!empty(slot)) discard(slot);
   }
-  // Throws std::system_error if `ulimit -f` leaves no room, and the record is then as it was.
+  // Throws std::system_error if `ulimit -f` leaves no room, and the record is then unchanged.
   void append(uint32_t slot, std::string_view bytes) const;
   void assign(uint32_t slot, std::string_view bytes) const {
     clear(slot);
@@ -70,7 +71,7 @@ class Records {
 
  private:
   const char* address(uint32_t slot) const { return slots_ + (slot * slot_bytes_); }
-  // Read once, because a broken peer could change it between a check and its use.
+  // The size is read once, because a broken peer could change it between a check and its use.
   uint64_t size(uint32_t slot) const {
     return std::atomic_ref(sizes_[slot]).load(std::memory_order_relaxed);
   }
@@ -81,7 +82,7 @@ class Records {
   void discard(uint32_t slot) const;
 
   uint64_t* sizes_ = nullptr;
-  uint64_t* links_ = nullptr;  // to the first extents
+  uint64_t* links_ = nullptr;  // each slot's link to its first extent
   char* slots_ = nullptr;
   uint64_t slot_bytes_ = 0;
   Spill spill_;

@@ -19,7 +19,7 @@ void for_each_part(std::string_view record, const Visit& visit) {
   }
 }
 
-// The bytes of the first part of that kind's value, or nothing.
+// The encoded value of the record's first part of kind `wanted`, or an empty view.
 inline std::string_view find_part(std::string_view record, Part wanted) {
   std::string_view found;
   for_each_part(record, [&](Part part, std::string_view values, std::string_view) {

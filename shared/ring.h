@@ -20,7 +20,7 @@ struct RingMemory {
 
   std::atomic<uint64_t>& at(uint64_t position) const { return entries[position & (capacity - 1)]; }
 
-  // Only while neither end is in use.
+  // Empties the ring. Call it only while neither end is in use.
   void clear() const {
     positions->tail.store(0);
     positions->head.store(0);
@@ -52,7 +52,7 @@ class RingProducer {
  private:
   RingMemory ring_;
   uint64_t tail_;
-  uint64_t head_;  // as last seen, which spares a cache miss on most pushes
+  uint64_t head_;  // the head as last seen, which spares a cache miss on most pushes
 };
 
 class RingConsumer {
@@ -78,7 +78,7 @@ class RingConsumer {
   uint64_t head_;
 };
 
-// A hint that any thread may take. Relaxed: whoever acts on it goes on to peek().
+// A hint that any thread may read. Relaxed: whoever acts on it goes on to peek().
 inline bool has_entries(const RingMemory& ring) {
   return ring.positions->tail.load(std::memory_order_relaxed) !=
          ring.positions->head.load(std::memory_order_relaxed);

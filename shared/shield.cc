@@ -11,7 +11,7 @@ constexpr int kMeantForYou = 0x656e76;
 
 volatile sig_atomic_t shielded = 0;
 
-// A handler, since SIG_IGN would pass to the programs that an env runs.
+// The job's signals get a handler, since SIG_IGN would pass to the programs that an env runs.
 void absorb(int number, siginfo_t* sender, void* /*context*/) {
   const bool meant = sender->si_code == SI_QUEUE && sender->si_value.sival_int == kMeantForYou;
   if (getpid() == shielded && !meant) return;

@@ -13,7 +13,7 @@ namespace envring {
 
 inline constexpr std::array kJobSignals = {SIGHUP, SIGINT, SIGUSR1, SIGUSR2, SIGTERM, SIGTSTP};
 
-// A process of ours starts with these blocked, so that none ends it before it calls shield().
+// Our processes start with these signals blocked, so that none ends them before they call shield().
 sigset_t job_signals();
 
 // From now on this process takes no notice of the job's signals. Its own children still do,

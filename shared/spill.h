@@ -15,16 +15,16 @@ struct Region {
 class Spill {
  public:
   Spill() = default;
-  // It owns neither the file nor the count of the bytes that are handed out.
+  // A Spill owns neither the file nor `end`, the count of the bytes that are handed out.
   Spill(int file, std::atomic<uint64_t>* end) : file_(file), end_(end) {}
 
   int file() const { return file_; }
   bool has_room(uint64_t bytes) const;
   // Whole pages that read as zeros, or nothing if `ulimit -f` leaves no room for them.
   std::optional<Region> try_take(uint64_t bytes) const;
-  // Throws std::system_error in that case.
+  // As try_take(), but throws std::system_error if there is no room.
   Region take(uint64_t bytes) const;
-  // Frees its memory, and its place in the file if nothing has been taken since.
+  // Frees the region's memory, and its place in the file if nothing has been taken since.
   void give_back(Region region) const;
 
  private:

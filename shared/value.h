@@ -24,7 +24,7 @@ class Value {
   static Value tuple(std::vector<Value> items);
   static Value dict();
 
-  // These throw ProtocolError, as do the accessors on a value of another kind.
+  // Decoding throws ProtocolError, as do the accessors on a value of another kind.
   static Value decode(std::string_view encoded);
   static Value decode(const std::vector<uint8_t>& encoded);
   static Value read(Reader& reader, int depth = 0);

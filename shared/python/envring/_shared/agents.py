@@ -32,7 +32,7 @@ def refuse_turns(env: Any) -> None:
 
 
 def of_one_agent(env: Env) -> Env:
-    """Returns it, unless it is PettingZoo's."""
+    """Returns `env`, or raises if it is a PettingZoo env."""
     refuse_turns(env)
     if is_parallel(env):
         raise TypeError(

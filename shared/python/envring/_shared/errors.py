@@ -46,7 +46,7 @@ class NoSuchPool(Error, LookupError):
 class NotNative(Error, ValueError):
     """`backend="native"` was asked for envs that only run in Python."""
 
-    reason = ""  # without the advice
+    reason = ""  # the message without its advice
 
     @classmethod
     def because(cls, reason: str) -> "NotNative":
@@ -56,7 +56,7 @@ class NotNative(Error, ValueError):
 
 
 class RehearsalNeeded(Exception):
-    """See envring._server.rehearsal. It never reaches the user."""
+    """Env 0 must also be built in the trainer: see envring._server.rehearsal. This never reaches the user."""
 
 
 class NeedsWorkers(Exception):
@@ -101,7 +101,7 @@ def unpack(text: str, packed: bytes, note: str | None = None) -> Exception:
                 error.args = args
                 vars(error).update(attributes)
             elif str(error) != message and "0x" not in message:
-                continue  # its constructor has built the message a second time
+                continue  # the class's constructor has built the message a second time
         except Exception:
             continue
         # SystemExit and the like would end the trainer, and hide why.
@@ -123,13 +123,13 @@ def from_refusal(fault: int, text: str, packed: bytes) -> Exception:
 
 
 def describe_value(value: object) -> str:
-    """For an error about what an env returned."""
+    """The value's repr and shape, for an error about what an env returned."""
     shape = getattr(value, "shape", (len(value),) if isinstance(value, list | tuple) else None)
     return f"{value!r:.80}" + ("" if shape is None else f", of shape {tuple(shape)}")
 
 
 def warn(text: str) -> None:
-    """A RuntimeWarning that no filter can turn into an error, which would lose a step's results."""
+    """Issues a RuntimeWarning that no filter can turn into an error, since an error would lose a step's results."""
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
     ours = itertools.takewhile(lambda name: name.partition(".")[0] in ("envring", "contextlib"), modules)
     try:

@@ -20,18 +20,21 @@ _ROW = struct.Struct("=IIdd")  # the env, and its episode's length, return and t
 @dataclasses.dataclass(frozen=True)
 class MonitorSettings:
     t_start: float
-    path: str | None = None  # of a CSV file that has its header already
+    path: str | None = None  # a CSV file that has its header already
     info_keywords: tuple[str, ...] = ()
 
 
 class Monitors:
-    """client/bindings/episodes.h does the work at an episode's end, with the public members of this."""
+    """The emulated Monitors of a pool.
+
+    client/bindings/episodes.h does the work at an episode's end, with this class's public members.
+    """
 
     MOST_RECENT = 1 << 16  # bytes
 
     def __init__(self) -> None:
         self.settings: Sequence[MonitorSettings | None] = ()
-        # For each env with a Monitor, its start and whether it needs complete().
+        # For each env with a Monitor, its start time and whether its episodes need complete().
         self.plans: list[tuple[float, bool] | None] = []
         self._files: dict[int, IO[str]] = {}
         self._stack = contextlib.ExitStack()
@@ -45,7 +48,7 @@ class Monitors:
         self.plans[:] = [(one.t_start, bool(one.info_keywords or one.path)) if one else None for one in settings]
 
     def complete(self, env: int, info: dict[str, Any], episode: dict[str, Any]) -> None:
-        """Adds the keys that were asked for, and writes the row."""
+        """Adds the `info_keywords` to `episode`, and writes its row to the CSV file."""
         settings = self.settings[env]
         assert settings is not None
         for key in settings.info_keywords:
@@ -67,7 +70,7 @@ class Monitors:
         self.recent.clear()
 
     def histories(self, envs: Sequence[int], strict: bool) -> list[History]:
-        """Unless `strict`, they lack what could not be written."""
+        """Each env's history. If older episodes could not be written, `strict` raises, and else they are left out."""
         if self._lost is not None and strict:
             raise OSError(f"the Monitors' earlier episodes could not be kept in {tempfile.gettempdir()}: {self._lost}")
         older = b""
@@ -81,7 +84,7 @@ class Monitors:
         return [found[env] for env in envs]
 
     def set_histories(self, each: dict[int, History]) -> None:
-        """In place of all that it has."""
+        """Replaces all recorded episodes with these."""
         self.recent.clear()
         if self._older is not None:
             self._older.truncate(self._older.seek(0))

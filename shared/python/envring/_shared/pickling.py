@@ -29,7 +29,7 @@ def from_main(name: str) -> Any:
 
 
 def is_from_main(obj: Any) -> bool:
-    """For a class or a function."""
+    """Whether `obj` is a class or a function that the main script defines."""
     return issubclass(type(obj), type | types.FunctionType) and obj.__module__ in MAIN_NAMES
 
 
@@ -40,7 +40,10 @@ def main_classes() -> dict[str, str]:
 
 
 def adopt(classes: Mapping[str, str]) -> None:
-    """In a worker, with the trainer's `main_classes()`. Copies of them then become our own import's classes."""
+    """Makes copies of the script's classes unpickle as this worker's own imports of them.
+
+    `classes` is the trainer's main_classes().
+    """
     to_trainer.classes.update(classes)
     for key, name in classes.items():
         with contextlib.suppress(AttributeError):
@@ -62,7 +65,10 @@ def _class_of(key: str, name: str, copy: bytes | None) -> type:
 
 class SharingPickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, moves_tensors: bool = False, **options: Any) -> None:
-        """With `moves_tensors`, a tensor is moved to shared memory, as by a pipe. Otherwise it has to be there."""
+        """With `moves_tensors`, a tensor is moved to shared memory, as by a pipe.
+
+        Otherwise it is shared only if it is in shared memory already.
+        """
         super().__init__(file, **options)
         self.shared: list[Any] = []  # what multiprocessing's reducers were used for
         self._moves_tensors = self._shares_storage = moves_tensors
@@ -70,7 +76,7 @@ class SharingPickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
         torch = sys.modules.get("torch")
         if torch is not None and isinstance(obj, torch.Tensor):
-            # Its storage is pickled next.
+            # Decide now whether to share the tensor's storage, which is pickled next.
             in_graph = obj.requires_grad and not obj.is_leaf
             strided = obj.layout is torch.strided
             self._shares_storage = (
@@ -111,7 +117,7 @@ class _Message(SharingPickler):
 
 
 class Courier:
-    """Pickles for the other side of one pool. It knows what that side has of the script."""
+    """Pickles for the other side of one pool, and knows which of the script's globals that side has."""
 
     def __init__(self, names: Iterable[str] = (), same_machine: bool = True) -> None:
         """`names` are those of the script's globals that the other side has too."""
@@ -120,7 +126,7 @@ class Courier:
         self._functions = {main[name] for name in self._names if type(main[name]) is types.FunctionType}
         self.classes = {key for key, name in main_classes().items() if name in self._names} if self._names else set()
         self.same_machine = same_machine
-        self.handovers = 0  # of shared objects, whose pickles can be loaded only once
+        self.handovers = 0  # counts shared objects, whose pickles can be loaded only once
 
     def is_there(self, function: types.FunctionType) -> bool:
         """Whether the other side has this function, and every global that it comes to use."""
@@ -147,5 +153,5 @@ class Courier:
         return self.dumps(obj, moves_tensors=True)
 
 
-# A worker's.
+# The courier with which a worker pickles for its trainer.
 to_trainer = Courier()

@@ -18,7 +18,7 @@ _SHARED_KINDS = {f"multiprocessing.{name}" for name in ("connection", "managers"
 
 
 def make_env(target: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable] = ()) -> gym.Env:
-    """`target` is an id, an EnvSpec or a function."""
+    """Makes one env under `wrappers`. `target` is an id, an EnvSpec or a function."""
     env = of_one_agent(target(**kwargs)) if callable(target) else gym.make(target, **kwargs)
     for wrapper in wrappers:
         env = wrapper(env)
@@ -30,9 +30,9 @@ class Source(Sequence[EnvFn]):
     """A list of `env_fns`, and what a factory knows about them."""
 
     env_fns: Sequence[EnvFn]
-    # Whether they all call gym.make() in the same way, so that a look at one is a look at all.
+    # Whether all functions call gym.make() in the same way, so that examining one env is enough.
     uniform: bool = False
-    # The id and the kwargs, if there is nothing more to the envs.
+    # The id and the kwargs, if those describe the envs completely.
     recipe: tuple[str, Any] | None = None
     # What decides whether a named pool is the same, if that is not the recipe or the functions.
     identity: Any = None
@@ -67,7 +67,7 @@ class Source(Sequence[EnvFn]):
         return False
 
     def fingerprint(self) -> str:
-        """The same in each run of a script, which a pickle is not."""
+        """A text that identifies the envs. Unlike a pickle, it is the same in each run of a script."""
         described = _describe(list(self.env_fns) if self.identity is None else self.identity, 0)
         return f"envs from code #{hashlib.sha256(described.encode()).hexdigest()[:12]}"
 

@@ -7,19 +7,19 @@ import multiprocessing
 @dataclasses.dataclass(frozen=True)
 class Start:
     method: str | None  # multiprocessing's start method, and None for its default
-    name: str | None = None  # of each process, before the number of its env
+    name: str | None = None  # each process is named this, and then the number of its env
     daemon: bool = True
     drops_mpi: bool = False
     restarts: bool = False  # whether on_failure is "restart"
     shapes_workers: bool = False  # whether `workers` or `max_worker_memory` was given
     rehearses: bool = False  # see envring._server.rehearsal
-    same_machine: bool = True  # as the trainer that reads what the envs return
+    same_machine: bool = True  # whether the trainer is on the workers' machine
     imports_main: bool = True
 
     def resolved(self) -> "Start":
-        """With a method that exists. It leaves multiprocessing's default free to be set later."""
+        """This Start with a definite, valid method. multiprocessing's default stays free to be set later."""
         if self.method is not None:
-            multiprocessing.get_context(self.method)  # its error for an unknown one
+            multiprocessing.get_context(self.method)  # raises for an unknown method
             return self
         default = multiprocessing.get_start_method(allow_none=True) or multiprocessing.get_all_start_methods()[0]
         return dataclasses.replace(self, method=default)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-# A tile's offset in the file and its size in bytes. A clip's first frame has None, since its size decides the ring's.
+# A tile's offset in the file and its size in bytes. None for a clip's first frame, whose size decides that of the ring.
 Place = tuple[int, int] | None
 
 
