@@ -15,7 +15,7 @@ namespace envring::envs {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kPi = std::numbers::pi;
-inline constexpr double kLeastMass = 1e-15;  // MuJoCo's own
+inline constexpr double kLeastMass = 1e-15;  // MuJoCo's own minimum
 
 // np.sum() of term(begin) to term(end - 1): pairwise, over blocks that add in eight lanes.
 template <class T, class Term>
@@ -52,8 +52,8 @@ T clip(T value, T low, T high) {
   return value > high ? high : value;
 }
 
-// A scalar's x**2, which is libm's pow() and not always x * x. The volatile keeps the compiler
-// from making it so.
+// A scalar's x**2, which is libm's pow() and not always x * x. The volatile keeps the compiler from
+// turning it into a product.
 template <class T>
 T pow2(T value) {
   const volatile T two = 2;

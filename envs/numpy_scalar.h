@@ -30,13 +30,13 @@ struct Scalar {
   bool operator<(Scalar other) const { return apply(other, std::less()).value != 0; }
   bool operator>=(Scalar other) const { return apply(other, std::greater_equal()).value != 0; }
 
-  // As an info of NumPy's type.
+  // Reports the value as an info, with its NumPy type.
   void report(const env::Io& io, const char* key) const {
     if (type == Type::kFloat32) return io.info(key, static_cast<float>(value));
     io.info(key, value);
   }
 
-  // Either this or a bound, with that one's type.
+  // Clips to the bounds. The result is this value or a bound, and has that one's type.
   Scalar within(Scalar low, Scalar high) const {
     if (*this < low) return low;
     return high < *this ? high : *this;

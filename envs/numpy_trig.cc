@@ -12,8 +12,8 @@ constexpr std::array kSine = {0x1.7d3bbcp-19F, -0x1.a06bbap-13F, 0x1.11119ap-7F,
 constexpr std::array kCosine = {0x1.98e616p-16F, -0x1.6c06dcp-10F, 0x1.55553cp-5F, -0.5F, 1.0F};
 constexpr std::array kQuarterTurn = {0x1.921fbp0F, 0x1.5110b4p-22F, 0x1.846988p-48F};
 constexpr float kQuartersPerRadian = 0x1.45f306p-1F;
-constexpr float kRounder = 0x1.8p23F;  // a sum with it has no bits left for a fraction
-// Past these, it calls libm.
+constexpr float kRounder = 0x1.8p23F;  // adding this rounds a float to an integer
+// Past these angles, NumPy calls libm.
 constexpr float kSineReach = 117435.992F;
 constexpr float kCosineReach = 71476.0625F;
 

@@ -3,8 +3,8 @@
 
 namespace envring::envs {
 
-// libm's. They are out of line so that the compiler cannot merge a pair into sincos(), which
-// reduces angles above 0.85 in another way, and may round otherwise.
+// libm's sine and cosine. They are out of line so that the compiler cannot merge a pair into
+// sincos(), which reduces angles above 0.85 in another way, and may round differently.
 double sine(double angle);
 double cosine(double angle);
 

@@ -7,8 +7,8 @@
 namespace envring::stack {
 namespace {
 
-// Its settings are the env's `ale`, whether it observes `ram`, `grey` and `sound`, and whether it
-// is `continuous`.
+// The layer's settings are the env's `ale`, whether it observes `ram`, `grey` and `sound`, and
+// whether it is `continuous`.
 class Atari final : public Layer {
   static inline const Name kSkip{"_frameskip"}, kActions{"_action_set"}, kAct{"act"},
       kOver{"game_over"}, kTruncated{"game_truncated"}, kLives{"lives"},
@@ -51,7 +51,7 @@ class Atari final : public Layer {
     info.set(kLives, call(ale_, kLives));
     info.set(kEpisodeFrameKey, episode_frame);
     info.set(kFrameKey, call(ale_, kFrame));
-    // A ROM is loaded only between episodes.
+    // A ROM is loaded only between episodes, so forget the palette whenever an episode starts.
     const auto now = nb::cast<int64_t>(episode_frame);
     if (now <= std::exchange(last_frame_, now)) screen_->forget_colours();
     observe(outcome);

@@ -42,7 +42,7 @@ class Resizer {
     shrinker_.run(rows, python::data_of<uint8_t>(image));
     return image;
   }
-  // Of the maximum of two images. `second` may be `first`.
+  // Resizes the maximum of two images. `second` may be `first`.
   nb::object operator()(const uint8_t* first, const uint8_t* second) {
     Pair pair(first, second, bytes_in() / from_[0]);
     return (*this)(pair);
@@ -66,7 +66,7 @@ class Resizer {
 
    private:
     const uint8_t *first_, *second_;
-    size_t bytes_;  // of a row
+    size_t bytes_;  // the size of a row
   };
 
   static std::vector<uint64_t> sizes_in(nb::handle tuple) {

@@ -13,7 +13,7 @@ namespace envring::stack {
 
 class LastFrames final : public Picture, private atari::Shrinker::Rows {
  public:
-  // Takes the wrapper's array as it is now, and says whether that is two plain images.
+  // Takes the wrapper's array as it is now, and returns whether it holds two plain images.
   bool use(nb::object buffer) {
     if (!buffer.is(buffer_)) settle();
     buffer_ = std::move(buffer);
@@ -50,7 +50,8 @@ class LastFrames final : public Picture, private atari::Shrinker::Rows {
     return image;
   }
 
-  // Empty if the frames do not have the shape that it takes.
+  // The resized maximum, or an empty object if the frames do not have the shape that `resize`
+  // takes.
   nb::object resized(Resizer& resize) {
     if (!holds(resize.from())) return {};
     if (is_waiting_[0] && is_waiting_[1]) return resize(static_cast<Rows&>(*this));

@@ -15,7 +15,7 @@ namespace envring::stack {
 
 class Screen final : public Picture {
  public:
-  // `is_grey` is how the env observes it.
+  // `is_grey` says whether the env observes the screen in grey.
   Screen(nb::handle ale, bool is_grey);
 
   bool is_grey() const { return is_grey_; }
@@ -25,13 +25,13 @@ class Screen final : public Picture {
   // As ALE's getScreenGrayscale() or getScreenRGB().
   void paint(uint8_t* out, bool grey);
   void capture(Still& still, bool grey);
-  // Another ROM may have another palette.
+  // Forgets the learnt palette, since another ROM may have another.
   void forget_colours() { palettes_ = {}; }
 
  private:
   void learn(Palette& palette, const Still& still, bool grey) const;
 
-  nb::handle ale_;  // which the env holds, and its Step watches
+  nb::handle ale_;  // borrowed: the env holds it, and the env's Step watches it
   bool is_grey_;
   std::array<uint64_t, 3> shape_{};
   std::array<Palette, 2> palettes_{};  // in colour and in grey

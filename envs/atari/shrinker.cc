@@ -13,7 +13,7 @@ namespace envring::atari {
 namespace {
 
 constexpr size_t kLanes = 8, kByteLanes = 32;
-constexpr float kRounder = 0x1.8p23F;  // a sum with it has no bits left for a fraction
+constexpr float kRounder = 0x1.8p23F;  // adding this rounds a float to an integer
 
 bool has_wide_vectors() {
 #ifdef __x86_64__
@@ -102,7 +102,7 @@ template <bool kWide>
 
   size_t held = SIZE_MAX;  // the row that `narrow` was made from
   for (const std::vector<Tap>& taps : down_) {
-    float kept = 0;  // of the sum
+    float kept = 0;  // 0 starts a new sum, and 1 adds to it
     for (const auto [row, weight] : taps) {
       // Most rows of a game's screen are the same as the one above.
       if (held == SIZE_MAX || (row != held && !rows.repeats(row, held))) {
@@ -117,7 +117,7 @@ template <bool kWide>
       for (size_t i = 0; i < padded; ++i) sum[i] = (kept * sum[i]) + (weight * narrow[i]);
       kept = 1;
     }
-    // The weights add up to 1, so none passes 255. The low byte of the sum is then the number.
+    // The weights add up to 1, so no sum passes 255. After rounding, the low byte is the pixel.
     for (size_t i = 0; i < whole; ++i) rounded[i] = std::bit_cast<uint32_t>(sum[i] + kRounder);
     out = std::copy_n(rounded, elements, out);
   }

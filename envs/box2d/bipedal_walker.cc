@@ -6,7 +6,7 @@
 namespace envring::stack {
 namespace {
 
-// Its further setting `report` is the code of the env's own callback for rays.
+// The further setting `report` is the code of the env's own callback for rays.
 class BipedalWalker final : public Simulation {
   static inline const Name kHull{"hull"}, kJoints{"joints"}, kLidar{"lidar"}, kScroll{"scroll"},
       kFraction{"fraction"}, kFrom{"p1"}, kTo{"p2"}, kReport{"ReportFixture"};
@@ -72,7 +72,8 @@ class BipedalWalker final : public Simulation {
     return true;
   }
 
-  // Each reset makes a new class for them.
+  // Whether the rays use the env's own callback. Each reset makes a new class for them, so this
+  // compares the callback's code.
   bool has_its_own_rays() const {
     const nb::object rays = get(kLidar);
     if (!PyList_CheckExact(rays.ptr()) || PyList_GET_SIZE(rays.ptr()) != kRays) return false;

@@ -16,7 +16,7 @@ struct Vector {
   float x, y;
 };
 
-// The C++ object behind one of the binding's.
+// The address of the C++ object behind one of the binding's Python objects.
 using Address = char*;
 inline Address address_of(nb::handle object) {
   static const Name pointer("this");
@@ -104,7 +104,7 @@ class Ray {
 // b2ContactListener, in their order.
 class Listener {
  public:
-  // Gets each of the two bodies.
+  // Called for each of the two bodies of a contact.
   using OnTouch = std::function<void(Address body, bool begins)>;
 
   Listener(const Library& library, Address world, Address replaced, OnTouch on_touch)

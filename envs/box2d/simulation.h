@@ -49,7 +49,7 @@ class Simulation : public Layer {
 
   // One of the binding's objects, and its address.
   struct Part {
-    // False unless it is of the expected class.
+    // Takes the object and its address. Returns false unless it is of the expected class.
     bool take(nb::handle now) {
       if (now.is(object)) return true;
       if (!now.type().is(kind)) return false;
@@ -82,7 +82,7 @@ class Simulation : public Layer {
            attribute(listener_.object, kEnv).is(object());
   }
 
-  // Empty unless the action is that many finite floats.
+  // The action's values, or nothing unless it is `count` finite floats.
   static std::optional<Numbers> controls(nb::handle action, size_t count) {
     const std::optional<Numbers> given = Numbers::of(action);
     if (!given || given->shape.size() != 1 || given->size != count) return std::nullopt;

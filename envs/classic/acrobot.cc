@@ -13,7 +13,7 @@ namespace {
 
 constexpr double kGravity = 9.8;
 
-// Into [-pi, pi] a turn at a time, which rounds otherwise than a remainder does.
+// Wraps into [-pi, pi] one turn at a time, since a remainder would round differently.
 double wrapped(double angle) {
   if (std::abs(angle) > 1e8) throw std::runtime_error("the simulation has diverged");
   while (angle > kPi) angle -= 2 * kPi;
@@ -131,7 +131,7 @@ class Acrobot {
   std::array<double, 3> squares_;
   std::vector<double> torques_;
   bool centrifugal_;
-  bool is_float32_ = false;  // as it is after a reset; only the drawing needs to know
+  bool is_float32_ = false;  // true after a reset; only the drawing needs to know
 };
 
 }  // namespace

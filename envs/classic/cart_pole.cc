@@ -100,7 +100,8 @@ class CartPole {
     }
   }
 
-  // Apart, or the compiler copies both in one load, which stalls on sincos()'s two stores.
+  // cos_ and sin_ lie apart, or the compiler copies both in one load, which stalls on sincos()'s
+  // two stores.
   double cos_ = 1;
   std::array<double, 4> state_{};
   double sin_ = 0;

@@ -39,7 +39,7 @@ class Valley {
 
   double steepness() const { return cosine((Scalar{3} * scalar(0)).value); }
 
-  // Returns whether the car is at the goal. With `to_float32`, the state is then rounded to that.
+  // Returns whether the car is at the goal. With `to_float32`, the new state is rounded to float32.
   bool accelerate(env::Io& io, Scalar gain, bool to_float32) {
     Scalar speed = (scalar(1) + gain).within(-max_speed_, max_speed_);
     const Scalar position = (scalar(0) + speed).within(left_, right_);
@@ -63,7 +63,7 @@ class Valley {
 
   std::array<double, 2> state_{};
   bool is_float32_ = false;
-  bool is_tuple_ = false;  // as the Python env's state would be. Only calls read it
+  bool is_tuple_ = false;  // whether the Python env's state would be a tuple; only calls read it
   Scalar left_, right_, max_speed_, goal_, goal_speed_;
 };
 

@@ -82,7 +82,7 @@ class Pendulum {
 
   std::array<double, 2> state_{};
   double gravity_, mass_, length_, dt_, max_speed_, max_torque_;
-  double last_torque_ = 0;  // only drawn
+  double last_torque_ = 0;  // used only for drawing
   bool has_torque_ = false;
   bool torque_is_float32_ = false;
 };

@@ -17,7 +17,7 @@ class HumanoidBody : public Robot {
         with_actuators_(version == 4 || kwargs.flag("include_qfrc_actuator_in_observation", true)),
         with_forces_(version == 4 || kwargs.flag("include_cfrc_ext_in_observation", true)) {}
 
-  // From data.ctrl, so in float64 whatever the action's type.
+  // Computed from data.ctrl, and so in float64 whatever the action's type.
   double control_cost() const {
     return control_weight_ * sum_of_squares(ctrl().data(), ctrl().size());
   }

@@ -22,7 +22,7 @@ struct Loan {
     std::memcpy(static_cast<void*>(&loan), field->data, field->count);
     return loan;
   }
-  // In place of a deleter.
+  // A deleter that frees nothing, for lent objects.
   static void keep(void* /*lent*/) {}
 
   void* model = nullptr;
@@ -30,8 +30,8 @@ struct Loan {
   // Calls mj_step() through MuJoCo's Python binding, which owns its errors, warnings and callbacks.
   // False if that raised.
   std::function<bool(int sub_steps)> advance;
-  // Whether no other code runs between its steps. Whoever lets some run then first computes the
-  // contact forces, which the env leaves out unless it reads them itself.
+  // Whether no other code runs between the env's steps. If so, the env skips the contact forces
+  // unless it reads them itself, and whoever lets other code run must first compute them.
   bool (*is_sealed)() = nullptr;
 };
 

@@ -20,13 +20,13 @@ namespace {
 std::shared_ptr<const Model> from_twin(const env::Fields& kwargs, const envring_field& compiled) {
   const Library& library = Library::take_over(std::string(kwargs.text("mujoco.library", "")));
   const Table table = Table::from_kwargs(kwargs);
-  // Through a file, since older releases cannot load from memory.
+  // Load through a file, since older releases cannot load from memory.
   const Fd file = make_memfd("envring-model");
   write_at(file.get(), 0, {static_cast<const char*>(compiled.data), compiled.count});
   const std::string path = "/proc/self/fd/" + std::to_string(file.get());
   void* raw = nullptr;
   Library::guarded(nullptr, [&] { raw = library.load_model(path.c_str(), nullptr); });
-  if (raw == nullptr) throw std::runtime_error("MuJoCo cannot load the twin's model");
+  if (raw == nullptr) throw std::runtime_error("MuJoCo cannot load the Python env's model");
   auto model = std::make_shared<Model>(library, raw, table);
   model->checksum = static_cast<uint32_t>(kwargs.number("mujoco.checksum", 0));
   return model;
@@ -59,7 +59,7 @@ std::shared_ptr<const Model> Model::get(const env::Fields& kwargs, const char* d
     const Library& library = Library::load(std::string(kwargs.text("mujoco.library", "")));
     return std::make_shared<Model>(library, loan->model, Table::from_kwargs(kwargs), Loan::keep);
   }
-  // Of the envs that have the same digest, only the first has the model.
+  // Of the envs that have the same digest, only the first gets the model in its kwargs.
   static std::mutex mutex;
   const std::scoped_lock lock(mutex);
   static std::map<std::pair<std::string, std::string>, std::weak_ptr<const Model>> loaded;
@@ -69,7 +69,7 @@ std::shared_ptr<const Model> Model::get(const env::Fields& kwargs, const char* d
   std::weak_ptr<const Model>& entry = loaded[{digest, digest.empty() ? file : ""}];
   std::shared_ptr<const Model> model = entry.lock();
   if (!model && !digest.empty() && compiled == nullptr) {
-    throw std::runtime_error("the twin has sent no model");
+    throw std::runtime_error("the Python env's MuJoCo model was not sent");
   }
   if (!model) entry = model = compiled != nullptr ? from_twin(kwargs, *compiled) : from_xml(file);
   return model;

@@ -18,7 +18,7 @@ class Model {
   // From a loan or the twin's "mujoco.*" kwargs if they are there, and otherwise from "xml_file".
   static std::shared_ptr<const Model> get(const env::Fields& kwargs, const char* default_file);
 
-  // Takes `raw` over. It ends with `release`, or else with MuJoCo's function.
+  // Takes ownership of `raw`, and frees it with `release`, or else with MuJoCo's function.
   Model(const Library& mujoco, void* raw, const Table& places, void (*release)(void*) = nullptr)
       : library(mujoco), table(places), raw_(raw, release ? release : mujoco.delete_model) {}
 

@@ -60,7 +60,7 @@ class Pusher final : public Robot {
   double near_weight_, distance_weight_;
   Scalar control_weight_;
   size_t hand_, cylinder_, goal_;
-  std::array<double, 2> drawn_{};  // by the last reset. Only calls read it
+  std::array<double, 2> drawn_{};  // drawn by the last reset; only calls read it
 };
 
 }  // namespace

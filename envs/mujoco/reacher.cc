@@ -58,7 +58,7 @@ class Reacher final : public Robot {
   double distance_weight_;
   Scalar control_weight_;
   size_t tip_, target_;
-  std::array<double, 2> drawn_{};  // by the last reset. Only calls read it
+  std::array<double, 2> drawn_{};  // drawn by the last reset; only calls read it
 };
 
 }  // namespace

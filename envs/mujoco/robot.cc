@@ -19,8 +19,9 @@ bool blas_fuses() {
 #endif
 }
 
-// MuJoCo's Python binding has it read the clock for mjData.timer, which takes a fifth of a small
-// model's step. Where another thread may be about to call the clock, a function must stand in.
+// MuJoCo's Python binding makes MuJoCo read the clock for mjData.timer, which takes a fifth of a
+// small model's step. Where another thread may be about to call the clock, a function must stand
+// in.
 class StoppedClock {
  public:
   using Clock = double (*)();
@@ -90,7 +91,8 @@ void Robot::state(env::State& state) {
   }
   const std::string simulator = std::string("MuJoCo ") + model_->library.version();
   state.simulator(simulator);
-  // Another version compiles the same model otherwise.
+  // The checksum's key names the version, since another version compiles the same model
+  // differently.
   const std::string model = "model of " + simulator;
   if (original_->checksum && (!state.loading() || state.has(model.c_str()))) {
     uint32_t checksum = *original_->checksum;
@@ -103,7 +105,7 @@ void Robot::state(env::State& state) {
   ENVRING_MJ_STATE(ENVRING_FIELD)
   ENVRING_MJ_POSES(ENVRING_FIELD)
 #undef ENVRING_FIELD
-  // No later step depends on the rest, so a snapshot may lack it.
+  // No later step depends on the fields below, so a snapshot may lack them.
   if (state.loading()) start_[0] = 0;
   if (state.loading() && !state.has("start")) return;
   state("start", std::span(start_));
@@ -118,7 +120,8 @@ void Robot::parameters(env::Parameters& parameter) {
   parameter("body_inertia", physics.inertia, 0);
   parameter("geom_friction", physics.friction, 0);
   parameter("gravity", physics.gravity);
-  // Always from the original, so that the model depends on the values and not on their history.
+  // Always derive the model from the original, so that it depends on the values and not on their
+  // history.
   if (!parameter.changed()) return;
   model_ = physics == original_->physics() ? original_ : original_->with(physics, data_.get());
 }

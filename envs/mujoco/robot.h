@@ -63,7 +63,8 @@ class Robot {
 
   // The usual reset: uniform noise on the positions, and `velocity` noise on the velocities.
   void scatter(const env::Io& io, Noise velocity);
-  // Its steps, for the envs that reset otherwise. clear() leaves the initial qpos and qvel.
+  // The parts of scatter(), for envs that reset differently. clear() leaves the initial qpos and
+  // qvel.
   void clear(const env::Io& io);
   void settle(const env::Io& io);
 
@@ -100,8 +101,8 @@ class Robot {
 
  private:
   std::shared_ptr<const Model> original_;
-  std::shared_ptr<const Model> model_;  // another only while its parameters differ
-  const Loan* loan_;                    // with one, it is never reset or loaded
+  std::shared_ptr<const Model> model_;  // original_, except while the parameters differ
+  const Loan* loan_;                    // an env with a loan is never reset or loaded
   std::unique_ptr<void, void (*)(void*)> data_;
   // The last step's number of sub-steps, or zero, and the time, qpos, qvel, act and qacc_warmstart
   // before it. A twin repeats that step to get the whole of mjData.

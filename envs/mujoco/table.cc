@@ -14,7 +14,8 @@ namespace envring::envs {
 Table Table::from_kwargs(const env::Fields& kwargs) {
   const auto place = [&](const char* name) {
     if (kwargs.find(name) == nullptr)
-      throw std::runtime_error(std::string("the twin gave no ") + name);
+      throw std::runtime_error(std::string("the description of the installed MuJoCo lacks ") +
+                               name);
     const std::vector<double> pair = kwargs.numbers(name, {0, 0});
     return Place{static_cast<size_t>(pair[0]), static_cast<size_t>(pair[1])};
   };

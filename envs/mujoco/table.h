@@ -57,12 +57,12 @@ struct Place {
   size_t offset = 0;
   size_t count = 0;
 
-  // For an array that the struct points to.
+  // The values of an array that the struct points to.
   std::span<double> behind(void* base) const {
     if (count == 0) return {};
     return {*reinterpret_cast<double**>(static_cast<char*>(base) + offset), count};
   }
-  // For one that is inside the struct.
+  // The values of an array that is inside the struct.
   std::span<double> within(void* base) const {
     return {reinterpret_cast<double*>(static_cast<char*>(base) + offset), count};
   }
@@ -71,7 +71,7 @@ struct Place {
 struct Table {
   // From the twin's kwargs: "mujoco.NAME" is (offset, count).
   static Table from_kwargs(const env::Fields& kwargs);
-  // These throw if envring was built without MuJoCo's headers.
+  // The functions below throw if envring was built without MuJoCo's headers.
   static Table from_headers(const void* model);
   static void clear_frame_size(void* model);
   static std::string bundled_file(const std::string& name);

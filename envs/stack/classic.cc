@@ -89,7 +89,7 @@ class Acrobot final : public Classic {
   bool load(nb::handle state) override { return load_array(state, true); }
 };
 
-// After a step its state is a tuple, whose speed is an int at the wall.
+// After a step the Python env's state is a tuple, whose speed is an int at the wall.
 class MountainCar final : public Classic {
  public:
   using Classic::Classic;
@@ -111,7 +111,7 @@ class MountainCar final : public Classic {
   }
 };
 
-// Its observation is its state, and not a copy.
+// The Python env's observation is its state array, and not a copy.
 class MountainCarContinuous final : public Classic {
  public:
   using Classic::Classic;

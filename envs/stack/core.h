@@ -19,7 +19,7 @@ class Core : public Layer {
 
  protected:
   explicit Core(const Subject& subject, envs::Loan loan = {});
-  // After the env was made again.
+  // Called after the native env was rebuilt.
   virtual void on_rebuilt() {}
 
   Solo solo_;

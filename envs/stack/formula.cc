@@ -7,7 +7,7 @@ namespace {
 
 using Operation = Formula::Operation;
 
-// Whether all results are certain.
+// Applies one term to `values`, and returns whether all results are sure to equal NumPy's.
 template <class T>
 bool apply_term(Operation operation, const Numbers& operand, std::span<double> values) {
   bool certain = true;

@@ -21,7 +21,7 @@ class Formula {
   // From a list of (operation, operand), which must outlive it, or None for an unknown function.
   explicit Formula(nb::handle terms);
 
-  // Nothing where only NumPy knows the answer, or would warn.
+  // The function's result, or an empty object where only NumPy knows the answer, or would warn.
   nb::object operator()(nb::handle input) const;
 
  private:

@@ -22,7 +22,7 @@ PyObject* search(PyObject* dict, PyObject* key, Py_ssize_t& place) {
   for (Py_ssize_t next = 0; place = next, PyDict_Next(dict, &next, &found, &value) != 0;) {
     if (found == key) return value;
   }
-  return PyDict_GetItemWithError(dict, key);  // it may be there as another object
+  return PyDict_GetItemWithError(dict, key);  // an equal key may be another object
 }
 
 nb::object Outcome::whole() const {

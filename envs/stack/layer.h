@@ -51,7 +51,7 @@ class Name {
 class Attributes {
  public:
   explicit Attributes(nb::handle dict) : dict_(dict) {}
-  // None if it is missing.
+  // The attribute, or None if it is missing.
   nb::object get(const Name& name) const {
     PyObject* value = name.in(dict_);
     return nb::borrow(value != nullptr ? value : Py_None);
@@ -96,13 +96,13 @@ struct Outcome {
   bool goes_on() const;
 
   nb::object observation, reward, terminated, truncated, info;
-  nb::object packed;  // in place of those, what Python returned, if no layer has looked into it
+  nb::object packed;  // Python's result tuple in place of the fields above, until a layer looks
   std::shared_ptr<Picture> picture;  // in place of the observation
 };
 
 class Layer : protected Attributes {
  public:
-  // `settings` is from the Python that recognised the object. It outlives the layer.
+  // `settings` comes from the Python code that recognised the object, and outlives the layer.
   struct Subject {
     Step& step;
     nb::handle settings;
@@ -116,25 +116,26 @@ class Layer : protected Attributes {
   virtual Outcome step(nb::handle action) = 0;
   // reset() with no seed and no options. Empty, with nothing changed, to leave it to the class.
   virtual nb::object reset() { return {}; }
-  // Writes what it has put off while the process was sealed.
+  // Writes what the layer has put off while the process was sealed.
   virtual void settle() {}
-  // Whether it still fits the object. The watches of step.h cover most layers.
+  // Whether the layer still fits the object. The watches of step.h cover most layers.
   virtual bool is_current() { return true; }
 
  protected:
   nb::handle object() const;
-  // Borrowed.
+  // One of the layer's settings, as a borrowed reference.
   nb::handle setting(const char* name) const { return nb::object(settings_[name]).ptr(); }
   bool flag(const char* name) const { return is_true(setting(name)); }
 
-  // self.env.step(action), as it is or taken apart.
+  // Calls self.env.step(action), and returns its result as it is or taken apart.
   Outcome pass_below(nb::handle action) const;
   Outcome step_below(nb::handle action) const;
-  // For a layer that need not see the observation, which may stay a picture.
+  // Steps the layers below, for a layer that need not see the observation, which may stay a
+  // picture.
   Outcome step_below_blindly(nb::handle action) const;
   // The class's own step().
   Outcome step_in_python(nb::handle action) const;
-  // The same, once the layers below have stepped and given `below`.
+  // As step_in_python(), once the layers below have stepped and given `below`.
   Outcome finish_in_python(nb::handle action, const Outcome& below) const;
   nb::object call_method(const Name& name, nb::handle argument) const {
     return call(object(), name, argument);
@@ -154,7 +155,7 @@ class ObservationLayer : public Layer {
   Outcome step(nb::handle action) override;
 
  protected:
-  // Empty, with nothing changed, to leave it to the object's observation().
+  // The new observation. Empty, with nothing changed, to leave it to the object's observation().
   virtual nb::object observe(nb::handle observation) = 0;
 };
 
@@ -169,7 +170,7 @@ class Registration {
   }
   Registration(const char* name, Make maker) noexcept
       : name_(name), make_(maker), next_(std::exchange(last, this)) {}
-  // Throws std::invalid_argument.
+  // The factory of the layer with that name. Throws std::invalid_argument.
   static Make find(const std::string& name);
 
  private:

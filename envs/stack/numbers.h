@@ -46,7 +46,7 @@ inline std::optional<int64_t> int64_in(nb::handle object) {
   return fits ? std::optional(value) : std::nullopt;
 }
 
-// The same, if it is in Discrete(count).
+// As int64_in(), if the value is in Discrete(count).
 inline std::optional<size_t> choice_in(nb::handle object, size_t count) {
   const auto choice = static_cast<size_t>(int64_in(object).value_or(-1));
   return choice < count ? std::optional(choice) : std::nullopt;

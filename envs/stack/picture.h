@@ -18,7 +18,7 @@ class Picture {
   Picture& operator=(const Picture&) = delete;
   virtual ~Picture() = default;
 
-  // A new array.
+  // Makes the image, as a new array.
   virtual nanobind::object develop() = 0;
 };
 

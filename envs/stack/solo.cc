@@ -36,7 +36,8 @@ Value with_loan(Value kwargs, const envs::Loan& loan) {
                     Value::bytes({reinterpret_cast<const char*>(&address), sizeof address}));
 }
 
-// After an error, so that an env which draws until it likes the number still ends.
+// Stands in for a random number after an error. It varies, so that an env which draws until it
+// likes the number still ends.
 double any_number() {
   static double last = 0;
   return last = std::fmod(last + std::numbers::phi, 1);

@@ -28,10 +28,11 @@ class Solo : private envring_host {
   // Makes the env again, after a change to the data of one of its kwargs.
   void rebuild();
   const envring_fields& kwargs() const { return kwargs_; }
-  // Its spaces, its time limit, its frames, and which kwargs it has read.
+  // The env's spaces, its time limit, its frames, and which kwargs it has read.
   nb::dict describe() const;
 
-  // False unless it is a valid choice, or an array of the space's shape in float32 or float64.
+  // Sets the next action. Returns false unless it is a valid choice, or an array of the space's
+  // shape in float32 or float64.
   bool set_action(nb::handle action);
   // `plain` makes the reward a Python float, unless the env states a type.
   Outcome step(nb::handle owner, bool plain);
@@ -39,7 +40,7 @@ class Solo : private envring_host {
   nb::object render();
 
   nb::dict save();
-  // Over fields of the same names, types and sizes.
+  // Saves the state over existing fields of the same names, types and sizes.
   void save_into(const envring_fields& state);
   void load(const envring_fields& state);
   nb::dict parameters(int purpose, const envring_fields& values);
@@ -63,11 +64,11 @@ class Solo : private envring_host {
   uint8_t action_type_ = 0, reward_type_ = 0, terminated_ = 0, truncated_ = 0;
   envring_rows rows_{};
 
-  // Of the call that is running.
+  // The owner and the output of the call that is running.
   nb::handle owner_, output_;
   const envring_fields* saving_into_ = nullptr;
   std::exception_ptr error_;
-  std::vector<std::pair<std::string, nb::object>> keys_;  // by their place in the last output
+  std::vector<std::pair<std::string, nb::object>> keys_;  // the keys of the last output, in order
   std::unique_ptr<void, void (*)(void*)> instance_{nullptr, nullptr};
 };
 

@@ -23,7 +23,7 @@ class Step {
 
   // Runs the object's newest Step, or returns NotImplemented if the class's own step() must run.
   static nb::object try_step(nb::handle object, nb::handle action);
-  // The same for a reset with no seed and no options.
+  // As try_step(), for a reset with no seed and no options.
   static nb::object try_reset(nb::handle object);
 
   // Each of `watches` is a class, a function, a closure's cell, or a dict and a key. The first is
@@ -35,10 +35,10 @@ class Step {
 
   // While this process is sealed, no code but that of known classes runs in it. So a Step that was
   // current once need not look again, and a layer may put off what only other code could see. Each
-  // call has the layers do that.
+  // call of seal() has the layers settle() what they have put off.
   static void seal(bool sealed);
   static bool is_sealed() { return seal_ != 0; }
-  // The same, for a layer that then needs its settle() called.
+  // As is_sealed(), for a layer that then needs its settle() called.
   static bool may_put_off() { return has_put_off_ = is_sealed(); }
 
   nb::handle object() const { return object_; }
@@ -56,7 +56,7 @@ class Step {
     PyObject* holder;
     PyObject* key;
     PyObject* value;
-    unsigned version;  // of a class
+    unsigned version;  // the version tag, if the holder is a class
     mutable Py_ssize_t place;
   };
 
@@ -68,7 +68,7 @@ class Step {
 
   static inline uint64_t seals_ = 0, seal_ = 0;
   static inline bool has_put_off_ = false;
-  uint64_t current_under_ = 0;  // the seal under which it was last found current
+  uint64_t current_under_ = 0;  // the seal under which the Step was last found current
   nb::handle self_;
   nb::object object_, dict_, below_, helpers_;
   Step* below_step_ = nullptr;
@@ -76,7 +76,7 @@ class Step {
   Layer* layer_ = nullptr;
   std::vector<Watch> watches_;
   Py_ssize_t attributes_ = 0;
-  Py_ssize_t last_place_ = 0;  // in its __dict__, of the attribute that it got last
+  Py_ssize_t last_place_ = 0;  // where the object's newest attribute is in its __dict__
   PyObject* last_key_ = nullptr;
   bool is_in_python_ = false;
   Py_ssize_t env_place_ = 0;

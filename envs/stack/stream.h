@@ -11,7 +11,7 @@ namespace envring::stack {
 
 class Stream {
  public:
-  // `generator` is the env's `_np_random`. False unless that is exactly a Generator.
+  // `generator` is the env's `_np_random`. Returns false unless that is exactly a Generator.
   bool attach(nb::handle generator) {
     if (generator.is(generator_)) return true;
     if (!generator.type().is(nb::module_::import_("numpy.random").attr("Generator"))) return false;

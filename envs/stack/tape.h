@@ -15,9 +15,9 @@ class Tape {
   // As ROW in envring._envs.saving.journals.
   struct Row {
     std::array<uint64_t, 4> stream;  // PCG64's state and increment, each with its low half first
-    std::array<uint32_t, 2> spare;   // whether it has 32 bits left over, and those
+    std::array<uint32_t, 2> spare;   // whether PCG64 has 32 bits left over, and those bits
     std::array<double, 4> action;
-    uint32_t type;  // of envring/env.h, or ENVRING_NO_TYPE if the action has no row
+    uint32_t type;  // the action's type in envring/env.h, or ENVRING_NO_TYPE if it has no row
     uint32_t size;  // zero for a scalar
   };
 
@@ -28,7 +28,7 @@ class Tape {
   Tape& operator=(const Tape&) = delete;
   ~Tape();
 
-  // These do nothing for an object with no tape.
+  // note() and tell() do nothing for an object with no tape.
   static void note(nb::handle core, nb::handle action);
   static void tell(nb::handle core, const nb::args& event);
 
@@ -48,7 +48,7 @@ class Tape {
   bool watches_hold(nb::handle attributes);
   void read_stream(nb::handle generator, Row& row);
 
-  nb::handle core_;  // which its owner holds
+  nb::handle core_;  // borrowed: the tape's owner holds the env
   std::vector<Row> rows_;
   std::vector<Watch> watches_;
   size_t most_;

@@ -49,7 +49,8 @@ struct Transitions {
         (!masks.empty() && masks.size() != ends.size() - 1)) {
       throw std::invalid_argument("this env needs the table of a Python env");
     }
-    // The first sum that passes a number is also the first of their running maxima that does.
+    // Take running maxima of the running sums, so that they are sorted. The first sum that passes a
+    // number is also the first maximum that does.
     std::partial_sum(starts.begin(), starts.end(), starts.begin());
     std::partial_sum(starts.begin(), starts.end(), starts.begin(),
                      [](double a, double b) { return std::max(a, b); });
@@ -66,7 +67,7 @@ struct Transitions {
     return table;
   }
 
-  std::vector<double> starts;  // summed up
+  std::vector<double> starts;  // running sums of the start states' chances
   std::vector<int64_t> ends;
   std::vector<Way> ways;
   std::vector<int8_t> masks;
@@ -131,7 +132,7 @@ class TableEnv {
 
   std::shared_ptr<const Transitions> table_;
   int64_t state_ = 0;
-  int64_t last_action_ = -1;  // for drawing, as is the next
+  int64_t last_action_ = -1;  // this member and the next are for drawing
   uint64_t episodes_ = 0;
 };
 

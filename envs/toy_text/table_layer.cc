@@ -62,7 +62,7 @@ class Table : public Layer {
   }
 
  private:
-  // The first whose running sum passes a random number, and else the first of all.
+  // Draws the first index whose running sum of chances passes a random number, or else index 0.
   template <class Chance>
   size_t draw(size_t count, const Chance& chance) const {
     const double drawn = stream_.random();
@@ -117,7 +117,7 @@ class Taxi final : public Table {
     const nb::object is_fickle = get(kIsFickle);
     nb::object result = is_true(is_fickle) ? nb::object() : Table::reset();
     if (result) {
-      if (!is_fickle.is_none()) set(kMayChange, is_fickle);  // which an older Taxi lacks
+      if (!is_fickle.is_none()) set(kMayChange, is_fickle);  // an older Taxi lacks this attribute
       set(kFacing, nb::int_(0));
     }
     return result;

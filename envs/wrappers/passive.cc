@@ -8,7 +8,7 @@
 namespace envring::stack {
 namespace {
 
-// Its setting `flags` names the attributes that are then True.
+// The setting `flags` names the attributes that are True once the wrapper only passes steps on.
 class Passive final : public Layer {
  public:
   explicit Passive(const Subject& subject)

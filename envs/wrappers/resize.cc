@@ -20,7 +20,7 @@ class Resize final : public Layer {
   }
 
  private:
-  // Empty if the observation is not an image of the shape `from`. It is then developed.
+  // Empty if the observation is not an image of the shape `from`. A picture is then developed.
   nb::object observe(Outcome& outcome) {
     if (auto* frames = dynamic_cast<LastFrames*>(outcome.picture.get())) {
       if (nb::object image = frames->resized(resize_)) {

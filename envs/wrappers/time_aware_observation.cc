@@ -36,7 +36,7 @@ class TimeAwareObservation final : public ObservationLayer {
     }
     const std::optional<Numbers> given = Numbers::of(observation);
     if (!given || !given->is_array() || given->type != type_) return {};
-    // An int32 makes a float64 of a float32.
+    // Appending an int32 to a float32 array gives float64.
     return append(*given, normalizes_ ? static_cast<double>(share) : whole,
                   normalizes_ ? given->type : Scalar::Type::kFloat64);
   }

@@ -11,7 +11,7 @@ from envring._envs.recognition import Direct, Plan, Specimen, StaysInPython, own
 from envring._stack import shrink
 
 Shape = tuple[int, ...]
-# Whether ours equals OpenCV's, by the shapes of the image and of the result.
+# Whether our resize equals OpenCV's, by the shapes of the image and of the result.
 _resizes_alike: dict[tuple[Shape, Shape], bool] = {}
 
 
@@ -26,12 +26,15 @@ def _prepare_env(core: Any, plan: Plan) -> None:
 
 
 def _specimens(core: Any) -> Iterator[Specimen]:
-    """They share one emulator, and are not seeded, since each of those loads a ROM for a fifth of a second."""
+    """The envs for the check.
+
+    They share one emulator and are not seeded, since a new emulator or a seed loads a ROM for a fifth of a second.
+    """
     new = functools.partial(
         core.__class__, core._game, obs_type=core._obs_type, sound_obs=core.sound_obs, continuous=core.continuous,
         frameskip=(1, 3), repeat_action_probability=0.0,
     )  # fmt: skip
-    if core.sound_obs:  # which a saved state leaves out
+    if core.sound_obs:  # a saved state leaves the sound out
         yield Specimen(new, steps=12, only_float32=True)
         return
     model = new()
@@ -50,7 +53,10 @@ ENVS = {"ale_py.env.AtariEnv": Direct("Atari", _prepare_env, _specimens)}
 
 
 def _check_resize(wrapper: Any, before: Shape, after: Shape) -> None:
-    """OpenCV has other ways to enlarge an image and to shrink it by whole factors."""
+    """Raises StaysInPython unless our resize equals OpenCV's.
+
+    OpenCV has other ways to enlarge an image and to shrink it by whole factors.
+    """
     name = type(wrapper).__name__
     sizes = list(zip(before[:2], after[:2], strict=True))
     if any(new > old for old, new in sizes) or not any(old % new for old, new in sizes):

@@ -20,7 +20,7 @@ _FUNCTIONS = {
 
 
 def _offset(holder: Any, size: int, form: str, *values: Any) -> int:
-    """Of the one place in its first `size` bytes that has these values."""
+    """The offset of the one place in the first `size` bytes of `holder` that has these values."""
     memory, wanted = ctypes.string_at(int(holder.this), size), struct.pack(form, *values)
     if memory.count(wanted) != 1:
         raise LookupError("its objects have an unknown form")
@@ -28,7 +28,10 @@ def _offset(holder: Any, size: int, form: str, *values: Any) -> int:
 
 
 def _members(box2d: Any) -> dict[str, int]:
-    """From a body that has moved for a step, so that no two members are equal, and that touches another."""
+    """Finds the members' offsets in a trial world.
+
+    Its body touches another, and has moved for a step so that no two members are equal.
+    """
     world = box2d.b2World()
     world.CreateStaticBody().CreateCircleFixture(radius=2)
     body = world.CreateDynamicBody(position=(0.7, 2.1), angle=0.3, linearVelocity=(1.3, 0.9), angularVelocity=1.7)

@@ -28,7 +28,7 @@ def _add_body(world: Any, definition: Any, fixture: Any) -> Any:
 
 
 class LanderParts:
-    """`constants` has those of the env's module."""
+    """The definitions that LunarLander's resets reuse. `constants` has those of the env's module."""
 
     def __init__(self, constants: dict[str, Any]) -> None:
         box2d = self._box2d = sys.modules["Box2D"]
@@ -36,7 +36,7 @@ class LanderParts:
         self._outline = list(c.LANDER_POLY)
         self._width, self._height = c.VIEWPORT_W / c.SCALE, c.VIEWPORT_H / c.SCALE
         moving = functools.partial(box2d.b2BodyDef, type=box2d.b2_dynamicBody)
-        solid = functools.partial(box2d.b2FixtureDef, maskBits=1)  # with the ground only
+        solid = functools.partial(box2d.b2FixtureDef, maskBits=1)  # collides with the ground only
 
         self._still, self._edge = box2d.b2BodyDef(), box2d.b2EdgeShape()
         self._floor = box2d.b2FixtureDef(shape=box2d.b2EdgeShape(vertices=[(0, 0), (self._width, 0)]))
@@ -124,7 +124,7 @@ def _add_meadow(core: Any, c: Any, _hardcore: bool) -> None:
 
 
 def _add_clouds(core: Any, c: Any) -> None:
-    """Each is a flat pentagon with ragged corners."""
+    """Adds the clouds, each a flat pentagon with ragged corners."""
     step, angles = c.TERRAIN_STEP, [3.14 * 2 * corner / 5 for corner in range(5)]
     corners = [(15 * step * math.sin(angle), 5 * step * math.cos(angle)) for angle in angles]
     core.cloud_poly, y = [], c.VIEWPORT_H / c.SCALE * 3 / 4
@@ -135,7 +135,7 @@ def _add_clouds(core: Any, c: Any) -> None:
 
 
 def rebuild_walker(reset: Callable[[Any], Any], core: Any) -> bool:
-    """With the class's own reset(), which meanwhile finds our functions in place of three methods."""
+    """Runs the class's own reset(), with our functions in place of three of its methods."""
     if not _has_a_plain_stream(core):
         return False
     module = sys.modules[type(core).__module__]

@@ -21,18 +21,18 @@ _MUJOCO = {
     "swimmer": "Swimmer",
     "walker2d": "Walker2d",
 }
-# From the module of Gymnasium's class.
+# The native env's id, by the module of Gymnasium's class.
 NATIVE_IDS = {
     **{f"gymnasium.envs.classic_control.{module}": env_id for module, env_id in _CLASSIC.items()},
     **{f"gymnasium.envs.mujoco.{module}_v{v}": f"{name}-v{v}" for module, name in _MUJOCO.items() for v in (4, 5)},
     "gymnasium.envs.mujoco.pusher_v5": "Pusher-v5",
 }
 
-# The one native env of those that are all in a table.
+# The one native env that stands for all envs which are a table of transitions.
 TABLE = "Table-v0"
 _TABLES = {f"gymnasium.envs.toy_text.{module}": TABLE for module in ("cliffwalking", "frozen_lake", "taxi")}
 
-# A reset overwrites these, or they only count. The twin's are not the native env's.
+# Attributes that a reset overwrites, or that only count. Their values in the twin are not those of the native env.
 _CHANGING = frozenset({
     "data", "state", "last_u", "steps_beyond_terminated", "goal", "goal_pos", "cylinder_pos",
     "_np_random", "_np_random_seed", "screen", "surf", "clock", "isopen", "mujoco_renderer",
@@ -42,7 +42,7 @@ _CHANGING = frozenset({
     "current_reset_info", "results_writer", "t_start",
 })  # fmt: skip
 
-# These have no bearing on a step or a reset, or reach the native env in another way.
+# Attributes that have no bearing on a step or a reset, or reach the native env in another way.
 INERT = frozenset({
     "_ezpickle_args", "_ezpickle_kwargs", "action_space", "observation_space", "metadata", "spec",
     "render_mode", "width", "height", "camera_id", "camera_name", "screen_width", "screen_height",

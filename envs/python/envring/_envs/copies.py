@@ -32,7 +32,7 @@ def pack(env: gym.Env) -> bytes:
 
 
 def unpack_into(env: gym.Env, packed: bytes) -> None:
-    """For an env that the same function has made again, and perhaps otherwise."""
+    """Applies pack()'s settings to an env that the same function has made again, perhaps differently."""
     each, stack = pickle.loads(packed), list(layers(env))
     if len(each) != len(stack):
         raise ValueError("the env's function has now put other wrappers around it than the first time")

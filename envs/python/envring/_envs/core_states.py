@@ -12,13 +12,13 @@ from envring._shared.programs import BUILT_IN_ENVS
 from envring._stack import Solo
 
 _LIST, _CHECK, _APPLY = range(3)  # as in envring/env.h
-_MOMENTS = ("total_mass", "polemass_length")  # CartPole's, which follow from its masses
-_DRAWN = ("goal", "cylinder_pos")  # by the resets of Reacher and Pusher
+_MOMENTS = ("total_mass", "polemass_length")  # CartPole derives these from its masses
+_DRAWN = ("goal", "cylinder_pos")  # the resets of Reacher and Pusher draw these
 _START = ("qpos", "qvel", "act", "qacc_warmstart")  # after the sub-steps and the time, as in envs/mujoco/robot.h
 
 
 def field(saved: dict[str, Any], name: str, size: int, dtype: Any = np.float64) -> np.ndarray:
-    """Flat. Raises ValueError."""
+    """A saved field as a flat array. Raises ValueError if its size or dtype is wrong."""
     value = np.ravel(saved.get(name, ()))
     if value.size != size or value.dtype != dtype:
         raise ValueError(f"the saved {name!r} does not fit this env")
@@ -26,7 +26,10 @@ def field(saved: dict[str, Any], name: str, size: int, dtype: Any = np.float64) 
 
 
 class CoreState:
-    """For the classic-control envs. It is for one use, and raises ValueError for values that will not do."""
+    """The state of a classic-control env, and the base for other envs.
+
+    Each object is for one use. Bad values raise ValueError.
+    """
 
     def __init__(self, core: Any) -> None:
         self._core, self.id = core, id_of(core)
@@ -36,7 +39,7 @@ class CoreState:
         return Solo(f"{BUILT_IN_ENVS}:{self.id}", cores.as_kwargs(cores.settings_of(self._core)))
 
     def kwargs(self) -> dict[str, Any]:
-        """Those that tell another env. Parameters are not among them."""
+        """The kwargs that tell this env from another. Parameters are not among them."""
         solo = self._solo
         varying = (*solo.parameters(_LIST, {}), *_MOMENTS)
         settings = {name: value for name, value in solo.describe()["settings"].items() if name not in varying}
@@ -49,9 +52,9 @@ class CoreState:
         self._solo.parameters(_CHECK, values)
 
     def check(self, saved: dict[str, Any]) -> None:
-        """For an env's whole dict."""
+        """Checks an env's whole dict of a snapshot."""
         self.check_parameters(saved["parameters"])
-        if type(self) is CoreState:  # the others check as they load
+        if type(self) is CoreState:  # the subclasses check as they load
             self._solo.load(saved["state"])
 
     def apply_parameters(self, values: dict[str, Any]) -> None:
@@ -63,7 +66,7 @@ class CoreState:
             core.total_mass, core.polemass_length = core.masspole + core.masscart, core.masspole * core.length
 
     def save(self) -> dict[str, Any]:
-        """Raises StaysInPython if the native env would compute otherwise with what the attributes hold."""
+        """The env's "state". Raises StaysInPython if the native env would compute differently with these values."""
         core, saved = self._core, self._solo.save()
         given = vars(core).get("state")
         if given is not None:
@@ -203,7 +206,7 @@ class _TableState(CoreState):
 
 
 class _DirectState(CoreState):
-    """Of an env with no plug-in: Atari, Box2D and Blackjack. A journal has what their simulators hold."""
+    """The state of an env with no plug-in: Atari, Box2D and Blackjack. A journal has what their simulators hold."""
 
     def __init__(self, core: Any) -> None:
         super().__init__(core)
@@ -239,7 +242,7 @@ class _DirectState(CoreState):
 
 
 def set_or_drop(layer: Any, name: str, value: Any) -> None:
-    """`...` stands for an attribute that is absent."""
+    """Sets an attribute, or deletes it if `value` is `...`."""
     if value is ...:
         vars(layer).pop(name, None)
     else:

@@ -10,7 +10,7 @@ from envring._envs.recognition import Plan, StaysInPython, follow, is_plain
 from envring._shared.programs import BUILT_IN_ENVS
 from envring._stack import Solo
 
-# A step of ours depends on these being the same objects.
+# A native step depends on these attributes staying the same objects.
 _FIXTURES = ("action_space", "data", "model", "render_mode")
 
 
@@ -19,7 +19,7 @@ def is_mujoco(core: Any) -> bool:
 
 
 def native_id_of(core: gym.Env) -> str:
-    """Raises StaysInPython."""
+    """The id of the native env that can stand for `core`, or raises StaysInPython."""
     native_id = catalogue.native_id(core)
     if native_id is None:
         name = core.spec.id if getattr(core, "spec", None) and core.spec else type(core).__name__
@@ -32,7 +32,7 @@ def native_id_of(core: gym.Env) -> str:
 
 
 def settings_of(core: gym.Env) -> dict[str, Any]:
-    """Its plain attributes, but for those that change as it runs. Acrobot keeps some on its class."""
+    """The env's plain attributes, except those that change as it runs. Acrobot keeps some on its class."""
     members = {name: value for name, value in vars(type(core)).items() if not name.startswith("_")} | vars(core)
     ignored = catalogue.changing(core) | catalogue.INERT
     return {name: value for name, value in members.items() if name not in ignored and is_plain(value)}
@@ -43,7 +43,7 @@ def as_kwargs(attributes: dict[str, Any]) -> dict[str, Any]:
 
 
 def signature(attributes: dict[str, Any]) -> tuple[Any, ...]:
-    """Envs with equal ones differ only in numbers, so a check of one is a check of all."""
+    """The attributes' types and shapes. Envs with equal signatures differ only in numbers, and share one check."""
 
     def kind(value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -56,7 +56,7 @@ def signature(attributes: dict[str, Any]) -> tuple[Any, ...]:
 
 
 def plan_for(core: Any) -> Plan:
-    """Raises StaysInPython."""
+    """The plan for stepping `core` natively, or raises StaysInPython."""
     native_id = native_id_of(core)
     plan = Plan("MuJoCo" if is_mujoco(core) else native_id.partition("-")[0], [])
     own, settings = vars(core), settings_of(core)

@@ -13,7 +13,7 @@ def known(core: Any) -> Direct | None:
 
 
 def plan_for(core: Any) -> Plan:
-    """Raises StaysInPython."""
+    """The plan for stepping `core` natively, or raises StaysInPython."""
     entry = _KNOWN[full_name(type(core))]
     plan = Plan(entry.layer, [])
     follow(core, plan.watches)

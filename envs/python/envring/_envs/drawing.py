@@ -22,7 +22,10 @@ def replaced(holder: Any, name: str, value: Any) -> Iterator[None]:
 
 
 def _render_following(core: Any) -> Any:
-    """With a renderer of its own, so that the frames that the script asks for do not change."""
+    """Draws with a camera that follows the robot.
+
+    It has a renderer of its own, so that the frames that the script asks for do not change.
+    """
     own = core.mujoco_renderer
     if not hasattr(own, "follower"):
         mujoco = sys.modules["mujoco"]
@@ -53,10 +56,10 @@ def draw_into(env: gym.Env, file: int, place: Place, follow: bool) -> Any:
 class Poser:
     def __init__(self) -> None:
         self._looks_at: dict[int, np.ndarray] = {}
-        self._facing: dict[int, tuple[int, Any]] = {}  # in which episode, and where to
+        self._facing: dict[int, tuple[int, Any]] = {}  # for each env, an episode and the taxi's direction in it
 
     def _pose_on_a_map(self, twin: Any, env: int, state: dict[str, Any]) -> None:
-        """A taxi faces the way of the last move that was drawn in its episode."""
+        """Poses a toy-text env. A taxi faces the way of the last move that was drawn in its episode."""
         toy_text.load(twin, state["s"], state["lastaction"])
         if hasattr(twin, "taxi_orientation"):
             episode, facing = self._facing.get(env, (None, 0))

@@ -11,7 +11,7 @@ from envring._envs.recognition import StaysInPython
 
 class Row(NamedTuple):
     layer: str
-    reason: str = ""  # why it runs in Python
+    reason: str = ""  # why the layer runs in Python
     remedy: str = ""
 
 
@@ -19,7 +19,7 @@ Stack = tuple[Row, ...]
 
 
 def rows_of(env: gym.Env, refusals: Sequence[StaysInPython | None] = ()) -> Stack:
-    """`refusals` is from the outermost layer on, and empty if all are native."""
+    """A row for each layer. `refusals` starts at the outermost layer, and is empty if all are native."""
     pairs = itertools.zip_longest(layers(env), refusals)
     return tuple(Row(type(layer).__name__, *((str(why), why.remedy) if why else ())) for layer, why in pairs)
 
@@ -35,7 +35,7 @@ def _name_envs(envs: list[int]) -> str:
 
 
 def explain(stacks: Sequence[Stack], place: str, advice: Sequence[str] = ()) -> str:
-    """`stacks` has one for each env, and `place` says where they are, as in "in 2 Python workers"."""
+    """`stacks` has one for each env, and `place` says where the envs are, as in "in 2 Python workers"."""
     alike: dict[Stack, list[int]] = {}
     for env, stack in enumerate(stacks):
         alike.setdefault(stack, []).append(env)

@@ -35,14 +35,14 @@ def _unchecked(layer: gym.Env) -> Step:
 
 
 def _refusal(layer: gym.Env, error: Exception) -> StaysInPython:
-    """Any error is one, since the layer works in Python."""
+    """Turns any error into a reason to stay in Python, since the layer works there."""
     if isinstance(error, StaysInPython):
         return error.with_traceback(None)
     return StaysInPython(f"{type(layer).__name__} cannot run natively: {type(error).__name__}: {error}")
 
 
 def look_at(step: Step) -> StaysInPython | None:
-    """Gives the Step the layer that fits its object now, if there is one. Returns why any of it is Python."""
+    """Gives the Step the native layer that fits its object now, if any. Returns why any part stays in Python."""
     layer, cls = step.layer, type(step.layer)
     try:
         plan = _plan_for(layer)
@@ -67,12 +67,12 @@ def _why_unknown(layer: gym.Env) -> StaysInPython | None:
 
 
 def why_not_known(env: gym.Env) -> StaysInPython | None:
-    """None if a step runs only code that we know, whether natively or not."""
+    """Why a step of `env` may run code that we do not know, or None if all of it is known, native or not."""
     return next(filter(None, map(_why_unknown, layers(env))), None)
 
 
 class Fuser:
-    """The layers that it has fused step natively for as long as it lives. Unless `wanted`, it fuses none."""
+    """Makes stacks step natively for as long as the Fuser lives. Unless `wanted`, it changes none."""
 
     def __init__(self, wanted: bool) -> None:
         self.wanted = wanted
@@ -80,7 +80,7 @@ class Fuser:
         self._steps: dict[int, list[Step | None]] = {}
 
     def fuse(self, index: int, env: gym.Env) -> Refusals:
-        """Looks at the stack as it is now, which takes the place of any earlier one with that index."""
+        """Fuses the stack as it is now, in place of any earlier stack with that index. Returns its refusals."""
         stack = list(layers(env))
         if not self.wanted:
             return [_NOT_WANTED for _ in stack]
@@ -99,13 +99,13 @@ class Fuser:
 
 
 def worst(stacks: Iterable[Refusals]) -> StaysInPython | None:
-    """The one to report: a surprising one if there is any, and the innermost."""
+    """The refusal to report: a surprising one if there is any, and among those the innermost."""
     found = (why for refusals in stacks for why in reversed(refusals) if why)
     return max(found, key=lambda why: why.surprising, default=None)
 
 
 def unpack(result: Any) -> tuple[Any, ...]:
-    """For a Step, as is finish()."""
+    """Unpacks a step's result into its five values. A Step calls this function and finish()."""
     observation, reward, terminated, truncated, info = result
     return observation, reward, terminated, truncated, info
 

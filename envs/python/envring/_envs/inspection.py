@@ -27,7 +27,7 @@ class Findings:
     kwargs: dict[str, Any]  # the env's attributes, named as the native env's kwargs
     wrappers: list[str]
     monitor: MonitorSettings | None
-    stream: np.ndarray | None  # the state of its random generator, if it has made one
+    stream: np.ndarray | None  # the state of the env's random generator, if it has made one
     seed: int | None
     constants: list[Any]  # all else that the trainer could tell two envs apart by
 
@@ -43,7 +43,7 @@ def _check_unpatched(layer: gym.Env) -> None:
         own = vars(module) if cls is type(layer) else {}
         for name, member in {**members_of(cls), "mass_center": own.get("mass_center")}.items():
             function = member.fget if isinstance(member, property) else member
-            # A constructor's work shows in the attributes, and typing adds dunders of its own.
+            # Dunders are skipped: a constructor's work shows in the attributes, and typing adds dunders of its own.
             if (
                 isinstance(function, types.FunctionType)
                 and not name.startswith("__")
@@ -79,24 +79,24 @@ def is_passive(wrapper: gym.Env) -> bool:
 
 
 def is_standard(wrapper: gym.Env) -> bool:
-    """Whether gym.make() adds it."""
+    """Whether gym.make() adds this wrapper."""
     return full_name(type(wrapper)) in (*_PASSIVE, *_TIME_LIMITS)
 
 
 def unusual_wrapper(env: gym.Env) -> str | None:
-    """The first that the native worker has no counterpart of. Its Monitor is the outermost."""
+    """The name of the first wrapper that the native worker lacks. It has a Monitor only as the outermost."""
     others = (one for one in layers(env) if isinstance(one, gym.Wrapper) and not is_standard(one))
     return next((type(one).__name__ for one in others if one is not env or full_name(type(one)) != MONITOR), None)
 
 
 def time_limit_of(env: gym.Env) -> int:
-    """-1 for none."""
+    """The env's shortest time limit, or -1 for none."""
     limits = (layer for layer in layers(env) if full_name(type(layer)) in _TIME_LIMITS)
     return min((vars(limit)["_max_episode_steps"] for limit in limits), default=-1)
 
 
 def examine(env: gym.Env) -> Findings:
-    """Changes nothing. Raises StaysInPython."""
+    """What a native worker needs to stand for `env`, or raises StaysInPython. The env is not changed."""
     *wrappers, core = layers(env)
     native_id = cores.native_id_of(core)
     if name := unusual_wrapper(env):
@@ -109,10 +109,10 @@ def examine(env: gym.Env) -> Findings:
         raise StaysInPython("it has rl-zoo's TimeLimit and another")
     kwargs = cores.as_kwargs(cores.settings_of(core))
     if native_id == catalogue.TABLE:
-        direct.plan_for(core)  # which refuses a patched function of its module
+        direct.plan_for(core)  # raises if a function of the env's module is patched
         if vars(core).get("fickle_passenger"):
             raise StaysInPython("a fickle passenger is not in Taxi's table", False)
-        # Two maps can have one table and other frames.
+        # The map is included, since two maps can have the same table and different frames.
         kwargs = {**toy_text.table_of(core), "desc": np.asarray(vars(core).get("desc", "")).tobytes()}
     kwargs["max_episode_steps"] = time_limit_of(env)
     kwargs["envring.zoo_time_limit"] = ZOO_TIME_LIMIT in names
@@ -131,8 +131,8 @@ def examine(env: gym.Env) -> Findings:
 
 
 def check_leftovers(core: gym.Env, used: list[str]) -> None:
-    """An attribute that the native env did not read must be as the class itself sets it."""
-    if catalogue.native_id(core) == catalogue.TABLE:  # the others have only gone into its table
+    """Raises StaysInPython if an attribute that the native env did not read is not as the class itself sets it."""
+    if catalogue.native_id(core) == catalogue.TABLE:  # this env's attributes have only gone into its table
         return
     known = catalogue.changing(core) | catalogue.INERT
     leftovers = [name for name in vars(core) if name not in known and name.lstrip("_") not in used]

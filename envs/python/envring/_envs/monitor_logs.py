@@ -7,7 +7,7 @@ from typing import IO, Any
 from envring._envs.recognition import full_name
 
 MONITOR = "stable_baselines3.common.monitor.Monitor"
-# Of one Monitor. It has "t_start", "total_steps", "history" as in envring._shared.monitors, and its file's "text".
+# One Monitor's log: "t_start", "total_steps", "history" as in envring._shared.monitors, and its file's "text".
 Log = dict[str, Any]
 
 
@@ -17,7 +17,7 @@ def log_of(t_start: float, total_steps: int, history: Any, path: str | None) -> 
 
 
 def rewrite(file: IO[str], text: bytes) -> None:
-    """For a file that a logger has open, and goes on writing to."""
+    """Replaces the content of a file that a logger has open, and goes on writing to."""
     file.flush()
     Path(file.name).write_bytes(text)
     file.seek(0, os.SEEK_END)
@@ -28,7 +28,7 @@ def is_monitor(layer: Any) -> bool:
 
 
 def read(stack: Any) -> list[Log]:
-    """Both take an env's layers."""
+    """The log of each Monitor in `stack`, which is an env's layers."""
     return [
         log_of(
             monitor.t_start,

@@ -20,7 +20,7 @@ _tables: dict[tuple[int, ...], dict[str, Any]] = {}  # by a model's sizes
 
 
 def _words_at(address: int) -> np.ndarray:
-    """Through /proc, so that reading past the struct's end comes up short and does not crash."""
+    """Reads memory through /proc, so that reading past the struct's end comes up short and does not crash."""
     with open("/proc/self/mem", "rb", buffering=0) as memory:
         memory.seek(address)
         data = memory.read(_SEARCH_BYTES)
@@ -35,7 +35,10 @@ def _offset_of(words: np.ndarray, word: int, name: str) -> int:
 
 
 def _pointers(struct: Any, names: tuple[str, ...]) -> dict[str, tuple[int, int]]:
-    """An empty array has the address of the next. Either pointer serves, for this one model."""
+    """The offset of each array's pointer in the struct, and the array's size.
+
+    An empty array has the address of the next. Either pointer serves, for this one model.
+    """
     words = _words_at(struct._address)
     places = {}
     for name in names:
@@ -76,7 +79,7 @@ def _callback_getters() -> list[Any]:
 
 
 def has_callbacks(env: Any) -> bool:
-    """Whether MuJoCo would call the user's code in this env's steps. It has one set of callbacks a process."""
+    """Whether MuJoCo would call the user's code in this env's steps. Its callbacks are global to the process."""
     return hasattr(env.unwrapped, "mujoco_renderer") and any(get() for get in _callback_getters())
 
 
@@ -89,7 +92,7 @@ def compiled(model: Any) -> bytes:
 
 
 def without_frame_size(model: Any) -> bytes:
-    """compiled(), but for what Gymnasium's `width` and `height` set. A snapshot has the checksum of this."""
+    """compiled(), without what Gymnasium's `width` and `height` set. A snapshot has the checksum of these bytes."""
     view = model.vis.global_
     kept, view.offwidth, view.offheight = (view.offwidth, view.offheight), 0, 0
     try:
@@ -103,7 +106,7 @@ def sizes_of(model: Any) -> tuple[int, ...]:
 
 
 def kwargs_for(model: Any, data: Any) -> dict[str, Any]:
-    """All but the model itself. Raises LookupError if this MuJoCo is not laid out as any we know."""
+    """The native env's MuJoCo kwargs, except the model itself. Raises LookupError if the layout is unknown."""
     key = (*sizes_of(model), model.nbuffer, data.nbuffer)
     if key not in _tables:
         if len(_tables) > 100:

@@ -9,7 +9,10 @@ from envring._shared.spaces import Leaf
 
 
 class Opaque(gym.Wrapper):
-    """It has no rows in shared memory, so observations and actions cross as the objects that they are."""
+    """Hides an env's spaces.
+
+    The env then has no rows in shared memory, and observations and actions cross as objects.
+    """
 
     def __init__(self, env: Any) -> None:
         super().__init__(env if isinstance(env, gym.Env) else _Foreign(env))

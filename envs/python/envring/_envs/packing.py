@@ -28,7 +28,7 @@ _SAFE_MODULES = (
     "stable_baselines3.common.atari_wrappers",
     "stable_baselines3.common.monitor",
 )
-# These draw during a step, into the one window or GL context that a process has.
+# These wrappers draw during a step, into the one window or GL context that a process has.
 _DRAWING = ("AddRenderObservation", "HumanRendering", "RecordVideo", "RenderCollection")
 _CHANGEABLE = (list, dict, set, bytearray, collections.deque, random.Random, np.random.Generator, np.random.RandomState)
 
@@ -68,14 +68,17 @@ def _is_safe(layer: gym.Env) -> bool:
 
 
 def _is_mpes(layer: Any) -> bool:
-    """Noise in an agent's actions would come from NumPy's global stream."""
+    """Whether this is a safe layer of an MPE env. Noise in its agents' actions would use NumPy's global stream."""
     is_known = type(layer).__module__.startswith(("mpe2.", "pettingzoo.utils."))
     agents = vars(layer)["world"].agents if is_known and "world" in vars(layer) else ()
     return is_known and _is_safe(layer) and not any(agent.u_noise or agent.c_noise for agent in agents)
 
 
 def is_packable(env: gym.Env, reads_users_code: bool) -> bool:
-    """With `reads_users_code`, a user's wrapper over a native env may be, if its code shows that."""
+    """Whether the env may share a process.
+
+    With `reads_users_code`, so may a native env under a user's wrapper whose code is plainly self-contained.
+    """
     if type(env) is teams.Team:
         return env.render_mode != "human" and all(map(_is_mpes, teams.wrapped_by(env.parallel_env)))
     if env.render_mode == "human" or not _is_known_layer(env.unwrapped) or mujoco_table.has_callbacks(env):
@@ -88,7 +91,7 @@ def is_packable(env: gym.Env, reads_users_code: bool) -> bool:
 
 
 def _changeable_in(value: Any, depth: int) -> Iterator[Any]:
-    """A view counts as the array that owns its data."""
+    """The mutable objects in `value`. A view counts as the array that owns its data."""
     if isinstance(value, np.ndarray) and value.flags.writeable:
         yield value.base if isinstance(value.base, np.ndarray) else value
     elif isinstance(value, _CHANGEABLE):
@@ -99,7 +102,7 @@ def _changeable_in(value: Any, depth: int) -> Iterator[Any]:
 
 
 def shared_data(envs: Mapping[int, gym.Env]) -> str | None:
-    """A warning, if a short look finds data of which each env would have had a copy in a process of its own."""
+    """A warning if a short look finds mutable data that envs share, and would not share in separate processes."""
     holders: dict[int, int] = {}
     for index, env in envs.items():
         attributes = (item for layer in layers(env) if not _is_known_layer(layer) for item in vars(layer).items())

@@ -11,7 +11,7 @@ import numpy as np
 
 _NUMBERS = frozenset(map(np.dtype, "?bhilBHILefd"))
 _SCALARS = frozenset((type(None), bool, float, bytes, *(dtype.type for dtype in _NUMBERS)))
-_MOST_DEPTH = 8  # each level may take two of a value's 32
+_MOST_DEPTH = 8  # each level may take two of the 32 levels that a value may nest
 
 
 class NotPlain(Exception):
@@ -19,7 +19,7 @@ class NotPlain(Exception):
 
 
 def encode(value: Any, depth: int = 0) -> Any:
-    """Raises NotPlain. The result may share arrays with the value."""
+    """The value in its stored form, which may share arrays with it. Raises NotPlain."""
     kind = type(value)
     if kind in _SCALARS or (kind is np.ndarray and value.dtype in _NUMBERS and value.ndim <= 8):
         return value
@@ -61,7 +61,7 @@ _MAKERS: dict[str, Callable[..., Any]] = {
 
 
 def decode(value: Any) -> Any:
-    """Raises ValueError."""
+    """Reverses encode(). Raises ValueError for a corrupted value."""
     try:
         if type(value) is list:
             return list(map(decode, value))

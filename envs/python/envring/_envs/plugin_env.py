@@ -44,7 +44,7 @@ class PluginEnv(gym.Env):
 
 
 def make(path: str, /, max_episode_steps: int | None = None, render_mode: str | None = None, **kwargs: Any) -> gym.Env:
-    """With the wrappers that stand for what the native worker does."""
+    """Makes a plug-in's env, under the wrappers that do what the native worker would."""
     if render_mode not in (None, "rgb_array"):
         raise ValueError("a native env's only 'render_mode' is \"rgb_array\"")
     core = PluginEnv(path, kwargs)

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from envring._envs.switches import METHODS, members_of
 
-# Whose functions a known class may call.
+# The libraries whose functions a known class may call.
 _LIBRARIES = ("ale_py", "copy", "functools", "gymnasium", "numpy", "rl_zoo3", "sb3_contrib", "stable_baselines3")
 
 
 class StaysInPython(Exception):
-    """Its text is the reason. It is surprising if the class is one that we know."""
+    """A layer cannot run natively, and the text says why. That is `surprising` if the class is one that we know."""
 
     def __init__(self, reason: str, surprising: bool = True, remedy: str = "") -> None:
         super().__init__(reason)
@@ -29,7 +29,7 @@ class Plan:
     layer: str
     watches: list[Any]
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
-    calls_python: StaysInPython | None = None  # for a part of each step
+    calls_python: StaysInPython | None = None  # why a part of each step still runs in Python
     variety: tuple[Any, ...] = ()  # envs of one class and one variety need only one check
 
 
@@ -41,19 +41,19 @@ class Specimen:
     steps: int
     seed: int | None = 0
     episode_steps: int | None = None
-    only_float32: bool = False  # as actions
-    hidden: Callable[[Any], Any] = lambda env: None  # its further state, which == compares
+    only_float32: bool = False  # whether the check must use only float32 actions
+    hidden: Callable[[Any], Any] = lambda env: None  # returns the env's further state, which == compares
 
 
 @dataclasses.dataclass(frozen=True)
 class Direct:
-    """An env of envring._envs.direct."""
+    """How to recognise and check one of the envs of envring._envs.direct."""
 
     layer: str
     # Adds to the plan, or raises StaysInPython.
     prepare: Callable[[Any, Plan], None]
     specimens: Callable[[Any], Iterable[Specimen]]
-    resets: bool = False  # natively
+    resets: bool = False  # whether the reset is native too
     state: tuple[str, ...] = ()  # the attributes that a snapshot holds, besides its journal's parts
 
 
@@ -70,7 +70,7 @@ def is_plain(value: Any) -> bool:
 
 
 def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    """With those of its lambdas and comprehensions."""
+    """Yields `code`, and the code of its lambdas and comprehensions."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
@@ -82,7 +82,7 @@ def _methods(cls: type, name: str) -> Iterator[Any]:
         member = (members_of(base) if name in METHODS else vars(base)).get(name)
         function = member.fget if isinstance(member, property) else member
         if isinstance(member, staticmethod):
-            function = inspect.unwrap(member)  # ale-py has one under a cache
+            function = inspect.unwrap(member)  # ale-py has a static method under a cache
         if not callable(function):
             continue
         is_its_own = getattr(function, "__qualname__", None) == f"{base.__qualname__}.{name}"
@@ -118,7 +118,7 @@ def follow(layer: Any, watches: list[Any], method: str = "step") -> list[str]:
 
 
 def _own_closure(wrapper: Any, attribute: str, plan: Plan) -> dict[str, Any] | None:
-    """The variables of a function that the wrapper's constructor made, or None if it is another."""
+    """The closure variables of a function that the wrapper's constructor made, or None if it was replaced."""
     function = vars(wrapper).get(attribute)
     plan.watches.append((vars(wrapper), attribute))
     made = codes_in(type(wrapper).__init__.__code__)

@@ -20,7 +20,7 @@ _ANY_SEED = np.random.SeedSequence(0)
 
 
 def edits_in(answer: dict[str, Any]) -> Edits:
-    """From an env's dict, or a native worker's answer to Pose. Raises ValueError."""
+    """The edits in an env's dict, or in a native worker's answer to Pose. Raises ValueError."""
     edits = {} if answer["edits"] is None else plain.decode(answer["edits"])
     if type(edits) is not dict or any(type(key) is not tuple or tuple(map(type, key)) != (int, str) for key in edits):
         raise ValueError("the saved 'edits' are corrupted")
@@ -28,7 +28,7 @@ def edits_in(answer: dict[str, Any]) -> Edits:
 
 
 def encode_edits(edits: Edits) -> Any:
-    """Raises NotPlain."""
+    """The "edits" of a snapshot. Raises NotPlain."""
     return plain.encode(edits) if edits else None
 
 
@@ -38,7 +38,7 @@ class Whole:
 
     saved: dict[str, Any]  # the worker's answer to Inspect, with the stream that the env will have
     seed: int
-    t_start: float | None  # its Monitor's, as is the next
+    t_start: float | None  # t_start and history belong to the env's Monitor
     history: History | None
 
     @property
@@ -51,10 +51,10 @@ class Visited:
     """What a call on the twin gave, and what it changed."""
 
     answer: bytes  # pickled at once, since the next visit changes the objects
-    edits: Edits | None = None  # all of the env's, if there are new ones
-    kwargs: dict[str, Any] | None = None  # the native env's, if the edits change them
-    parameters: dict[str, Any] = dataclasses.field(default_factory=dict)  # that the new edits have changed
-    saved: dict[str, Any] | None = None  # its state, if that or an edit has changed
+    edits: Edits | None = None  # all of the env's edits, if there are new ones
+    kwargs: dict[str, Any] | None = None  # the native env's kwargs, if the edits change them
+    parameters: dict[str, Any] = dataclasses.field(default_factory=dict)  # those that the new edits changed
+    saved: dict[str, Any] | None = None  # the env's state, if the state or an edit has changed
     seed: int = -1
 
 
@@ -105,7 +105,7 @@ def _stateful(env: gym.Env) -> list[Any]:
 
 
 def _wrapper_settings(env: gym.Env) -> dict[str, Any]:
-    """What tells a wrapper from one of its class with other arguments."""
+    """The settings that tell each wrapper from one of its class with other arguments."""
     names = ("epsilon", "gamma", "stack_size", "padding_type", "max_timesteps", "_max_steps", "_test_mode", "_skip")
     found: dict[str, Any] = {}
     for depth, wrapper in enumerate(_stateful(env)):
@@ -119,7 +119,7 @@ def _wrapper_settings(env: gym.Env) -> dict[str, Any]:
 
 
 def _save_episode(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
-    """The native worker has one count for the time limits and the Monitor."""
+    """Saves the episode so far. The native worker has one step count, so the time limits and Monitor must agree."""
     limits, monitors = _having(env, "_elapsed_steps"), _having(env, "rewards")
     counts = {limit._elapsed_steps or 0 for limit in limits} | {len(monitor.rewards) for monitor in monitors}
     most = min((limit._max_episode_steps for limit in limits), default=0)
@@ -146,14 +146,14 @@ def _load_episode(env: gym.Env, saved: dict[str, Any]) -> None:
         min(limits, key=lambda limit: limit._max_episode_steps)._max_episode_steps = most or sys.maxsize
     for monitor in _having(env, "rewards"):
         rewards = np.ravel(saved.get("rewards", ())).astype(np.float64).tolist()
-        if len(rewards) != steps:  # only their sum and their number are known
+        if len(rewards) != steps:  # only the rewards' sum and number are known
             total, lost, _ = saved["return"].tolist()
             rewards = [total, lost if sys.version_info >= (3, 12) else 0.0, *[0.0] * steps][:steps]
         monitor.rewards, monitor.needs_reset = rewards, bool(saved["flags"][2])
 
 
 def save(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
-    """All but "pending". `rows` has the keys of server/worker/saved_rows.h. Raises StaysInPython."""
+    """The env's dict, except "pending". `rows` has the keys of server/worker/saved_rows.h. Raises StaysInPython."""
     core = core_states.of(env.unwrapped)
     env.unwrapped.np_random  # noqa: B018  made on first use
     saved = {"state": core.save(), "parameters": core.parameters(), "kwargs": core.kwargs()}
@@ -167,7 +167,7 @@ def save(env: gym.Env, rows: dict[str, Any]) -> dict[str, Any]:
 
 
 def load(env: gym.Env, saved: dict[str, Any]) -> None:
-    """Raises ValueError, and may have stored a part then."""
+    """Stores an env's dict into its objects. If this raises ValueError, a part may have been stored."""
     generator = generator_from(core_states.field(saved, "stream", 4, np.uint64))
     if "spare" in saved:
         generator.bit_generator.state = {**generator.bit_generator.state, "has_uint32": 1, "uinteger": saved["spare"]}
@@ -179,7 +179,7 @@ def load(env: gym.Env, saved: dict[str, Any]) -> None:
 
 
 def count_as_checked(env: gym.Env) -> None:
-    """The env checker would compare the next step with a reset that it has not seen."""
+    """Turns the env checker off, which would compare the next step with a reset that it has not seen."""
     for wrapper in filter(inspection.is_passive, _wrappers(env)):
         vars(wrapper).update({name: True for name in vars(wrapper) if name.startswith("checked_")})
 
@@ -215,7 +215,7 @@ def edit(env: gym.Env, edits: Edits) -> None:
 
 
 def resume(env: gym.Env, whole: Whole) -> None:
-    """Makes the objects what they would be had they taken the native env's steps. Their edits come first."""
+    """Makes the objects what they would be had they taken the native env's steps. Apply the env's edits first."""
     if whole.saved["was_reset"]:
         _store(env, whole.saved)
     env.unwrapped._np_random, env.unwrapped._np_random_seed = generator_from(whole.saved["stream"]), whole.seed

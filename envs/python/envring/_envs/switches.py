@@ -23,7 +23,7 @@ def _is_ours(member: Any) -> bool:
 
 
 def members_of(cls: type) -> dict[str, Any]:
-    """Its __dict__, as it would be without our functions, in the same order."""
+    """The class's __dict__, as it would be without our functions, in the same order."""
     members = dict(vars(cls))
     for name in METHODS:
         if _is_ours(switch := members.get(name)):
@@ -81,7 +81,7 @@ def _remove(cls: Any) -> None:
 
 
 class Lease:
-    """The class is as it was before once its last holder has let go of this."""
+    """Keeps our functions in a class. Once the last holder lets go of the lease, the class is as it was before."""
 
     @staticmethod
     def on(cls: type, methods: tuple[str, ...]) -> "Lease":

@@ -22,7 +22,7 @@ FINAL_STATE = "final_state"
 
 @dataclasses.dataclass
 class Lineup:
-    """The lists have an item for each possible agent."""
+    """An env's agents and their spaces. The lists have an item for each possible agent."""
 
     agents: list[Any]
     observation_spaces: list[gym.Space]
@@ -31,7 +31,7 @@ class Lineup:
 
     @property
     def action_shape(self) -> tuple[int, ...] | None:
-        """If every agent's action is an array of one shape."""
+        """The shape of an action, if every agent's action is an array of that one shape, and else None."""
         shapes = {leaf.shape if leaf.kind else None for leaf in map(Leaf, self.action_spaces)}
         return shapes.pop() if len(shapes) == 1 else None
 
@@ -42,7 +42,7 @@ def blank_of(space: gym.Space) -> Any:
 
 
 def wrapped_by(env: Any) -> Iterator[Any]:
-    """From the outermost of PettingZoo's wrappers to the env itself."""
+    """Yields PettingZoo's wrappers from the outermost, and then the env itself."""
     while agents.is_multi_agent(env):
         yield env
         env = vars(env).get("aec_env", vars(env).get("env"))
@@ -63,7 +63,7 @@ class Team(gym.Env):
         agents.refuse_turns(env)
         if not agents.is_parallel(env):
             raise TypeError(
-                f"expected a PettingZoo parallel env, got {env!r}. Gymnasium's go in envring.AsyncVectorEnv."
+                f"expected a PettingZoo parallel env, got {env!r}. Gymnasium envs go in envring.AsyncVectorEnv."
             )
         if not (possible := list(getattr(env, "possible_agents", ()))):
             raise TypeError(f"{env} needs `possible_agents`, with every agent that may ever be in it")
@@ -95,7 +95,7 @@ class Team(gym.Env):
         self.spec.id = str(self.metadata.get("name", type(env.unwrapped).__name__))
 
     def _pack(self, observations: Any, rewards: Any, terminations: Any, truncations: Any, infos: Any) -> Any:
-        """The observation and the info."""
+        """Packs the agents' results into one observation and one info."""
         each, outcome, places = list(self._blanks), array.array("d", self._nothing), self._places
         width = len(each)
         for agent, place in places.items():
@@ -130,7 +130,7 @@ class Team(gym.Env):
         return observation, 0.0, not self._acting, False, info
 
     def action_masks(self) -> list[np.ndarray | None]:
-        """Those of the last observations or infos. An agent with a finite choice and no mask may do anything."""
+        """Each agent's mask from its last observation or info. One with a finite choice and no mask may do anything."""
         masks = []
         for agent, space in zip(self.lineup.agents, self.lineup.action_spaces, strict=True):
             holders = (own for each in self._last if isinstance(own := each.get(agent), dict))
@@ -147,7 +147,7 @@ class Team(gym.Env):
         self.parallel_env.close()
 
     def _holder_of(self, name: str) -> Any:
-        """PettingZoo's wrappers do not all pass attributes on."""
+        """The outermost layer that has the attribute, since PettingZoo's wrappers do not all pass attributes on."""
         stack = list(wrapped_by(self.parallel_env))
         return next((one for one in stack if name in vars(one) or hasattr(type(one), name)), stack[-1])
 

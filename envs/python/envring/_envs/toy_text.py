@@ -37,7 +37,7 @@ def _prepare_blackjack(core: Any, plan: Plan) -> None:
 
 
 def _tables(core: Any) -> Iterator[Specimen]:
-    """Taxi's episodes are too long to end by themselves."""
+    """The env for the check, with short episodes, since Taxi's are too long to end by themselves."""
     yield Specimen(type(core), steps=60, episode_steps=20)
 
 
@@ -88,7 +88,7 @@ def table_of(core: Any) -> dict[str, Any]:
 
 
 def is_random(core: Any) -> bool:
-    """Whether its constructor drew its map."""
+    """Whether the env's constructor drew a random map."""
     return core.spec is not None and core.spec.kwargs.get("map_name", "") is None
 
 
@@ -102,7 +102,7 @@ def save(core: Any) -> dict[str, Any]:
 
 
 def load(core: Any, state: int, action: int) -> None:
-    """With the types that a reset or a step leaves."""
+    """Sets the env's state and last action, with the types that a reset or a step leaves."""
     if state not in core.observation_space or not -1 <= action < core.action_space.n:
         raise ValueError("the saved 's' or 'lastaction' does not fit this env")
     core.s = np.int64(state) if action < 0 else type(core.P[0][0][0][1])(state)

@@ -25,13 +25,13 @@ def action_for(space: gym.Space, step: int, rng: np.random.Generator) -> Any:
     if isinstance(space, gym.spaces.Discrete):
         return rng.integers(space.n)
     assert isinstance(space, gym.spaces.Box)
-    # Some are out of bounds, which the env must not clip unless ours does.
+    # Some actions are out of bounds, to check that both envs clip alike.
     reach = 1.2 * np.minimum(np.maximum(np.abs(space.low), np.abs(space.high)), 10)
     return (reach * rng.uniform(-1, 1, space.shape)).astype(np.float64 if step % 3 == 2 else np.float32)
 
 
 def bits(value: Any) -> Any:
-    """Equal for values that are equal in type and in every bit. Clocks and other objects are left out."""
+    """A form of `value` that is equal only if the types and all bits are. Clocks and other objects are left out."""
     if isinstance(value, dict):
         return [(key, bits(item)) for key, item in value.items() if key not in _CLOCKS]
     if isinstance(value, list | tuple | collections.deque):
@@ -64,7 +64,7 @@ def _play(specimen: Specimen, fuse: Fuse | None) -> Iterator[dict[str, Any]]:
     env, rng, restart = specimen.make(), np.random.default_rng(0), None
     env.reset(seed=specimen.seed)
     native = fuse and fuse(env)
-    # Such as a table of transitions or a terrain, which would take seconds to compare in each step.
+    # Leave out large containers, such as a table of transitions or a terrain, which would take seconds to compare.
     left_out = {name for name, value in vars(env).items() if isinstance(value, dict | list) and len(value) > 8}
     left_out |= {"_previous_data", *_CLOCKS}
     for count in range(specimen.steps):
@@ -108,12 +108,12 @@ def _once(kind: Any, name: str, trial: Callable[[], None]) -> None:
 
 
 def check_core(core: gym.Env, signature: Any, fuse: Fuse) -> None:
-    """On copies of it. Raises StaysInPython, as do the next two."""
+    """Checks the native layer on copies of `core`. Raises StaysInPython, as do check_direct() and check_wrapper()."""
     _once(signature, type(core).__name__, lambda: _compare(Specimen(lambda: copies.scratch(core), _CORE_STEPS), fuse))
 
 
 def check_direct(core: gym.Env, known: Direct, plan: Plan, fuse: Fuse) -> None:
-    """On new envs of its class."""
+    """Checks the native layer on new envs of the class of `core`."""
 
     def trial() -> None:
         for specimen in known.specimens(core):
@@ -123,7 +123,7 @@ def check_direct(core: gym.Env, known: Direct, plan: Plan, fuse: Fuse) -> None:
 
 
 def check_wrapper(cls: type, known: wrappers.Known, fuse: Fuse) -> None:
-    """Over a small env of our own, so that none of the user's code runs."""
+    """Checks the native wrapper over a small env of our own, so that none of the user's code runs."""
 
     def make(arguments: tuple[Any, ...], dtype: Any) -> Any:
         return cls(atari.Console() if known.over_images else gym.wrappers.TimeLimit(_Vectors(dtype), 9), *arguments)

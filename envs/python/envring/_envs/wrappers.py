@@ -29,7 +29,7 @@ def _need_a_box(wrapper: Any, space: gym.Space) -> None:
 
 
 def _space_of(env: Any, name: str, plan: Plan) -> Any:
-    """For a wrapper that reads it in each step. One that has none of its own asks the layer under it."""
+    """Finds and watches a space that a wrapper reads in each step. A wrapper with none asks the layer under it."""
     while getattr(type(env), name, None) is getattr(gym.Wrapper, name):
         if (own := watched(env, f"_{name}", plan)) is not None:
             return own
@@ -65,7 +65,7 @@ def _time_aware(wrapper: Any, plan: Plan) -> None:
     space = wrapper.env.observation_space
     _need_a_box(wrapper, space)
     own_function(wrapper, plan, "_append_data_func")
-    # By their closures, since the attributes `flatten` and `normalize_time` are only for show.
+    # Read the settings from the closures, since a step never reads the attributes `flatten` and `normalize_time`.
     plan.settings["normalize"] = bool(own_function(wrapper, plan, "_time_preprocess_func"))
     whole = own_function(wrapper, plan, "_obs_postprocess_func").get("observation_space")
     plan.settings.update(flatten=whole is not None, dtype=(space if whole is None else whole["obs"]).dtype)
@@ -88,7 +88,7 @@ class Known:
     state: tuple[str, ...] = ()
     # The arguments with which the installed class is checked, after the env.
     specimens: tuple[tuple[Any, ...], ...] = ((),)
-    over_images: bool = False  # whether that env must be like an Atari game
+    over_images: bool = False  # whether the check's env must be like an Atari game
 
 
 def _moments(name: str) -> tuple[str, ...]:
@@ -151,7 +151,7 @@ _SB3_ATARI = {
     "WarpFrame": Known("Resize", atari.warp_frame, specimens=((9, 8),)),
 }
 ZOO_TIME_LIMIT = "rl_zoo3.gym_patches.PatchedTimeLimit"
-# By the class's full name.
+# The known wrappers, by their class's full name.
 KNOWN = {
     **{f"gymnasium.wrappers.{name}": known for name, known in _GYMNASIUM.items()},
     **{
@@ -171,7 +171,7 @@ def known(wrapper: Any) -> Known | None:
 
 
 def plan_for(wrapper: Any) -> Plan:
-    """Raises StaysInPython."""
+    """The plan for stepping `wrapper` natively, or raises StaysInPython."""
     entry = known(wrapper)
     if entry is None:
         raise StaysInPython(

@@ -11,8 +11,10 @@ _PERIOD = 128  # steps between marks. A mark takes half as long as a frame.
 
 
 class AtariJournal(Journal):
-    """A mark is an event with ALE's state. It keeps three: the steps after the first settle which action sticks,
-    whatever the emulator then shows, and those after the second draw the right screen.
+    """An Atari game's journal, which keeps three marks.
+
+    A mark is an event with ALE's state. The steps after the first mark settle which action sticks, whatever the
+    emulator then shows, and those after the second draw the right screen.
     """
 
     most_steps = _PERIOD

@@ -17,7 +17,7 @@ _MOST_NODES = 1 << 16
 
 
 def _tree_of(world: Any) -> tuple[int, int, np.ndarray]:
-    """Its address, its count of nodes, and a view of each node's link to the next free one."""
+    """The address of the world's tree, its count of nodes, and a view of each node's link to the next free one."""
     address = int(world.contactManager.broadPhase.this)
     _, nodes, count, capacity, _ = _TREE.unpack(ctypes.string_at(address, _TREE.size))
     words = np.frombuffer((ctypes.c_int32 * (capacity * _NODE_WORDS)).from_address(nodes), np.int32)
@@ -69,11 +69,11 @@ class Box2DJournal(Journal):
 
     def on_reset(self, seed: Any, options: Any) -> None:
         if not (seed is None or (isinstance(seed, int) and seed >= 0)):
-            return  # the reset will refuse it
+            return  # the reset will refuse this seed
         super().on_reset(seed, options)
         core, free, self._is_too_long = self.core, None, False
         if self.keeps_its_world and type(core)._destroy is vars(self.base)["_destroy"]:
-            core._destroy()  # as the reset is about to
+            core._destroy()  # the reset is about to do the same
             free = _free_nodes(core.world)
         bits = getattr(core.np_random, "bit_generator", None) if seed is None else None
         randomizes = options.get("randomize", True) if isinstance(options, dict) else True
@@ -93,7 +93,7 @@ class Box2DJournal(Journal):
         return saved
 
     def _replayed(self, saved: dict[str, Any]) -> Any:
-        """An env of the library's own class."""
+        """Replays the saved episode on a new env of the library's own class, and returns that env."""
         env = self.base()
         env._render = env.render = lambda *_: None
         for kind, *arguments in self._replay(env, saved) if saved["has_begun"] else ():
@@ -126,7 +126,7 @@ class Box2DJournal(Journal):
 
 
 class LanderJournal(Box2DJournal):
-    """With a render mode its exhaust is bodies, which each frame ages."""
+    """LunarLander's journal. It notes frames too: with a render mode, the exhaust is bodies that each frame ages."""
 
     methods = ("step", "reset", "render")
     keeps_its_world = False

@@ -17,12 +17,12 @@ _NUMBERS = (int, float, str, np.generic)
 
 @functools.lru_cache(64)
 def _shared(picture: bytes) -> bytes:
-    """The envs of a pool mostly have equal attributes."""
+    """Lets equal pictures share memory, since the envs of a pool mostly have equal attributes."""
     return picture
 
 
 def _picture(value: Any) -> bytes | None:
-    """For data that may change in place, or be replaced by its equal."""
+    """Bytes by which to compare data that may change in place, or be replaced by its equal. None for other values."""
     if type(value) in _CHANGEABLE or issubclass(type(value), _NUMBERS):
         pickler = pickle.Pickler(file := io.BytesIO())
         pickler.fast = True  # so that the bytes depend on no object's identity
@@ -52,7 +52,7 @@ class Baseline:
         return {name: vars(self._layer).get(name, ...) for name in names if self._has_changed(name)}
 
     def set_edits(self, edits: dict[str, Any]) -> None:
-        """It takes back all others."""
+        """Applies these edits, and undoes all others."""
         undone = {name: self._first(name) for name in self.edits().keys() - edits.keys()}
         for name, value in {**undone, **edits}.items():
             if name == "env":

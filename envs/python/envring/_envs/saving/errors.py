@@ -4,7 +4,7 @@ SAVE, LOAD = "envring_save", "envring_load"
 
 
 class Unsaveable(Exception):
-    """Its text names the attribute and the cause."""
+    """An env cannot be saved. The text names the attribute and the cause."""
 
     def __init__(self, text: str, place: tuple[str, str] = ("", "")) -> None:
         """`place` is the path of an anchor, and the name of its attribute that leads to the cause."""

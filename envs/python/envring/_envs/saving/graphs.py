@@ -24,9 +24,9 @@ from envring._shared import agents
 _KINDS = {**kinds.KINDS, "names": namespaces.Names()}
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 _MOST_ANCHORS = 2000
-_ROOT = "root"  # in place of a recipe
-_REPLACEABLE = ("array", "container", "instance", "stream", "tensor")  # by a blank
-# Nothing can take their place, and they keep little alive.
+_ROOT = "root"  # stands in place of a recipe for a root
+_REPLACEABLE = ("array", "container", "instance", "stream", "tensor")  # kinds that a blank can replace
+# Kinds whose objects are kept alive: nothing can take their place, and they hold little memory.
 _HELD = ("code", "data", "model", "names", "self-saving")
 
 
@@ -38,15 +38,15 @@ class Rules:
     """What a graph leaves out."""
 
     def left(self, obj: Any, attributes: dict[str, Any]) -> Collection[str]:
-        """The attributes that stay as they are."""
+        """The attributes of `obj` that are neither saved nor restored."""
         return ()
 
     def keeps_settings(self, obj: Any) -> bool:
-        """Whether its numbers and texts that have not changed since the start stay as they are too."""
+        """Whether the object's numbers and texts that have not changed since the start are left out too."""
         return False
 
     def follows(self, obj: Any, child: Any) -> bool:
-        """Whether to look for anchors there."""
+        """Whether to look for anchors in `child`."""
         return True
 
 
@@ -54,12 +54,12 @@ class Rules:
 class _Anchor:
     path: str
     kind: str
-    get: Callable[[], Any]  # None once the object is gone
+    get: Callable[[], Any]  # returns the object, or None once it is gone
     origin: Any
 
 
 def labelled(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
-    """Roots for a graph. The second of a name is "name#2". Snapshots and checkpoints store these labels."""
+    """Labels a graph's roots. A repeated name becomes "name#2". Snapshots and checkpoints store these labels."""
     counts, roots = collections.Counter[str](), {}
     for name, obj in named:
         counts[name] += 1
@@ -69,7 +69,7 @@ def labelled(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 class Graph:
     def __init__(self, roots: dict[str, Any], rules: Rules, kept: dict[str, Any]) -> None:
-        """Of each root the attributes are saved, whatever its class says of pickling. `kept` are not saved at all."""
+        """Each root's attributes are saved, whatever its class says of pickling. `kept` are not saved at all."""
         self._roots, self._rules, self._finder = dict(roots), rules, namespaces.Finder()
         self._by_path: dict[str, _Anchor] = {}
         self._by_id: dict[int, _Anchor] = {}
@@ -86,7 +86,7 @@ class Graph:
         self._classes = {pickles.label_of(cls): cls for cls in self._finder.classes if pickles.is_dynamic(cls)}
 
     def look(self, wanted: Collection[str] = _REPLACEABLE) -> None:
-        """Makes anchors of what the roots lead to now, and has a path that is still free."""
+        """Makes an anchor of each object that the roots lead to now, if its path is still free."""
         queue, seen = collections.deque(self._roots.items()), dict[int, Any]()
         while queue and len(seen) < _MOST_ANCHORS + len(self._roots):
             path, obj = queue.popleft()
@@ -101,7 +101,7 @@ class Graph:
         self._by_path[path] = self._by_id[id(obj)] = _Anchor(path, kind, get, _KINDS[kind].origin(obj))
 
     def _meet(self, path: str, obj: Any, wanted: Collection[str]) -> list[tuple[str, Any]]:
-        """Returns its children."""
+        """Makes `obj` an anchor if it is of a wanted kind, and returns its children."""
         is_names = type(obj) is namespaces.Namespace
         if wanted is _KINDS:
             self._finder.follow(
@@ -138,7 +138,7 @@ class Graph:
         return {name: value for name, value in contents.items() if name not in left}, sorted(left)
 
     def save(self, file: IO[bytes], extras: Any = None, dropped: Collection[tuple[str, str]] = ()) -> None:
-        """Raises Unsaveable, whose `place` may go into `dropped` to leave that attribute out."""
+        """Writes the graph. Raises Unsaveable, whose `place` may go into `dropped` to leave that attribute out."""
         queue: list[tuple[_Anchor, tuple[str, str]]] = []
         place, where = ("", ""), "the state of the env's simulator"
 
@@ -195,7 +195,7 @@ class Graph:
                 records.appendleft((*head[:4], contents))
 
         def restore() -> None:
-            # An object's parts come before it, since its hash or its own method may need them.
+            # An object's parts are loaded before it, since its hash or its own method may need them.
             for obj, kind, path, left, contents in sorted(records, key=lambda one: _KINDS[one[1]].order):
                 if isinstance(handler := _KINDS[kind], kinds.Instance):
                     own, left = handler.attributes(obj), {*left, *self._left(kind, obj)}

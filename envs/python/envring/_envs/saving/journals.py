@@ -13,7 +13,7 @@ from envring._stack import Tape
 
 # A step, as Tape::Row in envs/stack/tape.h. Snapshots store these.
 ROW = np.dtype([("stream", "<u8", 4), ("spare", "<u4", 2), ("action", "<f8", 4), ("type", "<u4"), ("size", "<u4")])
-# By the numbers of envring/env.h. The last is a Python int.
+# Action types by the numbers of envring/env.h. The last is a Python int.
 _ACTION_TYPES: dict[int, Any] = {5: np.int64, 11: np.float32, 12: np.float64, 64 + 5: int}
 _ANY_SEED = np.random.SeedSequence(0)
 
@@ -31,12 +31,15 @@ def _listen(core: Any, event: str, *arguments: Any) -> None:
 
 
 class Journal(abc.ABC):
-    """It begins anew at each reset. `base` is the library's class, of which the env may be a subclass's object."""
+    """A record of an env's steps, which begins anew at each reset.
 
-    methods: ClassVar[tuple[str, ...]] = ("step", "reset")  # whose calls it hears of
-    most_steps: ClassVar[int]  # after which on_full() is called
+    `base` is the library's class. The env may be an object of a subclass.
+    """
+
+    methods: ClassVar[tuple[str, ...]] = ("step", "reset")  # the env's methods whose calls are noted
+    most_steps: ClassVar[int]  # on_full() is called after this many steps
     parts: tuple[str, ...]  # the env's attributes that only load() can give it
-    settings: tuple[str, ...]  # those that a step or a reset reads
+    settings: tuple[str, ...]  # the attributes that a step or a reset reads
 
     def __init__(self, core: Any, base: type) -> None:
         self.core, self.base = core, base
@@ -49,7 +52,7 @@ class Journal(abc.ABC):
 
     @classmethod
     def of(cls, core: Any, base: type) -> "Journal":
-        """It is kept for as long as anybody holds it."""
+        """The env's journal, which is kept for as long as anybody holds it."""
         return _journals.get(id(core)) or _journals.setdefault(id(core), cls(core, base))
 
     def _watch(self, attributes: dict[str, Any]) -> None:
@@ -76,10 +79,10 @@ class Journal(abc.ABC):
 
     @abc.abstractmethod
     def on_full(self) -> None:
-        """Must drop rows."""
+        """Called at `most_steps` rows, and must drop some."""
 
     def save(self, checks: bool) -> dict[str, Any]:
-        """With `checks`, code that we do not know may have reached the simulator. Raises Unsaveable."""
+        """The journal's content. `checks` says that unknown code may have reached the simulator. Raises Unsaveable."""
         generator = self.core._np_random
         if generator is not None and type(getattr(generator, "bit_generator", None)) is not np.random.PCG64:
             raise Unsaveable("its `np_random` is not NumPy's default generator")
@@ -87,7 +90,7 @@ class Journal(abc.ABC):
 
     def load(self, saved: dict[str, Any]) -> None:
         self._tape.rows, self._events, self._has_begun = saved["rows"], list(saved["events"]), bool(saved["has_begun"])
-        self._watch(dict.fromkeys(self.settings, ...))  # so that the next step notes them
+        self._watch(dict.fromkeys(self.settings, ...))  # so that the next step notes all settings
 
     def _replay(self, env: Any, saved: dict[str, Any]) -> Iterator[tuple[Any, ...]]:
         """Takes the steps on `env`. Yields the events that are the subclass's own, as (kind, *arguments)."""

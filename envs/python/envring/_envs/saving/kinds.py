@@ -23,7 +23,7 @@ Contents = dict[str, Any]
 _MOST_CHILDREN = 256
 _HEAP_TYPE = 1 << 9
 _FLAGS = _HEAP_TYPE | 1 << 8 | 1 << 7  # a class written in C is static, or immutable, or has no constructor
-# These stand for something outside the process, and many pickle without it.
+# These libraries' objects stand for something outside the process, and many pickle without it.
 _SIMULATORS = ("libsumo", "pybullet", "pybullet_utils", "traci")
 _HANDLES = (*_SIMULATORS, "grpc", "multiprocessing", "ray", "subprocess", "zmq")
 
@@ -33,13 +33,13 @@ def _is_a(obj: Any, module: str, name: str) -> bool:
 
 
 def module_of(named: Any) -> str:
-    """For a class or a function. Some of SWIG's classes have none."""
+    """The name of the module of a class or a function. Some of SWIG's classes have none."""
     return str(getattr(named, "__module__", ""))
 
 
 @functools.cache
 def is_a_library(module: str) -> bool:
-    """As against the user's own code, which may be installed as editable."""
+    """Whether the module is a library's and not the user's own code, which may be installed as editable."""
     if module in MAIN_NAMES or module not in sys.modules:
         return False
     file = getattr(sys.modules[module], "__file__", None)
@@ -49,7 +49,7 @@ def is_a_library(module: str) -> bool:
 
 
 def is_a_decorators(function: Any) -> bool:
-    """Whether a library has made it in place of a user's function."""
+    """Whether a library's decorator has made this function in place of a user's."""
     return is_a_library(str(function.__globals__.get("__name__"))) and not is_a_library(module_of(function))
 
 
@@ -62,17 +62,20 @@ def is_handle(obj: Any) -> bool:
 
 
 class Kind:
-    """An object of a kind that can make a blank need not be there any more when it is restored."""
+    """How to save and restore one kind of object.
 
-    order = 1  # in which the kinds are loaded
+    If the kind can make a blank, the object need not be there any more when it is restored.
+    """
+
+    order = 1  # kinds are loaded in ascending order
     by_attribute = False
 
     def children(self, obj: Any) -> Iterable[tuple[str, Any]]:
-        """What it holds, each with its part of a path."""
+        """The objects that `obj` holds, each with its part of a path."""
         return ()
 
     def recipe(self, obj: Any) -> Any:
-        """Equal for objects that can take each other's contents."""
+        """A value that is equal for objects that can take each other's contents."""
         return None
 
     def blank(self, recipe: Any) -> Any:
@@ -85,7 +88,7 @@ class Kind:
         pass
 
     def origin(self, obj: Any) -> Any:
-        """What it needs to know of how the object was made."""
+        """What save() and load() need to know of how the object was made."""
         return None
 
 
@@ -93,7 +96,7 @@ class Instance(Kind):
     by_attribute = True
 
     def origin(self, obj: Any) -> Any:
-        """Its settings."""
+        """The object's settings: its attributes that are numbers or texts."""
         return {name: value for name, value in self.attributes(obj).items() if type(value) in (bool, int, float, str)}
 
     def attributes(self, obj: Any) -> Contents:
@@ -107,7 +110,7 @@ class Instance(Kind):
         return ((f".{name}", value) for name, value in self.attributes(obj).items())
 
     def recipe(self, obj: Any) -> Any:
-        """The names of our own classes are private."""
+        """The object's first class that is not ours, since the names of our own classes are private."""
         return next(cls for cls in type(obj).__mro__ if not module_of(cls).startswith("envring."))
 
     def blank(self, recipe: Any) -> Any:
@@ -130,7 +133,7 @@ def _slots_of(cls: type) -> dict[str, Any]:
 
 
 class SelfSaving(Kind):
-    """It has the pair of methods. An env's random stream is saved beside what they give."""
+    """An object with its own methods to save and load. An env's random stream is saved beside what they give."""
 
     order = 3
 
@@ -187,7 +190,7 @@ class Array(Kind):
         return {"": np.array(obj)}
 
     def load(self, obj: Any, contents: Contents, origin: Any) -> None:
-        if obj.dtype.hasobject or obj.tobytes() != contents[""].tobytes():  # or workers would stop sharing its pages
+        if obj.dtype.hasobject or obj.tobytes() != contents[""].tobytes():  # a write would unshare its pages
             obj[...] = contents[""]
 
 
@@ -263,7 +266,7 @@ class Cell(Kind):
         return types.CellType()
 
     def save(self, obj: Any, origin: Any) -> Contents:
-        with contextlib.suppress(ValueError):  # it is empty
+        with contextlib.suppress(ValueError):  # the cell is empty
             return {"": obj.cell_contents}
         return {}
 
@@ -316,9 +319,9 @@ _BY_TYPE: dict[type, str] = {
 
 
 def is_all_attributes(obj: Any) -> bool:
-    """Whether its attributes are all its state. Only a library's own way of pickling says otherwise.
+    """Whether the object's attributes are all its state. Only a library's own way of pickling says otherwise.
 
-    That of a user's class may drop a connection and with it state, as Gymnasium's EzPickle drops everything.
+    The pickling of a user's class may drop a connection and with it state, as Gymnasium's EzPickle drops everything.
     """
     cls: Any = type(obj)
     if issubclass(cls, gym.Env | gym.utils.EzPickle) or _is_a(obj, "torch.nn", "Module"):
@@ -333,7 +336,7 @@ def is_all_attributes(obj: Any) -> bool:
 
 
 def kind_of(obj: Any) -> str | None:
-    """None for what is saved by value."""
+    """The name of the object's kind, or None if it is saved by value."""
     cls = type(obj)
     if cls in _BY_TYPE:
         return _BY_TYPE[cls]

@@ -33,7 +33,10 @@ class _Ignored:
 
 
 class KnownStack:
-    """It is made right after the env. `earlier` is that of the same env, before it got other wrappers."""
+    """A stack of known layers, noted right after the env is made.
+
+    `earlier` is the KnownStack of the same env, from before it got other wrappers.
+    """
 
     def __init__(self, env: gym.Env, earlier: "KnownStack | None") -> None:
         self._env, self._layers = env, list(layers(env))[::-1]
@@ -64,7 +67,7 @@ class KnownStack:
                 baseline.set_edits({name: value for (at, name), value in edits.items() if at == height})
 
     def _physics(self, original: physics.Original, parameters: dict[str, Any]) -> dict[str, Any]:
-        """Nothing, if the parameters say it all."""
+        """The "physics" entry of a snapshot, or nothing if the parameters explain every change."""
         changes, inputs = original.changes_in(self._core.model), original.inputs_in(self._core.data)
         if changes:
             expected = copy.copy(original.model)
@@ -76,7 +79,7 @@ class KnownStack:
         return {"physics": {"model": changes, "data": inputs}} if changes or inputs else {}
 
     def save(self, rows: dict[str, Any], checks: bool) -> dict[str, Any] | None:
-        """None if the stack has anything of the user's."""
+        """The env's dict of a snapshot, or None if the stack has anything of the user's."""
         if None in self._baselines or fusing.why_not_known(self._env):
             return None
         try:
@@ -91,7 +94,7 @@ class KnownStack:
         return saved
 
     def load(self, saved: dict[str, Any]) -> None:
-        """Raises ValueError or TypeError, and may have loaded a part then."""
+        """Loads the env's dict. If this raises ValueError or TypeError, a part may have been loaded."""
         if None in self._baselines:
             raise ValueError("the saved env has other wrappers")
         if "edits" in saved:
@@ -110,5 +113,8 @@ class KnownStack:
 
 
 def _is_an_index(name: str, value: Any) -> bool:
-    """A wrong one could make MuJoCo write outside its memory, so only a snapshot with pickles may hold it."""
+    """Whether a field of the model may be an index.
+
+    A wrong index could make MuJoCo write outside its memory, so only a snapshot with pickles may hold one.
+    """
     return np.asarray(value).dtype.kind != "f" and not name.startswith("opt.")

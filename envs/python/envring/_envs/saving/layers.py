@@ -21,7 +21,7 @@ def is_known(layer: Any) -> bool:
 
 
 def is_scenery(layer: Any, name: Any) -> bool:
-    """Whether one of Gymnasium's envs keeps it for drawing."""
+    """Whether one of Gymnasium's envs keeps this attribute only for drawing."""
     if name not in _WINDOWS and not str(name).endswith(("_img", "_imgs", "_images")):
         return False
     is_gymnasiums = any(str(cls.__module__).startswith("gymnasium.envs.") for cls in type(layer).__mro__)

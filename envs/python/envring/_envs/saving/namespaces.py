@@ -16,7 +16,7 @@ from envring._envs.recognition import codes_in
 from envring._envs.saving import kinds
 from envring._shared.pickling import MAIN_NAMES
 
-# Their code keeps no such state.
+# Libraries whose code keeps no state outside its objects.
 _KNOWN = (
     "abc",
     "ale_py",
@@ -58,7 +58,10 @@ class Namespace:
         return {name: value for name, value in self._all().items() if is_used(name)}
 
     def _may_change(self, value: Any) -> bool:
-        """In place. Of a library's, only plain data counts, since the rest is mostly its machinery."""
+        """Whether `value` may change in place.
+
+        In a library only plain data counts, since the rest is mostly its machinery.
+        """
         cls = type(value)
         if issubclass(cls, np.ndarray) and not value.flags.writeable:
             return False
@@ -78,7 +81,7 @@ class Namespace:
         return not callable(value) or kinds.is_all_attributes(value)
 
     def state(self) -> dict[str, Any]:
-        """What may change in place, and the constants that were replaced."""
+        """The values that may change in place, and the constants that were replaced."""
 
         def is_state(name: str, value: Any) -> bool:
             is_replaced = value is not self._first.get(name, ...)
@@ -110,7 +113,7 @@ class Names(kinds.Instance):
 
 @functools.lru_cache(4096)
 def _names_in(code: types.CodeType) -> tuple[list[str], list[str], list[str]]:
-    """The globals that it uses, the modules that it imports, and all its names."""
+    """The globals that `code` uses, the modules that it imports, and all its names."""
     instructions = [one for each in codes_in(code) for one in dis.get_instructions(each)]
     imported = [one.argval for one in instructions if one.opname == "IMPORT_NAME"]
     used = {one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")}
@@ -143,7 +146,7 @@ class Finder:
         return len(self._met)
 
     def follow(self, start: Any, into_a_library: bool) -> None:
-        """For a class, a function or a module."""
+        """Follows the code of `start`, which is a class, a function or a module."""
         if type(start) is types.ModuleType:
             if id(start) not in self._met and not kinds.is_a_library(start.__name__):
                 self._met[id(start)] = start
@@ -184,11 +187,11 @@ class Finder:
         if kinds.is_a_decorators(function):
             return [vars(function).get("__wrapped__"), *vars(function).get("registry", {}).values()]
         used, imported, names = _names_in(function.__code__)
-        if _has_state(function) or "." not in function.__qualname__:  # which may yet get attributes
+        if _has_state(function) or "." not in function.__qualname__:  # a top-level function may yet get attributes
             self._add(f"{function.__qualname__}()", function)
         values = self._use(function.__globals__, used) if used else []
         values += filter(None, map(sys.modules.get, imported))
-        for value in values:  # it grows, for a module in a package
+        for value in values:  # the list grows, for a module in a package
             is_new = sum(value is other for other in values) == 1
             if type(value) is types.ModuleType and is_new and not kinds.is_a_library(value.__name__):
                 values += self._use(vars(value), names)

@@ -18,7 +18,7 @@ _fields: dict[type, list[str]] = {}
 
 
 def fields_of(struct: Any) -> list[str]:
-    """The names of its arrays and of the numbers that can be set."""
+    """The names of the struct's arrays and of its numbers that can be set."""
     kind = type(struct)
     if kind not in _fields:
         members = ((name, member) for name, member in vars(kind).items() if isinstance(member, property))
@@ -33,7 +33,7 @@ def _values_of(model: Any) -> dict[str, Any]:
 
 
 def _store(struct: Any, name: str, value: Any) -> None:
-    """Raises ValueError."""
+    """Sets a field by its dotted name. Raises ValueError if the shape differs."""
     *holders, field = name.split(".")
     holder = functools.reduce(getattr, holders, struct)
     if np.shape(value) != np.shape(getattr(holder, field)):
@@ -64,7 +64,7 @@ class Original:
 
     @property
     def identity(self) -> dict[str, Any]:
-        """As a part of a saved "state"."""
+        """The model's checksum, as an entry of a saved "state"."""
         return {f"model of MuJoCo {sys.modules['mujoco'].mj_versionString()}": np.uint32(self._key[0])}
 
     def check(self, state: dict[str, Any]) -> None:
@@ -87,7 +87,7 @@ class Original:
         return {} if _key_of(model) == self._key else _differing(_values_of(model), self._values)
 
     def set_changes(self, model: Any, changes: dict[str, Any]) -> None:
-        """It takes back all others."""
+        """Applies these changes to `model`, and undoes all others."""
         if not changes.keys() <= self._values.keys():
             raise ValueError("the saved MuJoCo model has fields that this one lacks")
         for name in {*self.changes_in(model), *changes}:
@@ -102,7 +102,7 @@ class Original:
 
 
 def save_data(data: Any) -> list[bytes]:
-    """All of it, with its contacts: MuJoCo's own pickle, with the model cut out."""
+    """All of mjData, with its contacts: MuJoCo's own pickle, with the model cut out."""
     return [zlib.compress(part, 1) for part in data.__getstate__().split(mujoco_table.compiled(data.model), 1)]
 
 
@@ -112,6 +112,6 @@ def load_data(data: Any, saved: list[bytes]) -> None:
     loaded.__setstate__(mujoco_table.compiled(data.model).join(map(zlib.decompress, saved)))
     if (loaded.nbuffer, loaded.narena) != (data.nbuffer, data.narena):
         raise ValueError("the saved env has another MuJoCo model")
-    # Older bindings lack this function.
+    # Older Python bindings lack mj_copyData(), so it is called through ctypes.
     addresses = (ctypes.c_void_p(struct._address) for struct in (data, data.model, loaded))
     ctypes.CDLL(mujoco_table.library_path()).mj_copyData(*addresses)

@@ -35,7 +35,7 @@ _SCALARS = frozenset((type(None), bool, int, float, str, bytes, tuple))
 
 
 def is_dynamic(named: Any) -> bool:
-    """For a class or a function."""
+    """Whether a class or a function was defined by the script or inside a function."""
     return kinds.module_of(named) in MAIN_NAMES or "<locals>" in named.__qualname__
 
 
@@ -63,7 +63,7 @@ class Pickler(cloudpickle.Pickler):
         """`refer` gives the id of an anchor, once for each. Arrays may be views of MuJoCo's `structs`."""
         super().__init__(file, protocol=5)
         self._refer, self._classes, self._structs = refer, classes, structs
-        self._ids: dict[int, tuple[Any, Any]] = {}  # with the object, which keeps its id from being reused
+        self._ids: dict[int, tuple[Any, Any]] = {}  # each entry holds its object, so that its id is not reused
 
     def persistent_id(self, obj: Any) -> Any:
         if type(obj) in _SCALARS:
@@ -118,8 +118,8 @@ class Pickler(cloudpickle.Pickler):
         return [field for field in values if type(field[2]) is np.ndarray and field[2].size]
 
     def _view(self, array: np.ndarray) -> Any:
-        """So that it goes on showing the changes of what it is a view of."""
-        if array.base is None and not array.flags.forc:  # a pickle would reorder it, and sums with it
+        """Pickles a view as a view, so that it goes on showing the changes of its base."""
+        if array.base is None and not array.flags.forc:  # a pickle would reorder it, which changes its sums
             return "view", array.flatten("K"), 0, array.shape, array.strides, array.dtype, array.flags.writeable
         whole = array
         while type(whole.base) is np.ndarray:

@@ -18,7 +18,7 @@ class _Set(ctypes.Structure):
 
 
 def _table_of(items: set[Any]) -> np.ndarray:
-    """A view, with an item's address and its hash in each row."""
+    """A view of the set's hash table, with an item's address and its hash in each row."""
     fields = _Set.from_address(id(items))
     return np.ctypeslib.as_array((ctypes.c_ssize_t * 2 * (fields.mask + 1)).from_address(fields.table))
 
@@ -53,7 +53,7 @@ def lay_out(target: set[Any], items: list[Any], slots: np.ndarray, hashes: list[
         return target
     table[:], fields.fill = 0, 0
     for item in items:
-        target.add(item)  # for its reference
+        target.add(item)  # so that the set owns a reference to the item
     table[:], table[slots == _REMOVED] = 0, removed
     table[slots >= 0] = np.array([list(map(id, items)), hashes], np.intp).T
     fields.fill, fields.finger = fill, finger

@@ -17,7 +17,7 @@ _JOURNALS: dict[str, type[Journal]] = {
 
 
 class Simulator(Protocol):
-    """As a Journal."""
+    """What saves a simulator's hidden state, with the same interface as a Journal."""
 
     parts: tuple[str, ...]
 

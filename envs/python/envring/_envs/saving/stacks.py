@@ -14,7 +14,7 @@ _NOTHING: dict[str, Any] = {"state": {}, "parameters": {}, "kwargs": {"envring.c
 
 
 class Saver:
-    """It must be made before the env's first reset, and kept."""
+    """Saves and loads one env. Make it before the env's first reset, and keep it."""
 
     def __init__(self, env: gym.Env, holder: Any = None, earlier: "Saver | None" = None) -> None:
         """`holder` is the serial class's object. `earlier` is the saver from before the env got other wrappers."""
@@ -23,11 +23,14 @@ class Saver:
         try:
             self._known: KnownStack = KnownStack(env, getattr(earlier, "_known", None))
             self._users = UsersStack(env, holder)
-        except Exception as error:  # which must not stop a program that takes no snapshot
+        except Exception as error:  # an error must not stop a program that takes no snapshot
             self._problem = f"{type(env.unwrapped).__name__} cannot be saved, since looking at it raised {error!r}"
 
     def look_again(self) -> None:
-        """Before the first reset or restore. What the trainer has given the env meanwhile then stays shared."""
+        """Looks for anchors again, before the first reset or restore.
+
+        What the trainer has given the env meanwhile then stays shared.
+        """
         with contextlib.suppress(Exception):
             self._users.graph.look()
 
@@ -35,7 +38,7 @@ class Saver:
         return list(map(id, layers(env))) == list(map(id, self._layers))
 
     def save(self, rows: dict[str, Any], only_to_undo: bool, is_sealed: bool = False) -> dict[str, Any]:
-        """All but "pending". `rows` has the keys of server/worker/saved_rows.h. Raises Unsaveable."""
+        """The env's dict, except "pending". `rows` has the keys of server/worker/saved_rows.h. Raises Unsaveable."""
         checks = not (only_to_undo or is_sealed)
         try:
             if self._problem:
@@ -47,7 +50,10 @@ class Saver:
             raise
 
     def load(self, saved: dict[str, Any]) -> list[str]:
-        """Returns warnings. Raises ValueError for what does not fit, and may have loaded a part then."""
+        """Loads the env's dict, and returns warnings.
+
+        Raises ValueError if it does not fit, perhaps after loading a part.
+        """
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", RuntimeWarning)
             self._load(saved)

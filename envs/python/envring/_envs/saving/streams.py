@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-# Functions such as np.random.normal() are their methods.
+# Functions such as np.random.normal() are methods of these generators.
 SHARED = {"NumPy's stream": np.random.mtrand._rand, "Python's stream": random._inst}
 
 

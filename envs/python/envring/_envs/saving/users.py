@@ -27,7 +27,7 @@ def _is_a_window(value: Any) -> bool:
 
 
 class _Rules(graphs.Rules):
-    """It finds the simulators too, of the env and of any that it holds."""
+    """The rules for a stack's graph. They also find the simulators, of the env and of any env that it holds."""
 
     def __init__(self) -> None:
         self.simulators: dict[int, tuple[Any, simulators.Simulator]] = {}
@@ -46,14 +46,20 @@ class _Rules(graphs.Rules):
         return names.union(self.simulators[id(obj)][1].parts if id(obj) in self.simulators else ())
 
     def follows(self, obj: Any, child: Any) -> bool:
-        """A known layer shares nothing else, and most pools have only those."""
+        """From a known layer, follows only envs, code and MuJoCo's structs.
+
+        Such a layer shares nothing else, and most pools have only known layers.
+        """
         return (
             not is_known(obj) or issubclass(type(child), gym.Env) or kinds.kind_of(child) in ("code", "data", "model")
         )
 
 
 class UsersStack:
-    """It is made right after the env. `holder` is the serial class's object, which the env may refer to."""
+    """A stack with the user's objects, noted right after the env is made.
+
+    `holder` is the serial class's object, which the env may refer to.
+    """
 
     def __init__(self, env: gym.Env, holder: Any) -> None:
         self._env, self._rules = env, _Rules()
@@ -69,7 +75,7 @@ class UsersStack:
         self._arguments = ", ".join(f"{name}={value}" for name, value in given if isinstance(value, int | float))
 
     def save(self, checks: bool) -> dict[str, Any]:
-        """Raises Unsaveable."""
+        """The stack's keys of a snapshot, with its graph pickled. Raises Unsaveable."""
         hidden = [(core, simulator.save(checks)) for core, simulator in self._rules.simulators.values()]
         self.graph.save(file := io.BytesIO(), {"simulators": hidden, "streams": streams.save()})
         kwargs = {"layers": self.names, "arguments": self._arguments, "envring.complete": True}
