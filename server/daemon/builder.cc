@@ -12,11 +12,11 @@ namespace {
 using control::Role;
 using control::Verdict;
 
-// The least that a forked interpreter comes to hold of its own.
+// The least private memory that a forked interpreter comes to hold.
 constexpr double kPythonWorkerBytes = 4 << 20;
 constexpr uint32_t kMaxThreads = 1024;
 
-// The object API has no copy constructors.
+// Copies by packing and unpacking, since FlatBuffers' object API has no copy constructors.
 template <class Object>
 Object copy_of(const Object& object) {
   flatbuffers::FlatBufferBuilder builder;
@@ -87,7 +87,7 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
     worker.lanes =
         std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
   } else if (!built.packable && worker.end - worker.begin > 1 && request_.workers == 0) {
-    // A later env is not as safe as env 0 was.
+    // Env 0 was safe to share a worker and a later env is not, so start again without sharing.
     may_pack_ = false;
     start_over();
   }

@@ -17,9 +17,9 @@ class Builder {
  public:
   Builder(const control::CreateT& request, WorkerSet& set) : request_(request), set_(set) {}
 
-  // These throw TooLarge, std::system_error and ProtocolError.
+  // The methods below throw TooLarge, std::system_error and ProtocolError.
   void begin();
-  // Whether every worker is now built.
+  // Takes a worker's Built answer, and returns whether every worker is now built.
   bool on_built(Worker& worker, control::BuiltT& built);
   void on_stopped();
 

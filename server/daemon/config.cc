@@ -25,7 +25,7 @@ namespace fs = std::filesystem;
 
 using Setter = std::function<void(const toml::node&)>;
 
-// An error whose text has its line already.
+// An error whose text already names the line of the file.
 struct Located : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
@@ -163,7 +163,8 @@ class Parser {
     return "The keys here are: " + keys + ".";
   }
 
-  // Relative to the file, so that it does not matter where the daemon starts.
+  // Resolves a path against the config file's folder, so that it does not matter where the daemon
+  // starts.
   std::string path_of(const std::string& text) const {
     const char* home = std::getenv("HOME");
     if (text.starts_with("~/") && home != nullptr) return home + text.substr(1);

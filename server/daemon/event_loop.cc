@@ -1,7 +1,7 @@
 #include "server/daemon/event_loop.h"
 
 #include <csignal>
-#include <utility>  // Boost 1.74 needs it first
+#include <utility>  // Boost 1.74 needs this header first
 
 #include <boost/asio/io_context.hpp>
 #include <boost/asio/posix/stream_descriptor.hpp>
@@ -24,7 +24,7 @@ EventLoop::EventLoop() : state_(std::make_unique<State>()) {}
 void EventLoop::catch_termination() {
   state_->signals.add(SIGTERM);
   state_->signals.add(SIGINT);
-  // Under nohup it stays ignored.
+  // Under nohup, SIGHUP stays ignored.
   struct sigaction hang_up{};
   sigaction(SIGHUP, nullptr, &hang_up);
   if (hang_up.sa_handler != SIG_IGN) state_->signals.add(SIGHUP);

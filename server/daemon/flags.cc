@@ -58,7 +58,8 @@ Config parse_flags(int argc, char** argv) {
   if (!log_level.empty()) config.log_level = log_level;
   if (!idle_timeout.empty()) config.server.idle_timeout = from_seconds(parse_seconds(idle_timeout));
   if (!python.empty()) config.server.python = python;
-  // As in a C++ install, which has no Python to be a twin. `envring serve` always names its own.
+  // Without --python, as in a C++ install, native pools get no twin. `envring serve` always passes
+  // --python.
   for (PoolConfig& pool : config.pools) {
     if (python.empty() && pool.request.backend != control::Backend::Python)
       pool.request.use_python = false;

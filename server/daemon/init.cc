@@ -19,7 +19,7 @@ void leave_init_behind() {
   const pid_t server = fork();
   if (server < 0) throw_errno("fork");
   if (server == 0) {
-    setpgid(0, 0);  // or a Ctrl-C would reach it twice
+    setpgid(0, 0);  // or Ctrl-C would reach the server twice: directly, and through its parent
     sigprocmask(SIG_SETMASK, &before, nullptr);
     return;
   }

@@ -3,8 +3,9 @@
 
 namespace envring::server {
 
-// Unless this is PID 1, does nothing. Otherwise it returns in a child. The parent passes signals on
-// to that, reaps the orphans that the kernel hands it, and exits as the child does.
+// Does nothing unless this process is PID 1. PID 1 forks, and this function returns in the child.
+// The parent passes signals on to the child, reaps the orphans that the kernel hands it, and exits
+// as the child does.
 void leave_init_behind();
 
 }  // namespace envring::server

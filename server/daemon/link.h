@@ -14,7 +14,7 @@ namespace envring::server {
 class Link {
  public:
   using OnMessage = std::function<void(Message&)>;
-  // `problem` is empty if the peer simply closed. It is also what a throwing OnMessage said.
+  // `problem` is empty if the peer simply closed. If OnMessage threw, it is the exception's text.
   using OnClosed = std::function<void(const std::string& problem)>;
 
   Link(EventLoop& loop, Fd socket, OnMessage on_message, OnClosed on_closed,

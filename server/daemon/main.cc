@@ -20,7 +20,7 @@ namespace {
 
 void run_private() {
   shield();
-  // The event loop's own errors would not reach the trainer.
+  // Check the limit first, since an error in starting the event loop would not reach the trainer.
   constexpr rlim_t kFewestFds = 16;
   if (rlimit limit{}; getrlimit(RLIMIT_NOFILE, &limit) == 0 && limit.rlim_cur < kFewestFds) {
     Channel trainer{Fd(kFirstInheritedFd)};

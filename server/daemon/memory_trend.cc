@@ -32,7 +32,7 @@ double MemoryTrend::steady_growth() const {
   for (const Level& level : levels_) {
     if (level.size() <= kIntervals || level.back().bytes < level.front().bytes + kWorthAWarning)
       continue;
-    // Nearly every interval must carry some of the growth, which one large allocation does not.
+    // Nearly every interval must carry some of the growth, so that one large allocation is no leak.
     const uint64_t share = (level.back().bytes - level.front().bytes) / (4 * kIntervals);
     size_t rising = 0;
     for (size_t i = 1; i < level.size(); ++i) rising += level[i].bytes > level[i - 1].bytes + share;

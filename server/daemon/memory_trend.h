@@ -15,7 +15,7 @@ class MemoryTrend {
  public:
   void add(Nanos time, uint64_t bytes);
 
-  // Over the last quarter of a minute or so.
+  // The rate of growth over the last 15 seconds or so.
   double bytes_per_second() const;
   // The rate at the shortest stride at which memory has grown steadily, or zero.
   double steady_growth() const;

@@ -22,7 +22,7 @@ constexpr Nanos kInterruptAfter = kSecond;
 // How long a new trainer waits for the commands that the last one left, before the worker is
 // replaced.
 constexpr Nanos kLeftoverLimit = 10 * kSecond;
-// How long the template may be mute while a restart needs it, besides the time of a build.
+// How long the template may be silent while a restart needs it, besides the time of a build.
 constexpr Nanos kMuteLimit = 4 * kSecond;
 constexpr Nanos kTraceWait = 100 * kMillisecond;
 
@@ -43,7 +43,8 @@ Pool::Pool(EventLoop& loop, control::CreateT request, Fd socket, Process process
             [this] {
               if (phase_ == Phase::kClosing) return hurry(0);
               close(0, failure(Fault::WorkerDied,
-                               "the pool's template ended, and its workers with it. "
+                               "the pool's template (the process from which its workers are "
+                               "forked) ended, and the workers with it. "
                                "If it printed an error, that is the cause."));
             }}),
       builder_(request_, set_),
@@ -51,7 +52,7 @@ Pool::Pool(EventLoop& loop, control::CreateT request, Fd socket, Process process
       waiter_(loop),
       killer_(loop) {
   builder_.label = request_.label;
-  // From the loop, so that a failure finds the trainer attached.
+  // Begin from the event loop, so that the trainer is attached by the time that a build can fail.
   ticker_.after(0, [this] { or_close([&] { builder_.begin(); }); });
 }
 
@@ -93,11 +94,11 @@ void Pool::on_answer(Worker& worker, Message& message) {
     return end_restart(worker, std::nullopt);
   }
   WorkerSet::stop(worker);
-  end_restart(worker,
-              death(control::Cause::BuildFailed,
-                    failed != nullptr
-                        ? failed->text
-                        : "a new twin's envs no longer equal the native ones: " + built->refusal));
+  end_restart(worker, death(control::Cause::BuildFailed,
+                            failed != nullptr
+                                ? failed->text
+                                : "the native envs differ from their rebuilt Python copies: " +
+                                      built->refusal));
 }
 
 void Pool::on_exit(Worker& worker, State was, const control::ExitedT& exit) {
@@ -166,7 +167,7 @@ void Pool::detach() {
 
 void Pool::admit() {
   if (!trainer_ || phase_ != Phase::kReady) return;
-  // The last trainer may have died in mid-step, even between a push and its ring.
+  // Wake the workers: the last trainer may have died between pushing a command and ringing.
   const Doorbell commands(batch_->header->commands);
   commands.announce(1);
   commands.wake(Doorbell::kEveryone);
@@ -203,7 +204,7 @@ void Pool::admit() {
 
 void Pool::handle(const Message& request) {
   if (!admitted()) throw ProtocolError("a request came before the pool was attached");
-  if (phase_ != Phase::kReady) return;  // the trainer has been told that it has ended
+  if (phase_ != Phase::kReady) return;  // the trainer has been told that the pool has ended
   const auto worker_at = [&](uint32_t index) -> Worker& {
     if (index >= order_.size()) throw ProtocolError("there is no such worker");
     return *order_[index];
@@ -214,7 +215,7 @@ void Pool::handle(const Message& request) {
     or_close([&] { restart(worker, request.request, order->gently); });
   } else if (request.body.AsReshape() != nullptr) {
     if (!builder_.is_threaded() || !request_.use_python)
-      throw ProtocolError("the pool has no twin");
+      throw ProtocolError("the pool has no Python copies of native envs");
     or_close([&] { reshape(request.request); });
   } else if (const control::TraceT* trace = request.body.AsTrace()) {
     Worker& worker = worker_at(trace->worker);
@@ -233,7 +234,7 @@ void Pool::handle(const Message& request) {
 void Pool::restart(Worker& worker, uint64_t request, bool gently) {
   worker.replacing = request;
   if (worker.state == State::kGone) return rebuild(worker);
-  // on_exit() goes on from here.
+  // on_exit() starts the new process once the old one is gone.
   stop(worker);
   worker.killer.after(gently ? kDefaultGrace : 0,
                       [this, &worker] { set_.signal(worker, SIGKILL); });
@@ -337,15 +338,16 @@ void Pool::hurry(Nanos deadline) {
 
 void Pool::tick() {
   stepped_ = window_->sample();
-  // Ticks and not time, which would also pass while the whole job is suspended.
+  // Count ticks and not time, since time also passes while the whole job is suspended.
   if (++mute_ticks_ > 2) answer_stats();
   if (mute_ticks_ * kTick > kMuteLimit + (3 * build_time_) &&
       std::ranges::any_of(order_,
                           [](const Worker* worker) { return worker->replacing.has_value(); })) {
-    return close(0, failure(Fault::WorkerDied,
-                            "a worker must be replaced, and the pool's template, which starts "
-                            "workers, does not answer. It may have been stopped. Close this pool "
-                            "and make a new one."));
+    return close(
+        0, failure(Fault::WorkerDied,
+                   "a worker must be replaced, and the pool's template (the process from which "
+                   "workers are forked) does not answer. It may have been stopped. Close this pool "
+                   "and make a new one."));
   }
   set_.measure();
   ticker_.after(kTick, [this] { tick(); });
@@ -354,7 +356,7 @@ void Pool::tick() {
 void Pool::on_measured() {
   if (phase_ != Phase::kReady) return;
   mute_ticks_ = 0;
-  // Only while it steps, so that a pause does not hide a leak.
+  // Sample memory only while the pool steps, so that a pause does not hide a leak.
   for (size_t i = 0; stepped_ && i < order_.size(); ++i) {
     Worker& worker = *order_[i];
     if (worker.state != State::kServing || worker.role == Role::Twin) continue;

@@ -33,11 +33,11 @@ class Pool {
 
   Phase phase() const { return phase_; }
   const control::CreateT& request() const { return request_; }
-  // Its name, or else what it runs.
+  // The pool's name, or else the label of its envs.
   std::string title() const;
   bool held() const { return trainer_.has_value(); }
   pid_t trainer_pid() const { return trainer_ ? trainer_->pid : 0; }
-  // Since when nobody has held it.
+  // When the last trainer let go of the pool.
   Nanos idle_since() const { return idle_since_; }
 
   // The trainer gets Attached once the pool is built and at rest, or else a Failure.
@@ -45,9 +45,9 @@ class Pool {
   void detach();
   // Carries out a Restart, a Reshape, a Trace or a Stats from the trainer.
   void handle(const Message& request);
-  // Sends the trainer an Event, if there is one.
+  // Sends an Event to the trainer, if there is a trainer.
   bool tell(Message event);
-  // The trainer, if there is one, is told `why`.
+  // Closes the pool. The trainer, if there is one, is told `why`.
   void close(Nanos grace, std::optional<control::FailureT> why = std::nullopt);
 
   Value stats() const;
@@ -90,13 +90,13 @@ class Pool {
   std::optional<StepWindow> window_;
   WorkerSet set_;
   Builder builder_;
-  std::vector<Worker*> order_;  // as in the batch
+  std::vector<Worker*> order_;  // the workers, in the batch's order
   std::optional<Trainer> trainer_;
   Nanos idle_since_ = now();
   Nanos began_ = now();
   Nanos build_time_ = 0;
-  int64_t mute_ticks_ = 0;  // since the template last answered
-  bool stepped_ = false;    // since the last measurement
+  int64_t mute_ticks_ = 0;  // ticks since the template last answered
+  bool stepped_ = false;    // whether there were steps since the last measurement
   Timer ticker_;
   Timer waiter_;
   Timer killer_;

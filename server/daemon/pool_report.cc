@@ -46,7 +46,7 @@ std::string describe_work(const WorkerView& view, uint64_t step) {
 
 std::string name_of(const Worker& worker) {
   const std::string role = worker.role == control::Role::Twin
-                               ? "the twin"
+                               ? "the helper process that holds Python copies of the native envs"
                                : "the worker of " + describe_envs(worker.begin, worker.end);
   return role + " (pid " + std::to_string(worker.pid) + ")";
 }

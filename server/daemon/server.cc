@@ -55,7 +55,7 @@ void Server::accept_pending() {
       continue;
     }
     if (clients_.size() >= options_.max_connections) {
-      // Those who never spoke make room, so that they cannot lock the owner out.
+      // Drop the oldest client that never spoke, so that silent clients cannot lock the owner out.
       const auto oldest = std::ranges::min_element(clients_, {}, &Client::silent_since);
       if (oldest->silent_since != kNever) oldest->link->catch_up();
       const auto silent = std::ranges::min_element(clients_, {}, &Client::silent_since);
@@ -68,7 +68,7 @@ void Server::accept_pending() {
                                        std::to_string(options_.max_connections) + " connections");
     }
   }
-  // Out of descriptors, the listener would stay readable and we would spin.
+  // If we are out of descriptors, the listener stays readable, so retry later and do not spin.
   if (errno != EAGAIN) return retry_.after(100 * kMillisecond, [this] { accept_pending(); });
   listening_->when_readable([this] { accept_pending(); });
 }
@@ -205,7 +205,7 @@ Server::Answer Server::attach(Client& client, const Message& message) {
             "\nUse another name, take it as it is with attach(), or end it with `envring stop " +
             request.name + "`.");
   }
-  // Its holder may have died a moment ago.
+  // The pool's trainer may have died a moment ago, so read its socket first.
   const auto holder = std::ranges::find(clients_, pool, &Client::pool);
   if (holder != clients_.end()) holder->link->catch_up();
   if (pool->held()) {

@@ -40,10 +40,10 @@ class Server {
     pid_t pid = 0;
     bool trusted = false;
     Nanos silent_since = kNever;  // kNever once it has spoken
-    Pool* pool = nullptr;         // that it holds
+    Pool* pool = nullptr;         // the pool that this client holds
     Process recorder;
-    const Pool* awaited = nullptr;  // it gets Done when this one has closed
-    uint64_t awaited_by = 0;        // the number of that request
+    const Pool* awaited = nullptr;  // the client gets Done when this pool has closed
+    uint64_t awaited_by = 0;        // the number of the request that this Done answers
   };
   struct Slot {
     std::unique_ptr<Pool> pool;
@@ -53,7 +53,7 @@ class Server {
   void shut_down(const std::string& why);
   void accept_pending();
   void handle(Client& client, Message& message);
-  // These return the answer, unless it comes later.
+  // The handlers below return the request's answer, unless it is sent later.
   using Answer = std::optional<Message>;
   Answer carry_out(Client& client, Message& message);
   Answer create(Client& client, Message& message);

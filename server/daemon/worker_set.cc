@@ -30,7 +30,8 @@ WorkerSet::WorkerSet(EventLoop& loop, Fd socket, Process process, bool our_outpu
       link_(std::make_unique<Link>(
           loop, std::move(socket), [this](Message& message) { handle(message); },
           [this](const std::string& problem) {
-            if (!problem.empty()) log::error("a template failed: " + problem);
+            if (!problem.empty())
+              log::error("the process that forks a pool's workers failed: " + problem);
             lose_template();
           })),
       timer_(loop) {}
@@ -48,7 +49,7 @@ void WorkerSet::start(Worker& worker, const std::vector<std::string>& preload) {
   if (our_output_) fds.insert(fds.end(), {STDOUT_FILENO, STDERR_FILENO});
   Message request(spawn, fds);
 
-  // A socket that simply closes is no news: the template will tell how the worker ended.
+  // A socket that simply closes needs no action: the template will tell how the worker ended.
   worker.link = std::make_unique<Link>(
       loop_, std::move(ours),
       [this, &worker](Message& message) { events_.answered(worker, message); },
@@ -104,7 +105,7 @@ void WorkerSet::handle(const Message& message) {
   } else if (const control::ExitedT* exited = message.body.AsExited()) {
     Worker* worker = find(exited->id);
     if (worker == nullptr) return;
-    // It may have said why just before it went.
+    // The worker may have sent an error just before it exited.
     if (worker->link) worker->link->catch_up();
     worker->link.reset();
     running_.erase(exited->id);

@@ -27,12 +27,12 @@ struct Worker {
 
   explicit Worker(EventLoop& loop) : killer(loop) {}
 
-  // What stays when its process is replaced.
+  // These fields outlast a replacement of the worker's process.
   control::Role role = control::Role::Python;
-  uint32_t begin = 0;  // of the envs that it builds
+  uint32_t begin = 0;  // the range of envs that the worker builds
   uint32_t end = 0;
   uint32_t lanes = 1;
-  uint32_t index = 0;  // in the pool's shape, once there is one
+  uint32_t index = 0;  // the worker's index in the pool's shape, once there is a shape
   uint32_t restarts = 0;
   bool warned_of_growth = false;
   // Set from a restart until the new process serves or fails. It is the number of the request to
@@ -49,7 +49,7 @@ struct Worker {
   uint32_t open_fds = 0;
   MemoryTrend trend;
 
-  // What it has written to its file of last words since the last call.
+  // What the worker has written to its file of last words since the last call.
   std::string take_last_words() const;
 };
 
@@ -60,7 +60,7 @@ class WorkerSet {
     // The worker is already kGone. `was` is its state before.
     std::function<void(Worker&, Worker::State was, const control::ExitedT&)> exited;
     Callback measured;
-    Callback template_lost;  // every worker went with it
+    Callback template_lost;  // every worker ended with the template
   };
 
   // `process` is empty if the client started the template. With `our_output`, workers write to the
@@ -69,10 +69,10 @@ class WorkerSet {
 
   Worker& add() { return workers.emplace_back(loop_); }
   void start(Worker& worker, const std::vector<std::string>& preload);
-  // Closes the worker's socket, which it takes as the order to close its envs and exit.
+  // Closes the worker's socket, which the worker takes as the order to close its envs and exit.
   static void stop(Worker& worker);
   void signal(const Worker& worker, int number);
-  // Does nothing while the last one is unanswered.
+  // Asks the template to measure the workers, unless the last such request is unanswered.
   void measure();
   bool all(Worker::State state) const;
 

@@ -18,7 +18,7 @@ class Claims {
  public:
   explicit Claims(const WorkerView& worker);
 
-  // A hint, for a lane that is waiting.
+  // Whether there may be work to claim. It is only a hint, for a lane that is waiting.
   bool available() const { return has_entries(worker_.commands); }
 
   // Up to `most` envs for this lane, which is one of `lanes` at work. Throws ProtocolError.

@@ -21,7 +21,7 @@ constexpr auto kRelaxed = std::memory_order_relaxed;
 
 // A claim is about this much work: enough to hide its cost, and little enough to share out evenly.
 constexpr float kClaimNs = 8000;
-// Another lane is enlisted for each this much work in a step.
+// One more lane is enlisted for each such amount of work in a step.
 constexpr float kLaneNs = 12000;
 constexpr Nanos kServerCheck = 250 * kMillisecond;
 
@@ -31,7 +31,7 @@ float smoothed(float average, float sample) {
 }
 
 // An env passes from one lane to another by way of the trainer: a completion, and then a command.
-// ThreadSanitizer cannot follow that order through another process, so these tell it.
+// ThreadSanitizer cannot follow that order through another process, so these functions declare it.
 #ifdef __SANITIZE_THREAD__
 void take_over(const Batch& batch, const Entry& envs) {
   for (uint32_t env = envs.begin; env < envs.end(); ++env) __tsan_acquire(&batch.rewards[env]);
@@ -124,7 +124,7 @@ void Crew::work(uint32_t lane) {
     // Release, and after the push: see WorkerView::idle().
     view.block->working.store(0, std::memory_order_release);
     const Nanos end = now();
-    // Before the ring, after which the trainer may take this core.
+    // Note the time before ringing, since the trainer may then take this core.
     if (steps) meter.on_end(start, end);
     doorbell.ring(batch_.header->trainer, claimed->count);
     if (steps) account(*claimed, end - start, ++claims % 61 == 1);
@@ -156,7 +156,7 @@ void Crew::account(const Entry& done, Nanos elapsed, bool each_env) {
 
 void Crew::park(uint32_t lane) {
   const Doorbell parked(parked_);
-  // Read first: whoever enlists or stops this lane later also changes the count.
+  // Read the count first: whoever enlists or stops this lane later also changes the count.
   const uint32_t seen = parked.count();
   if (lane >= enlisted_.load(kRelaxed) && !stopping())
     parked.wait(seen, Doorbell::kEveryone, kNever);

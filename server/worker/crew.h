@@ -33,7 +33,7 @@ class Crew {
   uint32_t index_;
   uint64_t max_memory_;
   int control_;
-  size_t other_lanes_;  // in the pool's other workers
+  size_t other_lanes_;  // the lanes of the pool's other workers
   Claims claims_;
 
   // Relaxed throughout: these only tune, and a stale value costs at most some time.

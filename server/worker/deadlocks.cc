@@ -14,10 +14,10 @@
 namespace envring::worker {
 namespace {
 
-// Long enough for an env that waits for an alarm.
+// This many looks take long enough that an env which waits for an alarm is not killed.
 constexpr int kLooksToBeSure = 5;
 
-// From a line of /proc/PID/task/TID/syscall.
+// Whether a line of /proc/PID/task/TID/syscall shows a wait on a private futex with no timeout.
 bool is_endless_wait(const std::string& call) {
   int64_t number = -1;
   uint64_t address = 0;
@@ -28,7 +28,8 @@ bool is_endless_wait(const std::string& call) {
   return number == SYS_futex && (operation & FUTEX_PRIVATE_FLAG) != 0 && timeout == 0;
 }
 
-// A text that changes whenever a thread runs, or nothing if any may yet wake.
+// If all of the process's threads are in endless waits, a text that changes whenever one of them
+// runs. Otherwise an empty text.
 std::string endless_waits(pid_t pid) {
   std::string waits;
   std::error_code gone;

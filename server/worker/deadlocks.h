@@ -16,15 +16,16 @@ namespace envring::worker {
 class Deadlocks {
  public:
   void watch(pid_t pid) { suspects_[pid] = {}; }
-  // Looks once a second. A worker that has been so for some seconds writes its stack and is killed.
+  // Looks once a second. A worker that stays deadlocked for some seconds writes its stack and is
+  // killed.
   void check();
-  // Whether it was killed here.
+  // Stops watching the worker, and returns whether check() killed it.
   bool forget(pid_t pid);
 
  private:
   struct Suspect {
     std::string waits;
-    int looks = 0;  // in a row that found the same waits
+    int looks = 0;  // the looks in a row that found the same waits
   };
 
   std::map<pid_t, Suspect> suspects_;

@@ -9,7 +9,7 @@
 
 namespace envring::worker {
 
-// Each thread has its own.
+// Each thread has its own Driver.
 class Driver {
  public:
   // Past `max_memory` bytes, unless it is zero, an env whose episode ends is marked kSpent.

@@ -27,7 +27,7 @@ struct Episode {
   }
 
   double total = 0;
-  double lost = 0;  // by rounding `total`, which Python's sum() adds back from 3.12 on
+  double lost = 0;  // the rounding error of `total`, which Python's sum() adds back from 3.12 on
   uint32_t steps = 0;
 };
 
@@ -58,7 +58,7 @@ class RewardLog {
   }
 
  private:
-  // So that an episode with no end takes bounded memory. Its sum and its length stay right.
+  // A cap, so that an endless episode takes bounded memory. Its sum and its length stay right.
   static constexpr size_t kMost = 1 << 14;
 
   uint64_t first_ = 0;

@@ -24,7 +24,7 @@ class Host : public envring_host {
 
   Host();
 
-  // As the plug-in's calls of the same names.
+  // The functions behind the envring_host callbacks.
   void add_field(uint32_t env, std::string_view name, const envring_field& field) const;
   void fail_env(uint32_t env, bool bad_input, std::string_view message);
 
@@ -33,7 +33,7 @@ class Host : public envring_host {
 
   std::vector<Random> streams;
   std::shared_ptr<Batch> batch;    // null while the envs are being built
-  std::optional<Refusal> refusal;  // why that failed
+  std::optional<Refusal> refusal;  // why building the envs failed
 };
 
 }  // namespace envring::worker

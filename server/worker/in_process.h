@@ -15,7 +15,7 @@ class InProcess {
   InProcess(const std::string& id, const Value& kwargs, uint32_t num_envs);
 
   const control::SpacesT& spaces() const { return *shape_.spaces; }
-  // What the worker would report of them.
+  // The facts that a worker would report about these envs.
   const std::vector<uint8_t>& facts() const { return facts_; }
   Batch& batch() const { return *batch_; }
   void run(const Entry& command) { driver_->run(command); }

@@ -13,8 +13,8 @@
 namespace envring::worker {
 namespace {
 
-// Asking the kernel takes a microsecond or two, so it is asked only around work that hides that. A
-// claim that is shorter than kLongClaim has not lost its core for long.
+// Asking the kernel for a thread's times takes a microsecond or two, so we ask only around work
+// that hides that. A claim that is shorter than kLongClaim has not lost its core for long.
 constexpr Nanos kLongClaim = 250 * kMicrosecond;
 constexpr Nanos kHeavyWork = 100 * kMicrosecond;
 
@@ -30,7 +30,7 @@ LaneMeter::LaneMeter(const Batch& batch, LaneBlock& block)
 void LaneMeter::on_start(Nanos time) {
   if (time - ended_at_ < kNoticeableWait) return;
   add_to(block_.late_ns, Doorbell(batch_.header->commands).lateness(ended_at_, time));
-  // What it waited for a core during the pause is no part of this step.
+  // Time spent waiting for a core during the pause is no part of this step.
   if (std::exchange(busy_since_pause_, 0) > kHeavyWork) lap();
 }
 

@@ -6,12 +6,12 @@
 
 namespace envring::worker {
 
-// For the thread that makes it.
+// A LaneMeter measures the thread that makes it.
 class LaneMeter {
  public:
   LaneMeter(const Batch& batch, LaneBlock& block);
 
-  // Around each claim of steps.
+  // Call on_start() and on_end() around each claim of steps.
   void on_start(Nanos time);
   void on_end(Nanos start, Nanos time);
 
@@ -20,7 +20,7 @@ class LaneMeter {
     Nanos running = 0;
     Nanos without_core = 0;  // zero if Linux does not say
   };
-  // Since the last call.
+  // The thread's times since the last lap().
   ThreadTimes lap();
 
   const Batch& batch_;

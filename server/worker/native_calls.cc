@@ -133,7 +133,8 @@ void NativeEnvs::revise(uint32_t env, const Value& edits, const Value& kwargs) {
   const envring_fields fields(kwargs);
   plugin_.rebuild(instance_.get(), env, &fields);
   if ((host_.batch->status[env] & kFailed) != 0) return;
-  // A snapshot holds the parameters themselves, so they do not tell another env.
+  // A snapshot holds the parameters themselves, so they are left out of the kwargs that identify
+  // the env.
   const Value listed = parameters(env);
   const Value asked = fields.plain_and_asked();
   Annex& annex = annexes_[env];
@@ -168,7 +169,7 @@ void NativeEnvs::load(uint32_t env, const Value& saved) {
   schedule(env, saved.get("pending"));
   host_.streams[env] = Random(stream);
   Annex& annex = annexes_[env];
-  // The count of all steps is in no snapshot, so as a rule it stays as it is.
+  // No snapshot has the count of all steps, so the count changes only if the request gives one.
   const Value& total = saved.get("total_steps");
   const bool is_given = total.kind() == Kind::kScalar && total.type() == Value::integer(0).type();
   annex.earlier_steps += episodes_[env].steps;

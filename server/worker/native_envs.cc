@@ -32,7 +32,7 @@ Random stream_from_state(const Value& value) {
   return Random(Random::State{words[0], words[1], words[2], words[3]});
 }
 
-// A seed is an integer, or its words if it needs more than 63 bits.
+// A seed is an integer, or an array of 32-bit words if it needs more than 63 bits.
 Random stream_from_seed(const Value& seed) {
   if (seed.kind() == Kind::kArray) return Random(elements<uint32_t>(seed));
   const auto number = static_cast<uint64_t>(elements<int64_t>(seed).front());
@@ -186,7 +186,7 @@ void NativeEnvs::step(const Entry& range) {
   const uint32_t* const limits = limits_.data();
   const uint8_t* const status = host_.batch->status;
   for (uint32_t env = range.begin; env < range.end(); ++env) {
-    if ((status[env] & kFailed) != 0) continue;  // its rows are still those of its last step
+    if ((status[env] & kFailed) != 0) continue;  // a failed env's rows are those of its last step
     episodes[env].add(rows.rewards[env]);
     if (episodes[env].steps >= limits[env] && limits[env] != 0) reach_limit(env);
     if (!range.report_episodes) continue;

@@ -40,13 +40,13 @@ class NativeEnvs final : public Envs {
  private:
   using Instance = std::unique_ptr<void, void (*)(void*)>;
 
-  // What a step need not touch.
+  // The per-env data that a step need not touch.
   struct Annex {
     Value pending;  // None, or the parameters for the next reset
     uint64_t earlier_steps = 0;
     bool was_reset = false;
     Value edits;
-    Value settings;  // in place of its variant's, after a Revise
+    Value settings;  // replaces its variant's settings, after a Revise
   };
 
   static uint32_t time_limit(const env::Fields& kwargs, uint32_t fallback);

@@ -18,7 +18,7 @@ void leave_this_core() {
   cpu_set_t others = allowed;
   CPU_CLR(sched_getcpu(), &others);
   if (CPU_COUNT(&others) == 0 || sched_setaffinity(0, sizeof(others), &others) != 0) return;
-  // Someone else may have set the cores meanwhile.
+  // Restore the affinity, unless someone else has set it meanwhile.
   const cpu_set_t current = affinity();
   if (CPU_EQUAL(&current, &others)) sched_setaffinity(0, sizeof(allowed), &allowed);
 }

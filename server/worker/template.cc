@@ -22,7 +22,7 @@
 namespace envring::worker {
 namespace {
 
-// For workers to close their envs when the server has died and cannot time them.
+// How long workers get to close their envs when the server has died and cannot time them.
 constexpr Nanos kOrphanGrace = 5 * kSecond;
 
 // Makes SIGCHLD readable. A signalfd would miss it, since an imported library's threads may take
@@ -66,7 +66,7 @@ class Template {
  public:
   Template(Fd socket, const TemplateOptions& options)
       : channel_(std::move(socket)), options_(options) {
-    // What an env starts and abandons becomes ours, so that we can end it.
+    // Processes that an env starts and abandons become our children, so that we can end them.
     prctl(PR_SET_CHILD_SUBREAPER, 1);
   }
 
@@ -134,7 +134,7 @@ class Template {
       return std::nullopt;
     }
 
-    // This fires when the forking thread ends, which is the one that lasts as long as the template.
+    // The signal comes when the forking thread ends, and that thread lasts as long as the template.
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     if (getppid() != parent) _exit(1);
     setpgid(0, 0);
@@ -149,7 +149,7 @@ class Template {
     while (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0) {
       const pid_t pid = std::exchange(child.si_pid, 0);
       const auto worker = workers_.extract(pid);
-      // Until it is reaped the worker keeps its number, so this group is certainly its own.
+      // The worker keeps its pid until it is reaped, so this process group is certainly its own.
       if (worker) kill(-pid, SIGKILL);
       control::ExitedT exited;
       waitpid(pid, &exited.status, 0);

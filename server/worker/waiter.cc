@@ -11,11 +11,12 @@ namespace {
 
 constexpr Nanos kBusySpin = 20 * kMicrosecond;
 // Waking an idle core costs tens of microseconds or more, so a lane stays awake through a policy's
-// inference. It does not through a gradient step, which has a use for the core.
+// inference. It sleeps through a gradient step, which has a use for the core.
 constexpr Nanos kLongSpin = 2500 * kMicrosecond;
 // Under a quota of CPU time, spinning spends the trainer's share.
 constexpr Nanos kShortSpin = 100 * kMicrosecond;
-// Longer than it takes to wake a core, and shorter than the scheduler's slice.
+// A delay past this means that another thread had the core. It is longer than it takes to wake a
+// core, and shorter than the scheduler's slice.
 constexpr Nanos kDisplaced = 600 * kMicrosecond;
 constexpr Nanos kLeastCrowded = 4 * kMillisecond;
 constexpr Nanos kMostCrowded = kSecond;
@@ -57,7 +58,8 @@ bool Waiter::spin(size_t lanes, Nanos start) {
 
   const Nanos end = start + (spare_core || allowed_ <= batch_.cores ? kLongSpin : kShortSpin);
   for (Nanos time = now(); !ready_();) {
-    // A yield does not always give the core away, so a trainer that needs this one gets just one.
+    // A yield does not always give the core away. So if the trainer needs this core, yield just
+    // once and stop spinning.
     const bool in_the_way = is_on_this_core(trainer) && !trainer_sleeps();
     if (time >= end || (crowded && !in_the_way)) return false;
     sched_yield();

@@ -14,18 +14,19 @@ class Waiter {
   // `ready` says whether the wait is over.
   Waiter(const Batch& batch, uint32_t worker, uint32_t lane, std::function<bool()> ready);
 
-  // Returns when ready, after a signal, or after about `timeout`. `lanes` are at work in the pool.
+  // Returns when ready, after a signal, or after about `timeout`. `lanes` is the number of lanes at
+  // work in the pool.
   void wait(size_t lanes, Nanos timeout);
 
  private:
-  // Whether the wait is over.
+  // Spins for a while, and returns whether the wait is over.
   bool spin(size_t lanes, Nanos start);
   void sleep(Nanos timeout);
   // Moves off the trainer's core.
   void make_way();
   // Whether the trainer needs no core yet.
   bool trainer_sleeps() const;
-  // Takes note that this lane had to wait so long for a core, until `time`.
+  // Notes that this lane had to wait `delay` for a core, until `time`.
   void on_delay(Nanos delay, Nanos time);
 
   const Batch& batch_;

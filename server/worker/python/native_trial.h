@@ -22,7 +22,7 @@ class NativeTrial {
   nb::tuple step(uint32_t env, nb::handle action);
 
  private:
-  // Returns the info.
+  // Runs one command on an env, and returns its info.
   nb::dict run(Op op, uint32_t env);
   nb::object observation(uint32_t env) const;
 

@@ -29,7 +29,8 @@ int lock_turn(int16_t type) {
   return fcntl(turn, F_OFD_SETLKW, &lock);
 }
 
-// False if there is no terminal to wait for, or this worker has it already.
+// Waits for this worker's turn at the terminal. Returns false if there is no terminal to wait for,
+// or this worker has it already.
 bool take_turn() {
   if (borrowed.exchange(true)) return false;
   report(1);
@@ -50,7 +51,7 @@ void leave_foreground() {
   sigaction(SIGINT, &before_lending, nullptr);
 }
 
-// The signal has stopped the programs that the env runs, and one of them may be the reader. They
+// SIGTTIN has stopped the programs that the env runs, and one of them may be the reader. They
 // cannot be moved to the trainer's group, so our group takes its place in the foreground.
 void lend_to_group() {
   if (tcgetpgrp(turn) == trainers) {
@@ -58,7 +59,7 @@ void lend_to_group() {
     pass_on.sa_flags = SA_RESTART;
     pass_on.sa_handler = [](int) {
       leave_foreground();
-      kill(-trainers, SIGINT);  // Ctrl-C is the trainer's too
+      kill(-trainers, SIGINT);  // pass Ctrl-C on to the trainer
     };
     sigaction(SIGINT, &pass_on, &before_lending);
     tcsetpgrp(turn, worker);
@@ -66,7 +67,7 @@ void lend_to_group() {
   kill(-worker, SIGCONT);
 }
 
-// The read starts again afterwards.
+// Handles a read of the terminal from the background. The read starts again afterwards.
 void on_background_read(int /*signal*/) {
   const int saved = errno;
   if (getpid() == worker && !borrowed) {

@@ -17,9 +17,9 @@ void share_with(pid_t trainer_group);
 // `flag` is WorkerBlock::debugging, or null.
 void report_to(std::atomic<uint32_t>* flag);
 
-// Waits for its turn.
+// Takes the terminal, after waiting for any other worker that has it.
 void borrow();
-// Costs nothing if it is not borrowed.
+// Returns the terminal. This costs nothing if the terminal is not borrowed.
 void give_back();
 
 }  // namespace envring::worker::terminal

@@ -40,7 +40,7 @@ class Child:
         return self._process.name
 
     def begin(self) -> None:
-        """In the worker, before the user's imports."""
+        """Sets the process up as a child. Call it in the worker, before the user's imports."""
         if self.start.method != "forkserver" and not self.outlives_trainer:
             _stand_under(self._process._parent_pid)
         # Newer Pythons run the atexit handlers that a fork has registered itself.
@@ -50,13 +50,16 @@ class Child:
             atexit.register(util._exit_function)  # type: ignore[attr-defined]
 
     def run(self, work: Callable[[], None], sentinel: int) -> int:
-        """Returns the exit status. `sentinel` becomes readable when the parent is gone."""
-        # It reports itself as a daemon, which libraries look at. But an env may start processes,
-        # which multiprocessing forbids only because it could not end them.
+        """Runs `work` as the child's target, and returns the exit status.
+
+        `sentinel` becomes readable when the parent is gone.
+        """
+        # The process reports itself as a daemon, which libraries look at. But an env may still start processes, which
+        # multiprocessing forbids only because it could not end them.
         kind = type(self._process)
         self._process.__class__ = type(kind.__name__, (kind,), {"daemon": self.start.daemon})
         self._process._target = work
-        # A thread of the trainer's may have held the lock of the old one, which _bootstrap closes.
+        # Replace stdin, which _bootstrap closes: a thread of the trainer's may have held its lock at the fork.
         self._old_stdin, sys.stdin = sys.stdin, open(os.devnull)  # noqa: SIM115
         status = self._process._bootstrap(sentinel)
         if self._runs_atexit:

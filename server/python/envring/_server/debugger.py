@@ -49,9 +49,9 @@ def _move_to_terminal(debugger: Any) -> None:
 
 @contextlib.contextmanager
 def _leaving_on_close() -> Iterator[None]:
-    """pdb would catch the KeyboardInterrupt with which a pool that closes ends an env's call."""
+    """Exits when the pool closes, since pdb would catch the KeyboardInterrupt that usually ends an env's call."""
     with contextlib.ExitStack() as stack:
-        with contextlib.suppress(ValueError):  # in a thread of the env's
+        with contextlib.suppress(ValueError):  # raised outside the main thread
             before = signal.signal(_loop.INTERRUPT_SIGNAL, lambda *_: sys.exit("the pool is closing"))
             stack.callback(signal.signal, _loop.INTERRUPT_SIGNAL, before)
         yield
@@ -64,13 +64,13 @@ def _patch(pdb: Any) -> None:
     def in_turn(debugger: Any, *args: Any, **kwargs: Any) -> Any:
         if not _can_bring_commands(sys.stdin if debugger.use_rawinput else debugger.stdin):
             _move_to_terminal(debugger)
-        debugger.nosigint = True  # Ctrl-C is the trainer's
+        debugger.nosigint = True  # Ctrl-C belongs to the trainer
         try:
             with _leaving_on_close():
                 _loop.borrow_terminal()
                 return interaction(debugger, *args, **kwargs)
         finally:
-            # While the person steps through the code, it stays with this env until its call ends.
+            # While the user steps through the code, this env keeps the terminal until its call ends.
             if sys.gettrace() is None:
                 _loop.give_terminal_back()
 

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# No person picks so large a seed, and the system hardly ever gives a smaller one.
+# A seed from here up came from the system: no person picks one so large, and the system hardly ever gives less.
 _DRAWN = 2**40
 
 
 def renew(salt: Sequence[int]) -> None:
-    """`salt` differs for each worker."""
+    """Reseeds NumPy's and PyTorch's global generators if they are unseeded. `salt` differs for each worker."""
     bits = np.random.get_bit_generator()  # type: ignore[attr-defined]
     # np.random.seed() clears the seed sequence.
     seed = getattr(bits.seed_seq, "entropy", None)

@@ -41,7 +41,7 @@ class TemplateProcess:
             return True
 
     def reap(self, patience: float) -> None:
-        """Waits for it to end by itself, which it does when its socket closes, and then kills it."""
+        """Waits `patience` seconds for the template to end, as it does when its socket closes, and then kills it."""
         deadline = time.monotonic() + patience
         while os.getpid() == self._parent and not self._has_ended():
             if time.monotonic() > deadline:
@@ -54,7 +54,7 @@ class TemplateProcess:
 
 @contextlib.contextmanager
 def _holding_signals() -> Iterator[None]:
-    """A process that starts meanwhile has the job's signals blocked, until it shields itself."""
+    """Blocks the job's signals, so that a process which starts meanwhile is safe until it shields itself."""
     before = signal.pthread_sigmask(signal.SIG_BLOCK, _core.JOB_SIGNALS)
     try:
         yield
@@ -63,7 +63,10 @@ def _holding_signals() -> Iterator[None]:
 
 
 class Launcher:
-    """Its templates' workers all stand for the same multiprocessing children, so a pool may start again."""
+    """Starts a pool's template.
+
+    The workers of each of its templates stand for the same multiprocessing children, so a pool may start again.
+    """
 
     def __init__(self, source: Source, start: Start, workers: int, outlives_trainer: bool) -> None:
         self._source = source
@@ -72,7 +75,7 @@ class Launcher:
         _lingering[:] = [process for process in _lingering if not process._has_ended()]
 
     def start(self, rehearses: bool) -> tuple[socket.socket, TemplateProcess, Courier]:
-        """Returns the template's socket, for the server, and what pickles for its workers."""
+        """Returns the template's socket for the server, its process, and the courier that pickles for its workers."""
         self._child.start = dataclasses.replace(self._child.start, rehearses=rehearses)
         ours, theirs = socket.socketpair()
         try:

@@ -15,5 +15,5 @@ def flush_output() -> None:
 def fork() -> int:
     flush_output()
     with warnings.catch_warnings():
-        warnings.simplefilter("ignore", DeprecationWarning)  # of a fork with BLAS threads running
+        warnings.simplefilter("ignore", DeprecationWarning)  # Python warns of a fork while BLAS threads run
         return os.fork()

@@ -22,7 +22,7 @@ from envring._shared.source import Source, make_env
 
 @dataclasses.dataclass
 class Report:
-    """Becomes a Built message."""
+    """What a build found. C++ turns it into a Built message."""
 
     verdict: int = Verdict.Ready
     packable: bool = False
@@ -41,9 +41,9 @@ class Host:
     Refusal = keeper.Refusal
 
     def __init__(self, source: Source | BaseException | None, child: Child, imports: libraries.Watch) -> None:
-        """`source` may be why there is none, or None if Build messages name the envs."""
+        """`source` is the envs' functions, the error from loading them, or None if Build messages name the envs."""
         self._source, self._child, self._imports = source, child, imports
-        self._settings: dict[type, set[int]] = collections.defaultdict(set)  # after each env was made
+        self._settings: dict[type, set[int]] = collections.defaultdict(set)  # process_settings() after each env
         self._envs: dict[int, gym.Env] = {}
         self._twin: twin.Twin | None = None
         self._building = 0
@@ -81,7 +81,7 @@ class Host:
         if not isinstance(env, gym.Env) and "stable_baselines3" in sys.modules:
             from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
-            env = _patch_env(env)  # an env of the old Gym
+            env = _patch_env(env)  # converts an env of the old Gym
         if not isinstance(env, gym.Env):
             raise TypeError(f"`env_fns[{index}]` must return a gymnasium.Env, got {type(env)}")
         self._settings[type(env.unwrapped)].add(packing.process_settings(env))
@@ -124,7 +124,8 @@ class Host:
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
         envs = self._envs.values()
         distinct = len({id(env.unwrapped) for env in envs}) == len(envs)
-        # A restart costs all of a worker's envs their episodes, and a user's code is the likeliest to raise.
+        # A restart costs all of a worker's envs their episodes, and a user's code is the likeliest to raise. So with
+        # restarts, the user's code is not read to see whether its envs may share a worker.
         reads = self._fuser.wanted and not self._child.start.restarts
         safe = all(packing.is_packable(env, reads) for env in envs)
         report.packable = distinct and safe and not self._need_own_processes()
@@ -151,7 +152,7 @@ class Host:
 
     @staticmethod
     def reward_as_number(reward: Any) -> float:
-        """For episode statistics. The trainer gets the reward itself, and decides whether it will do."""
+        """The reward as a float or NaN, for episode statistics. The trainer gets and checks the original."""
         try:
             return float(reward.item() if getattr(reward, "shape", ()) else reward)
         except Exception:
@@ -196,7 +197,7 @@ class Host:
             return calls.answer(env, (number, *arguments))
 
     def _adopt(self, env: gym.Env, index: int, settings: bytes | None, edits: states.Edits) -> None:
-        """Makes it the env that the native worker stood for, but for its state."""
+        """Gives a new Python env the settings and edits of the native env that it replaces, but not its state."""
         if settings is not None:
             copies.unpack_into(env, settings)
             self._keeper.meet(env, index)
@@ -206,7 +207,7 @@ class Host:
         self._keeper.apply(self._envs[index], index)
 
     def describe(self, error: BaseException, index: int | None, what: str) -> tuple[str, bytes]:
-        who = "the twin" if self._twin else f"env {self._building if index is None else index}"
+        who = "the Python copy of a native env" if self._twin else f"env {self._building if index is None else index}"
         return errors.pack(error, f"{who} in {what}")
 
     def close(self) -> None:

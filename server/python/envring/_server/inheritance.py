@@ -26,7 +26,7 @@ def _open_and_call(parcel: Parcel, file: int) -> gym.Env:
 def _preparation(child: Child, imports_main: bool) -> dict[str, Any]:
     default = multiprocessing.get_start_method(allow_none=True)
     data = spawn.get_preparation_data("")
-    multiprocessing.set_start_method(default, force=True)  # which that has fixed
+    multiprocessing.set_start_method(default, force=True)  # get_preparation_data() has fixed the default
     del data["dir"]  # a child starts there anyway, even if the path is no longer one that it may follow
     data["start_method"] = child.start.method
     data["sys_path"] = [path for path in data["sys_path"] if path] + [os.getcwd()] * ("" in sys.path)
@@ -34,7 +34,7 @@ def _preparation(child: Child, imports_main: bool) -> dict[str, Any]:
 
 
 class Inheritance:
-    """Made in the trainer, and pickled into the file that holds its parcels."""
+    """What a fresh interpreter inherits. It is made in the trainer, and pickled into the file of its parcels."""
 
     def __init__(self, source: Source, child: Child, packer: Packer) -> None:
         self.child, self.uniform = child, source.uniform
@@ -70,7 +70,7 @@ class Inheritance:
             os.set_inheritable(fd, to_programs)
 
     def prepare(self, env: int) -> Source:
-        """In each worker, for its first env. It runs the user's imports, and raises what they raise."""
+        """Prepares a worker whose first env is `env`. It runs the user's imports, and raises what they raise."""
         tracker()._fd = self.tracker_fd
         kept_sources.serve(self.sources)
         libraries.load(self.preload)

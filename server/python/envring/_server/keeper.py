@@ -32,21 +32,21 @@ def refusing() -> Iterator[None]:
 
 
 class Keeper:
-    """`index` is the number of an env."""
+    """Saves and loads a worker's envs, and keeps their pending parameters. `index` is the number of an env."""
 
     def __init__(self) -> None:
         self.pending: dict[int, dict[str, Any]] = {}  # the parameters for the next resets
         self._savers: dict[int, Saver] = {}
 
     def meet(self, env: gym.Env, index: int) -> None:
-        """The env is as it was made. What changes from now on is its state."""
+        """Notes an env that has just been made. What changes from now on is its state."""
         self._savers[index] = Saver(env)
 
     def save(self, index: int, is_sealed: bool, rows: dict[str, Any], only_to_undo: bool) -> dict[str, Any]:
         return {**self._savers[index].save(rows, only_to_undo, is_sealed), "pending": self.pending.get(index, {})}
 
     def load(self, env: gym.Env, index: int, saved: dict[str, Any]) -> list[str]:
-        """Returns warnings."""
+        """Loads the env's dict of a snapshot, and returns warnings."""
         if saved["pending"]:
             self.check(env, index, saved["pending"])
         warnings = self._savers[index].load(saved)
@@ -70,7 +70,7 @@ class Keeper:
 
     @contextlib.contextmanager
     def yielding(self, env: gym.Env, index: int) -> Iterator[None]:
-        """An attribute that is set meanwhile wins over a pending parameter of that name, as the later of the two."""
+        """Drops the pending parameter of each attribute that is set in this block, since the later change wins."""
         before = dict(vars(env.unwrapped))
         yield
         now = vars(env.unwrapped)

@@ -18,7 +18,7 @@ def _read(path: str) -> bytes | None:
 
 
 def collect() -> dict[str, bytes]:
-    """In the trainer: the imported files that are not installed."""
+    """In the trainer: the source of each imported file that is not installed, by its path."""
     installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
     modules = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] != "envring")
     paths = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
@@ -27,7 +27,7 @@ def collect() -> dict[str, bytes]:
 
 
 def serve(sources: dict[str, bytes]) -> None:
-    """In a worker, before it imports any of them."""
+    """In a worker: has imports use these sources where the files have changed since. Call it before any such import."""
     edited = {path: source for path, source in sources.items() if _read(path) != source}
     if not edited:
         return

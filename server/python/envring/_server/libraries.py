@@ -21,7 +21,7 @@ _SHAREABLE = frozenset({
     "torch", "torchvision", "tensorboard", "jax", "flax", "optax", "stable_baselines3", "sb3_contrib",
     "gymnasium", "mujoco", "Box2D", "pygame", "ale_py", "envring",
 })  # fmt: skip
-# They read these as they are imported.
+# Prefixes of the environment variables that those libraries read as they are imported.
 _SETTINGS = ("MUJOCO_", "OMP_", "MKL_", "OPENBLAS_", "CUDA_", "TORCH_", "JAX_", "XLA_", "MPL", "SDL_VIDEODRIVER")
 
 
@@ -30,7 +30,7 @@ def _package(module: str) -> str:
 
 
 def _homes(values: Iterable[Any]) -> set[str]:
-    """The modules that these are, or are defined in."""
+    """The names of the modules among `values`, and of the modules that define its classes and functions."""
     homes = set()
     for value in values:
         if issubclass(type(value), types.ModuleType):
@@ -41,7 +41,7 @@ def _homes(values: Iterable[Any]) -> set[str]:
 
 
 def needed_by(modules: Iterable[str], values: Iterable[Any]) -> list[str]:
-    """In the trainer: the shareable modules that those modules and values come to import, as far as they show it."""
+    """In the trainer: the shareable modules that `modules` and `values` import, as far as their globals show."""
     skipped = {*sys.stdlib_module_names, *MAIN_NAMES}
     seen: set[str] = set()
     new = {*modules, *_homes(values)}
@@ -54,7 +54,7 @@ def needed_by(modules: Iterable[str], values: Iterable[Any]) -> list[str]:
 
 def load(modules: Iterable[str]) -> None:
     for name in modules:
-        # A worker that needs it gets the error from its own import.
+        # A worker that needs the module gets the error from its own import.
         with contextlib.suppress(Exception):
             importlib.import_module(name)
 
@@ -68,13 +68,13 @@ def _open_files() -> set[tuple[str, str]]:
 
 
 def load_for_forks(modules: Iterable[str]) -> bool:
-    """Returns whether this process is still as safe to fork: with no more open files, and no threads."""
+    """Imports `modules`, and returns whether this process is still safe to fork: no new open files or threads."""
     missing = [name for name in modules if name not in sys.modules]
     if not missing:
         return True
     files = _open_files()
     load(missing)
-    # OpenBLAS ends its threads before a fork, and starts them again when it needs them.
+    # Fork once before counting threads: OpenBLAS ends its threads at a fork, and restarts them when it needs them.
     if (pid := forking.fork()) == 0:
         os._exit(0)
     os.waitpid(pid, 0)

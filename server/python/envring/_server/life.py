@@ -25,15 +25,18 @@ class Birth:
     first_env: int
     socket: int
     last_words: int
-    sentinel: int  # of the parent
+    sentinel: int  # becomes readable when the parent is gone
 
 
 def _take_no_notice(*_: Any) -> None:
-    """What an env gets back from signal.signal(), and may put back later."""
+    """A signal handler that does nothing. An env gets it back from signal.signal(), and may put it back later."""
 
 
 def shield() -> None:
-    """See shared/shield.h. It replaces the trainer's handlers, which would each save a checkpoint here."""
+    """Ignores the job's signals: see shared/shield.h.
+
+    This replaces the trainer's handlers, which would each save a checkpoint here.
+    """
     for number in _core.JOB_SIGNALS:
         if signal.getsignal(number) is not signal.SIG_IGN:
             signal.signal(number, _take_no_notice)
@@ -60,7 +63,7 @@ def _serve(birth: Birth, host: Host) -> None:
     try:
         _loop.run_worker(birth.socket, host, pickling.to_trainer.dumps, pickling.loads)
     except KeyboardInterrupt:
-        pass  # the server's, when it closes a pool whose env is busy
+        pass  # the server interrupts a busy env when it closes the pool
     except Exception as error:
         os.write(birth.last_words, f"{type(error).__name__}: {error}\n".encode())
         raise
@@ -70,7 +73,10 @@ def _serve(birth: Birth, host: Host) -> None:
 
 
 def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) -> int:
-    """`prepare` gets the first env's number. It gives None if Build messages name the envs."""
+    """Runs a worker, and returns its exit status.
+
+    `prepare` gets the first env's number, and returns the envs' source, or None if Build messages name the envs.
+    """
     _settle(birth, child)
     imports = libraries.Watch()
     source: Source | BaseException | None
@@ -84,5 +90,5 @@ def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) ->
     inherited = tracker()._pid
     status = child.run(lambda: _serve(birth, host), birth.sentinel)
     if tracker()._pid not in (None, inherited):
-        tracker()._stop()  # lets it clean up, before the template ends all that this worker started
+        tracker()._stop()  # lets the tracker clean up, before the template ends all that this worker started
     return status

@@ -21,17 +21,17 @@ class Plan:
 
     imported: bool = False
     statements: list[str] = dataclasses.field(default_factory=list)
-    names: set[str] = dataclasses.field(default_factory=set)  # the globals that either way binds
+    names: set[str] = dataclasses.field(default_factory=set)  # the globals that a worker gets in either way
 
 
 def _is_guard(node: ast.AST) -> bool:
-    """Whether it is an `if` that tells the trainer from a child."""
+    """Whether `node` is an `if` that tells the trainer from a child."""
     words = ("id='__name__'", "current_process'", "parent_process'")
     return isinstance(node, ast.If) and any(word in ast.dump(node.test) for word in words)
 
 
 def _running_lines(main: types.ModuleType) -> list[int]:
-    """The lines of the script that have led here, from its top level inwards. Empty if that has ended."""
+    """The script's lines that are running, from its top level inwards. Empty if the top level has ended."""
     frame, lines = sys._current_frames().get(threading.main_thread().ident or 0), []
     while frame is not None:
         if frame.f_globals is vars(main):
@@ -58,7 +58,7 @@ def _binds(node: ast.stmt) -> set[str]:
 
 
 def _patches(node: ast.stmt, imported: set[str]) -> bool:
-    """Whether it assigns to something inside an imported name."""
+    """Whether the statement assigns to something inside an imported name."""
     for part in _at_top_level(node):
         if isinstance(part, ast.Attribute | ast.Subscript) and isinstance(part.ctx, ast.Store):
             while isinstance(part, ast.Attribute | ast.Subscript):
@@ -69,7 +69,7 @@ def _patches(node: ast.stmt, imported: set[str]) -> bool:
 
 
 def _is_repeatable(node: ast.stmt, known: set[str]) -> bool:
-    """A definition, or an assignment that calls nothing and reads only what is repeated too."""
+    """Whether `node` is a plain definition, or an assignment that calls nothing and reads only `known` names."""
     if isinstance(node, ast.FunctionDef | ast.ClassDef):
         return not node.decorator_list
     parts = list(_at_top_level(node))
@@ -80,7 +80,7 @@ def _is_repeatable(node: ast.stmt, known: set[str]) -> bool:
 
 def _statements_to_repeat(body: list[ast.stmt], path: str) -> list[ast.stmt]:
     imports: list[ast.stmt] = [node for node in body if isinstance(node, _IMPORTS)]
-    imported = set().union(*map(_binds, imports)) - {"os", "sys"}  # whose settings a worker inherits
+    imported = set().union(*map(_binds, imports)) - {"os", "sys"}  # a worker inherits changes to these two
     if not any(_patches(node, imported) for node in body):
         return imports
     repeated, known = [], set(dir(builtins))
@@ -105,7 +105,10 @@ def _bound_by_import(node: ast.AST) -> set[str]:
 
 
 def plan() -> Plan:
-    """Importing a script that makes its pool outside a `__main__` guard would run it again."""
+    """Decides how workers get the script's globals.
+
+    Importing a script that makes its pool outside a `__main__` guard would run it again.
+    """
     main = sys.modules["__main__"]
     try:
         path = os.path.abspath(main.__file__ or "")
@@ -114,7 +117,7 @@ def plan() -> Plan:
     except (AttributeError, OSError, SyntaxError, ValueError):
         return Plan()
     if getattr(main.__spec__, "name", "").rpartition(".")[2] == "__main__":
-        return Plan()  # multiprocessing does not import a package's either
+        return Plan()  # multiprocessing does not import a package's __main__ either
     guards: list[Any] = [node for node in ast.walk(tree) if _is_guard(node)]
     lines = _running_lines(main)
     if not lines:  # in a child that has imported the script, or in a thread that has outlived it

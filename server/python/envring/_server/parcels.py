@@ -27,7 +27,7 @@ Span = tuple[int, int]  # an offset in the file, and a size
 
 @dataclasses.dataclass(frozen=True)
 class Parcel:
-    # The last is the object's. One before it holds what the object has in common with others.
+    # The last pickle is the object's own. One before it holds what the object has in common with others.
     pickles: tuple[bytes | Span, ...] = ()
     buffers: tuple[Span, ...] = ()
 
@@ -49,7 +49,7 @@ class _Inherited:
 
 
 def _keep_if_small(large: list[pickle.PickleBuffer], buffer: pickle.PickleBuffer) -> bool:
-    """Whether it goes in the pickle itself."""
+    """Returns whether `buffer` goes in the pickle itself, and else adds it to `large`."""
     if buffer.raw().nbytes < _LARGE:
         return True
     large.append(buffer)
@@ -58,7 +58,7 @@ def _keep_if_small(large: list[pickle.PickleBuffer], buffer: pickle.PickleBuffer
 
 class _Noting(pickling.SharingPickler):
     def __init__(self, packer: "Packer", after: "_Noting | None" = None) -> None:
-        """It refers to the objects that `after` has pickled, and does not pickle them again."""
+        """This pickler refers to the objects that `after` has pickled, and does not pickle them again."""
         self.file = io.BytesIO()
         self.large: list[pickle.PickleBuffer] = []
         super().__init__(self.file, buffer_callback=functools.partial(_keep_if_small, self.large))
@@ -79,15 +79,15 @@ class _Noting(pickling.SharingPickler):
 
 
 class Packer:
-    """To multiprocessing's reducers, it is the Popen of a process that is being started."""
+    """Pickles objects into the file. To multiprocessing's reducers, it is the Popen of a process being started."""
 
     DupFd = _Inherited
 
     def __init__(self, file: BinaryIO) -> None:
-        # That the pickles refer to, and whether they need each. A lambda is copied without its module.
+        # The modules that the pickles refer to, and whether each is needed. A lambda is copied without its module.
         self.modules: dict[str, bool] = collections.defaultdict(bool)
-        self.classes: dict[str, str] = {}  # as pickling.main_classes(), of those that were copied
-        self.fds: set[int] = set()  # that workers must inherit
+        self.classes: dict[str, str] = {}  # the script's classes that were copied, as in pickling.main_classes()
+        self.fds: set[int] = set()  # the descriptors that workers must inherit
         self.kept: list[Any] = []  # locks and the like, which a later worker finds only while they live
         self._file = file
         self._written: dict[Span, tuple[Span, Any]] = {}  # by address and size, with the owner of that address
@@ -98,7 +98,7 @@ class Packer:
 
     @contextlib.contextmanager
     def spawning(self) -> Iterator[None]:
-        """Meanwhile, locks and queues allow themselves to be pickled."""
+        """Lets locks and queues be pickled within this block."""
         context.set_spawning_popen(self)  # type: ignore[arg-type]
         try:
             yield
@@ -116,7 +116,7 @@ class Packer:
         return [parcels[id(obj)] for obj in objects]
 
     def _common(self, first: Any, last: Any) -> _Noting | None:
-        """A pickle of the objects that both hold, if there is much to gain."""
+        """A pickle of the objects that `first` and `last` both hold, or None if there is little to gain."""
         trial = self._pickle(first)
         if trial.file.tell() < _LARGE:
             return None

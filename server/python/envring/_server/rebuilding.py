@@ -9,7 +9,7 @@ from typing import Any
 
 
 def _start_time(filename: str, extension: str) -> float | None:
-    """From the header of the Monitor file that `filename` stands for, if there is one."""
+    """The start time in the header of the Monitor file that `filename` stands for, or None if there is no file."""
     if not filename.endswith(extension):
         filename = os.path.join(filename, extension) if os.path.isdir(filename) else f"{filename}.{extension}"
     try:
@@ -21,7 +21,7 @@ def _start_time(filename: str, extension: str) -> float | None:
 
 @contextlib.contextmanager
 def keeping_monitor_files() -> Iterator[None]:
-    """Meanwhile, SB3's Monitor appends to a CSV file that exists, and keeps that file's clock."""
+    """Within this block, SB3's Monitor appends to a CSV file that exists, and keeps that file's clock."""
     module = sys.modules.get("stable_baselines3.common.monitor")
     if module is None:
         yield

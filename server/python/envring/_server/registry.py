@@ -14,7 +14,7 @@ from envring._shared import pickling
 
 
 def _place_in_main(entry_point: Any) -> tuple[str, int] | None:
-    """The same for a class or function of the script's in every process that imports it."""
+    """The name and line of a class or function of the script's, which are the same in every process that imports it."""
     if not pickling.is_from_main(entry_point):
         return None
     return entry_point.__qualname__, getattr(getattr(entry_point, "__code__", None), "co_firstlineno", 0)
@@ -23,10 +23,11 @@ def _place_in_main(entry_point: Any) -> tuple[str, int] | None:
 @dataclasses.dataclass
 class _Entry:
     spec: Parcel
-    package: str = ""  # which has registered the id, and would warn of it if it were imported later
-    # For an entry point in the script. The copy is for a worker whose own import of the script lacks it.
+    package: str = ""  # the package that registered the id, and would warn if it were imported later
+    # The fields below are for an entry point in the script. `copy` is for a worker whose own import of the script lacks
+    # the entry point.
     place: tuple[str, int] | None = None
-    name: str = ""  # if it is given as "__main__:name"
+    name: str = ""  # set if the entry point is given as "__main__:name"
     copy: Parcel | None = None
 
 

@@ -24,7 +24,7 @@ def _process_state(torch: Any) -> list[Any]:
 
 @contextlib.contextmanager
 def watching() -> Iterator[None]:
-    """In the first worker, around the making of env 0."""
+    """Surrounds the making of env 0 in the first worker, and raises RehearsalNeeded if that changes the process."""
     torch = sys.modules.get("torch")
     before = _process_state(torch)
     yield

@@ -26,7 +26,7 @@ _EPISODE_STEPS = 48
 
 
 def _shortened(env: gym.Env) -> gym.Env:
-    """A copy, so that the twin's envs stay as their functions made them."""
+    """A copy of the env with short episodes. The twin's own envs stay as their functions made them."""
     short = copies.scratch(env)
     for own in map(vars, layers(short)):
         if "_max_episode_steps" in own:
@@ -48,9 +48,9 @@ def _named(observation: Any, info: dict[str, Any], **outcome: Any) -> dict[str, 
 
 
 def _play(envs: list[gym.Env], steps: int, reset: Callable[..., Any], step: Callable[..., Any]) -> Iterator[Result]:
-    """`reset` and `step` take an env's place in `envs`, and its seed or its action."""
+    """Plays the rollout. `reset` and `step` take an env's index in `envs`, and its seed or its action."""
     rng = np.random.default_rng(0)
-    # Acrobot's first observation depends on the processor, in only some of its resets.
+    # Reset many times, since Acrobot's first observation depends on the processor in only some resets.
     for seed in [2**40 + 7] + [None] * (steps // 2):
         yield from (("after a reset", _named(*reset(row, seed))) for row in range(len(envs)))
     for count in range(steps):
@@ -79,7 +79,10 @@ def _play_natively(envs: list[gym.Env], native_id: str, kwargs: list[dict[str, A
 
 
 def _in_a_fork(work: Callable[[], Any]) -> Any:
-    """Native envs take MuJoCo's handlers over for their whole process, and a crash of theirs must be only a refusal."""
+    """Runs `work` in a fork, and returns its result.
+
+    Native envs take MuJoCo's handlers over for their whole process, and a crash of theirs must be only a refusal.
+    """
     reading, writing = os.pipe()
     if (pid := forking.fork()) == 0:
         try:
@@ -102,7 +105,7 @@ def _in_a_fork(work: Callable[[], Any]) -> Any:
 
 
 def check(envs: list[gym.Env], native_id: str, kwargs: list[dict[str, Any]], steps: int) -> list[str]:
-    """Returns the kwargs that the native env read. Raises StaysInPython."""
+    """Compares the envs with native ones, and returns the kwargs that the native env read. Raises StaysInPython."""
     try:
         used, native = _in_a_fork(lambda: _play_natively(envs, native_id, kwargs, steps))
         with warnings.catch_warnings():

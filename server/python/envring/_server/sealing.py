@@ -14,13 +14,16 @@ _CHANGING = (*calls.SETTERS, Call.Seed, Call.Adopt, Call.Resume, Call.SchedulePa
 def _keeps_the_seal(request: calls.Request) -> bool:
     if request[0] in (Call.Method, Call.Invoke):
         return not (request[2] or request[3] or request[1].startswith("reset"))
-    if request[0] == Call.Load:  # the next step looks at the layers again, and no later one need
+    if request[0] == Call.Load:  # the next step looks at the layers again, so later steps need not
         return "pickle" not in request[1] and not request[1]["pending"]
     return request[0] not in _CHANGING
 
 
 def _catch_up(core: gym.Env) -> None:
-    """See Loan::is_sealed. The time is zero after a reset, which leaves no contact forces."""
+    """Computes the contact forces that sealed steps left out: see Loan::is_sealed.
+
+    The time is zero after a reset, which leaves no contact forces.
+    """
     if cores.is_mujoco(core) and (data := vars(core)["data"]).time != 0:
         sys.modules["mujoco"].mj_rnePostConstraint(vars(core)["model"], data)
 

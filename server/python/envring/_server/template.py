@@ -36,7 +36,7 @@ def command(inheritance: Inheritance, role: str, *arguments: object) -> list[str
 
 @contextlib.contextmanager
 def _until_exit() -> Iterator[None]:
-    """Never returns to the caller, which in a fork is the trainer's own code."""
+    """Exits the process after the block, since in a fork the caller is the trainer's own code."""
     try:
         yield
         _exit(0)
@@ -52,7 +52,7 @@ def _exit(status: int) -> None:
 
 
 def _detach(child: Child) -> None:
-    """From the trainer's process group. Only a pool that ends with the trainer keeps its terminal."""
+    """Leaves the trainer's process group. Only a pool that ends with the trainer keeps its terminal."""
     if child.outlives_trainer:
         with contextlib.suppress(PermissionError):  # a server's template has a session already
             os.setsid()
@@ -133,5 +133,5 @@ def run_fresh_worker(file: int, span: Span, birth: tuple[int, int, int, int, int
     inheritance = Inheritance.read(file, span)
     status = life.live(life.Birth(*birth), inheritance.child, inheritance.prepare)
     if inheritance.child.start.method == "spawn":
-        sys.exit(status)  # only these end as a program does
+        sys.exit(status)  # only spawned children run the interpreter's own exit
     _exit(status)

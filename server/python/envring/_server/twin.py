@@ -29,7 +29,7 @@ _CHECKED_AT_ONCE = 256
 
 
 def _is_made_by_its_class(env: gym.Env) -> bool:
-    """A function as the entry point could make each env differently."""
+    """Whether the env's entry point is its class. A function as the entry point could make each env differently."""
     entry = env.unwrapped.spec.entry_point if env.unwrapped.spec else None
     return (load_env_creator(entry) if isinstance(entry, str) else entry) is type(env.unwrapped)
 
@@ -41,10 +41,10 @@ class Twin:
         self._variant_of: list[int] = []
         self._monitors: list[MonitorSettings | None] = []
         self._seeds: list[int | None] = []
-        self._models: dict[str, bytes] = {}  # compiled, by their digests
+        self._models: dict[str, bytes] = {}  # compiled MuJoCo models, by their digests
         self._variants: list[inspection.Findings] = []
         self._used: list[str] = []  # the kwargs that the native env reads
-        self._checked: set[Any] = set()  # the signatures of settings
+        self._checked: set[Any] = set()  # the signatures of the settings that have passed the check
         self._is_uniform = False
         self._poser = drawing.Poser()
         self.spill = -1
@@ -98,7 +98,7 @@ class Twin:
         return findings
 
     def _with_models(self, variants: list[inspection.Findings]) -> list[dict[str, Any]]:
-        """Their kwargs. Each model goes only with the first that uses it."""
+        """The kwargs of each variant. Each model goes only with the first variant that uses it."""
         unsent = dict(self._models)
         return [
             {**one.kwargs, "mujoco.model": unsent.pop(one.kwargs.get("mujoco.digest", ""), None)} for one in variants
@@ -118,13 +118,13 @@ class Twin:
     def _check(self, envs: list[Any], variants: list[inspection.Findings], steps: int) -> None:
         native_id = variants[0].native_id
         for env, findings in zip(envs, variants, strict=True) if self._models else ():
-            # A divergence in the check is none of the user's business.
+            # MuJoCo's warnings of a divergence in the check would only confuse the user.
             sys.modules["mujoco"].set_mju_user_warning(lambda _: None)
             try:
                 findings.kwargs.update(mujoco_table.kwargs_for(env.unwrapped.model, env.unwrapped.data))
             except (LookupError, OSError, AttributeError) as error:
                 raise StaysInPython(f"{native_id}: {error}") from None
-        # Below the Monitor, which would write the check's episodes to its file.
+        # Check the env under the Monitor, which would write the check's episodes to its file.
         unmonitored = [env.env if variants[0].monitor else env for env in envs]
         self._used = rollout.check(unmonitored, native_id, self._with_models(variants), steps)
 
@@ -143,19 +143,19 @@ class Twin:
         return calls.choose(answers, number)(*arguments)
 
     def _take_seeds(self) -> list[int | None]:
-        """Only the first trainer gets the seeds that the closures left. They apply once."""
+        """The seeds that the env functions left. They apply once, so only the first trainer gets them."""
         seeds, self._seeds = self._seeds, [None] * len(self._seeds)
         return seeds
 
     def _answer_as(self, request: calls.Request, envs: list[int]) -> tuple[dict[int, Any], list[int]]:
-        """The answer of each variant among them, and each env's variant. A large pool has few."""
+        """The answer of each variant among `envs`, and each env's variant. A large pool has few variants."""
         variants = [self._variant_of[env] for env in envs]
         return {variant: calls.answer(self._envs[variant], request) for variant in set(variants)}, variants
 
     def _visit(
         self, requests: list[calls.Request], envs: list[int], wholes: list[states.Whole]
     ) -> list[states.Visited] | None:
-        """None if the pool must be reshaped."""
+        """Makes each call on its env's objects. Returns None if the pool must be reshaped."""
         outcomes = []
         try:
             for request, env, whole in zip(requests, envs, wholes, strict=True):
@@ -167,7 +167,7 @@ class Twin:
         return outcomes
 
     def _vet(self, each: dict[int, states.Edits]) -> list[dict[str, Any]] | None:
-        """The envs' kwargs with these as all their edits. None if the pool must be reshaped."""
+        """Each env's kwargs, if `each` holds all its edits. None if the pool must be reshaped."""
         try:
             for env, edits in each.items():
                 visits.vet(self._envs[self._variant_of[env]], edits, self._used)
@@ -176,7 +176,7 @@ class Twin:
             return None
 
     def _kwargs_after(self, variant: int, edits: states.Edits) -> dict[str, Any]:
-        """Values of new types are checked, as at the start."""
+        """The variant's kwargs after `edits`. Values of new types get a rollout check, as at the start."""
         env = self._envs[variant]
         known = cores.settings_of(env.unwrapped).keys()
         with visits.borrowed(env):
@@ -192,7 +192,10 @@ class Twin:
         return {**self._variants[variant].kwargs, **cores.as_kwargs(settings), "max_episode_steps": limit}
 
     def _pack(self) -> tuple[list[bytes | None], list[int]]:
-        """Each variant's settings, unless making it again is sure to give them, and each env's variant."""
+        """Each variant's settings, and each env's variant.
+
+        The settings are None if making the env again is sure to give them.
+        """
         return [None if self._is_uniform else copies.pack(env) for env in self._envs], self._variant_of
 
     def _render_as(self, poses: list[dict[str, Any]], envs: list[int]) -> list[Any]:
@@ -207,7 +210,7 @@ class Twin:
         ]
 
     def _with_posed(self, env: int, pose: dict[str, Any], draw: Callable[[gym.Env], Any]) -> Any:
-        """The env keeps what drawing adds to it, such as its window."""
+        """Poses an env and draws it. The env keeps what drawing adds to it, such as its window."""
         twin = self._envs[self._variant_of[env]].unwrapped
         self._poser.pose(twin, env, pose)
         with contextlib.ExitStack() as stack:
@@ -217,6 +220,6 @@ class Twin:
             return draw(twin)
 
     def close_others(self) -> None:
-        """All but the first env, which is the host's."""
+        """Closes all envs but the first, which the host owns."""
         while len(self._envs) > 1:
             self._envs.pop().close()

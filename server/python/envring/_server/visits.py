@@ -18,7 +18,7 @@ from envring._envs.recognition import StaysInPython, is_plain
 from envring._envs.trials import bits
 from envring._shared import pickling
 
-# Their work shows outside the objects, or in what the native worker keeps for a Monitor.
+# These methods' work shows outside the objects, or in what the native worker keeps for a Monitor.
 _NEED_WORKERS = ("step", "close")
 # The attributes that states.save() reads.
 _SAVED = (
@@ -29,7 +29,7 @@ _SAVED = (
 
 @contextlib.contextmanager
 def borrowed(env: gym.Env) -> Iterator[None]:
-    """Afterwards each layer has the attributes that it had before."""
+    """Lends the env for a block. Afterwards each layer has the attributes that it had before."""
     before = [(vars(layer), dict(vars(layer))) for layer in layers(env)]
     try:
         yield
@@ -40,7 +40,7 @@ def borrowed(env: gym.Env) -> Iterator[None]:
 
 
 def _runs_code(env: gym.Env, request: calls.Request) -> bool:
-    """Other than a method that only reads."""
+    """Whether the request calls a method, other than one that only reads."""
     kind = request[0]
     if request[1].startswith(("get_", "_get_", "has_", "state_vector")):
         return False
@@ -55,7 +55,10 @@ def _new_edits(
     saved: Collection[str],
     resets: bool,
 ) -> states.Edits:
-    """Raises StaysInPython for a change that the native worker cannot stand for. It gets those in `saved` as state."""
+    """The attributes that have changed since `before`, but for those in `saved`, which travel as state.
+
+    Raises StaysInPython for a change that the native worker cannot stand for.
+    """
     edits = {}
     for height, (layer, old) in enumerate(reversed(list(zip(layers(env), before, strict=True)))):
         changing = catalogue.changing(layer)
@@ -81,7 +84,7 @@ def _new_edits(
 
 
 def vet(env: gym.Env, edits: states.Edits, used: Collection[str]) -> None:
-    """For those of a snapshot. Raises StaysInPython unless the native worker can stand for them."""
+    """Raises StaysInPython unless the native worker can stand for these edits from a snapshot."""
     attributes = [dict(vars(layer)) for layer in layers(env)]
     if any(height not in range(len(attributes)) or name == "env" for height, name in edits):
         raise StaysInPython("the saved env has other wrappers")
@@ -91,7 +94,7 @@ def vet(env: gym.Env, edits: states.Edits, used: Collection[str]) -> None:
 
 
 def visit(env: Any, whole: states.Whole, request: calls.Request, used: Collection[str]) -> states.Visited:
-    """`used` names the kwargs that the native env reads. Raises StaysInPython."""
+    """Makes one call on the env's objects. `used` names the kwargs that the native env reads. Raises StaysInPython."""
     with borrowed(env):
         core, was_reset = env.unwrapped, whole.saved["was_reset"]
         states.edit(env, whole.edits)
