@@ -10,7 +10,7 @@ namespace {
 
 constexpr bool kSumAddsBackRounding = PY_VERSION_HEX >= 0x030C0000;
 
-// As _ROW in monitors.py.
+// One finished episode, laid out as _ROW in monitors.py.
 struct Row {
   uint32_t env;
   uint32_t steps;
@@ -39,7 +39,7 @@ void Episodes::report(uint32_t env, nb::handle info, double total, double lost,
   std::memcpy(PyByteArray_AsString(recent_.ptr()) + size, &row, sizeof row);
   if (size > most_recent_) monitors_.attr("move_to_file")();
 
-  // Python's round(x, 6) goes by way of a text, and takes as long as a step of a small pool.
+  // Python's round(x, 6) converts to text and back, which takes as long as a step of a small pool.
   nb::object rounded = nb::float_(total);
   if (total != std::floor(total)) rounded = rounded.attr("__round__")(6);
   const nb::dict episode;

@@ -19,7 +19,7 @@ Nanos deadline_in(std::optional<double> seconds) {
   return seconds ? now() + from_seconds(*seconds) : kNever;
 }
 
-// It may have to wait for a new worker.
+// Releases the GIL if the session may have to wait for a new worker.
 void check_usable(Session& session) {
   if (session.is_well()) return;
   const nb::gil_scoped_release gil;
@@ -66,7 +66,7 @@ std::shared_ptr<Handle::Open> Handle::opened() const {
 }
 
 std::unique_lock<std::recursive_mutex> Handle::lock() {
-  // In a fork, the thread that held it may not exist.
+  // In a fork, the thread that held the mutex may not exist, so throw before locking.
   if (open_ && open_->session.forked()) open_->session.check_usable();
   std::unique_lock held(mutex_, std::try_to_lock);
   if (!held) {
@@ -347,7 +347,7 @@ void Handle::reshape() {
 }
 
 nb::object Handle::stats() {
-  const Turn turn{lock(), opened()};  // it does not disturb a call that a signal has interrupted
+  const Turn turn{lock(), opened()};  // not take_turn(): an interrupted call keeps its result
   const Value stats = [&] {
     const nb::gil_scoped_release gil;
     return turn->stats();

@@ -28,7 +28,7 @@ class Handle {
   // `calls` encodes the arguments of calls and resets, and `codec` all else.
   Handle(client::Grant grant, client::Settings settings, ObjectCodec codec, ObjectCodec calls);
 
-  // What the server said of the pool.
+  // The server's description of the pool.
   nb::dict describe();
   // Must come before the first step or reset.
   void set_hooks(nb::object hooks, bool report_episodes);
@@ -39,18 +39,20 @@ class Handle {
   // A whole step of all envs, in one turn of the hooks' lock. It does nothing and returns None if
   // send_rows() would, if anything is pending, or if a clip is being taken.
   nb::object try_step(nb::handle actions, bool views, bool by_key);
-  // As send_rows(), for a list with each env's action. It is an array if the envs are native.
+  // As send_rows(), for a list with each env's action. For native envs, each action is an array.
   void send_each(const nb::list& actions, const std::optional<Envs>& envs);
-  // These drop what is pending first.
+  // send_resets() and send_calls() first drop what is pending.
   void send_resets(Envs envs, const nb::list& requests);
   void send_calls(const nb::list& requests, bool timed);
 
-  // These wait for what was last sent to all, and return None if `timeout` seconds pass first.
+  // receive_all() and replies() wait for what was last sent to all envs, and return None if
+  // `timeout` seconds pass first.
   nb::object receive_all(std::optional<double> timeout, bool views);
   nb::object replies(std::optional<double> timeout);
-  // First-ready. After `timeout` seconds it gives what is ready, or None.
+  // First-ready stepping: waits for `min_envs` results. After `timeout` seconds, returns those that
+  // are ready, or None.
   nb::object receive(uint32_t min_envs, std::optional<double> timeout);
-  // These leave other envs' steps pending.
+  // call() and ask_twin() leave other envs' steps pending.
   nb::list call(const Envs& envs, const nb::list& requests, bool timed);
   nb::object ask_twin(const nb::tuple& request);
 
@@ -62,7 +64,7 @@ class Handle {
   nb::object save(bool only_to_undo);
   nb::object load(const nb::dict& content);
   bool were_all_reset() const { return opened()->session.were_all_reset(); }
-  // A dict for each env.
+  // Returns a dict of parameters for each env.
   nb::object get_parameters(const Envs& envs);
   void check_parameters(const Envs& envs, const nb::list& values);
   void set_parameters(const Envs& envs, const nb::list& values);
@@ -83,7 +85,7 @@ class Handle {
   bool needs_reset(uint32_t env) const;
   std::shared_ptr<Batch> batch() const { return opened()->session.shared_batch(); }
   nb::object stats();
-  // It unmaps the segment, unless a view of it or a recorder is left.
+  // Also unmaps the segment, unless an array view or a recorder still uses it.
   void close(std::optional<double> grace_seconds);
 
  private:
@@ -93,7 +95,8 @@ class Handle {
     client::Session session;
     std::optional<Unpacker> unpacker;
   };
-  // One method's turn. It shares the session, in case a signal handler closes us meanwhile.
+  // One method's exclusive use of the session. It shares ownership of the session, in case a signal
+  // handler closes the handle meanwhile.
   struct Turn {
     client::Session* operator->() const { return &open->session; }
     client::Session& operator*() const { return open->session; }
@@ -114,7 +117,7 @@ class Handle {
   }
   void on_tick();
   void drop_pending(const Turn& turn);
-  // The envs that a step goes to, checked.
+  // Checks and returns the envs that a step goes to.
   std::span<const uint32_t> prepare_step(const Turn& turn, const std::optional<Envs>& envs);
   void send(const Turn& turn, Op op, std::span<const uint32_t> envs);
   std::string encode_call(nb::handle request) const;
@@ -128,11 +131,11 @@ class Handle {
   ObjectCodec codec_;
   ObjectCodec calls_;
   nb::object hooks_;
-  nb::list taps_;  // the hooks', as is the next
+  nb::list taps_;  // taps_ and turn_lock_ belong to hooks_
   TurnLock* turn_lock_ = nullptr;
-  std::shared_ptr<Open> open_;  // null once it is closed. Only changed with the GIL
+  std::shared_ptr<Open> open_;  // null once closed; only changed with the GIL held
   std::optional<Op> awaited_;   // what receive_all() or replies() may wait for
-  Envs reset_;                  // by the last send_resets()
+  Envs reset_;                  // the envs of the last send_resets()
   uint64_t turns_ = 0;
   std::recursive_mutex mutex_;
   std::atomic<bool> closing_ = false;  // ends another thread's wait

@@ -101,11 +101,12 @@ void InfoColumns::add_items(size_t row, std::string_view items) {
 }
 
 void InfoColumns::add_info(size_t row, nb::handle info) {
-  columns_.clear();  // Python may replace their arrays
+  columns_.clear();  // Python may replace the arrays that the columns point to
   add_info_(infos, info, row, rows_);
 }
 
-// Makes the entries at the first ending. An env may use the same keys, which is left to Python.
+// Makes the "final_obs" and "final_info" entries at the first ending. Returns false if an env's
+// info uses those keys itself, which is left to Python.
 bool InfoColumns::owns_endings() {
   if (!endings_) {
     if (std::ranges::any_of(ending_keys(), [&](nb::handle key) { return infos.contains(key); })) {

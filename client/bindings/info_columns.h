@@ -17,8 +17,8 @@ class InfoColumns {
   InfoColumns(ObjectCodec& codec, nb::handle add_info, size_t rows)
       : codec_(codec), add_info_(add_info), rows_(rows) {}
 
-  // One item with a text key, at that place in its info. False if it needs Python. The key must
-  // outlive this object.
+  // Adds one item with a text key, which is at `place` in its info. Returns false if the item needs
+  // Python. The key must outlive this object.
   bool add_number(size_t row, size_t place, const Item& key, const Item& value);
   // Encoded keys and values, which must outlive this object.
   void add_items(size_t row, std::string_view items);
@@ -42,7 +42,7 @@ class InfoColumns {
   ObjectCodec& codec_;
   nb::handle add_info_;
   size_t rows_;
-  // By the place of its key in the last info. Envs give their keys in the same order, as a rule.
+  // Indexed by the position of the key in the last info, since envs mostly keep their keys' order.
   std::vector<Column> columns_;
   // The entries of `infos` that add_ending() made.
   std::optional<std::array<nb::object, 4>> endings_;

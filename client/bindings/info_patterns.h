@@ -21,7 +21,8 @@ class InfoPatterns {
     size_t offset;  // of the value's data
   };
 
-  // The record's items, or null if it has anything else. Keys stay valid until the next null.
+  // The record's items, or null if it holds anything but numeric info items. Keys stay valid until
+  // a later read() returns null.
   const std::vector<Entry>* read(std::string_view record) {
     const auto found =
         std::ranges::find_if(patterns_, [&](const Pattern& one) { return one.fits(record); });
@@ -76,7 +77,7 @@ class InfoPatterns {
     return &pattern;
   }
 
-  std::deque<Pattern> patterns_;  // which never moves them
+  std::deque<Pattern> patterns_;  // a deque, so that patterns never move
 };
 
 }  // namespace envring::python

@@ -10,7 +10,7 @@ namespace {
 
 nb::handle field(const nb::tuple& results, size_t place) {
   if (PyTuple_GET_SIZE(results.ptr()) != kResultsFields)
-    throw std::invalid_argument("these are no Results");
+    throw std::invalid_argument("expected a Results tuple");
   return PyTuple_GET_ITEM(results.ptr(), place);
 }
 

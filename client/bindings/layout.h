@@ -17,8 +17,8 @@ class Layout {
   // A tuple with each env's info.
   nb::object infos_by_env(const nb::tuple& results);
 
-  // These leave `outcomes` to the caller.
-  // (observations, rewards, terminated, truncated, infos by key).
+  // Returns (observations, rewards, terminated, truncated, infos by key). This method and
+  // step_by_env() leave `outcomes` to the caller.
   nb::object step_by_key(const nb::tuple& results);
   // (observations, rewards in their own type, whether each episode ended, infos by env). Each info
   // says under `cut_key` whether its episode was truncated and did not terminate, and has any final
@@ -29,7 +29,7 @@ class Layout {
 
  private:
   nb::object observations(const nb::tuple& results) const;
-  // An env with no info gets a copy of `usual`.
+  // Each env's info, or a copy of `usual` for an env that has none.
   nb::object infos_or(const nb::tuple& results, const nb::dict& usual);
   nb::object decode(nb::handle info);
 

@@ -64,7 +64,7 @@ class Moment {
     return array;
   }
 
-  const double* values = nullptr;  // null if it is anything but float64
+  const double* values = nullptr;  // null unless the moment is float64
   size_t size = 1;
   std::span<const npy_intp> shape;
 
@@ -72,7 +72,7 @@ class Moment {
   nb::object object_;
 };
 
-// Calls `use` with the array's elements, and says whether they are of a type that it takes.
+// Calls `use` with the array's elements. Returns false if their type is not supported.
 template <class Use>
 bool with_elements(PyArrayObject* array, const Use& use) {
   const void* data = PyArray_DATA(array);
@@ -103,11 +103,11 @@ std::vector<T> column_means(size_t rows, size_t columns, const Term& term) {
   return means;
 }
 
-// Takes a batch into the running `means` and `variances` of `count` earlier rows.
+// Merges a batch into the running `means` and `variances` of `count` earlier rows.
 template <class Element>
 void add_batch(const Element* batch, size_t rows, double count, std::vector<double>& means,
                std::vector<double>& variances) {
-  // The batch's own moments have its precision.
+  // The batch's mean and variance are computed in the batch's own precision.
   using T = std::conditional_t<std::is_same_v<Element, float>, float, double>;
   const size_t columns = means.size();
   const auto at = [&](size_t row, size_t column) -> T { return batch[(row * columns) + column]; };
@@ -141,7 +141,7 @@ const Names& names() {
   return made;
 }
 
-// RunningMeanStd.update(). Returns whether it did.
+// RunningMeanStd.update(). Returns false, with nothing changed, to leave the update to Python.
 bool update_moments(nb::handle moments, nb::handle batch) {
   const Moment mean(moments.attr(names().mean));
   const Moment variance(moments.attr(names().var));
@@ -167,7 +167,7 @@ bool update_moments(nb::handle moments, nb::handle batch) {
 }
 
 // The values in standard deviations, from the mean if `centre` and else from zero, clipped, as
-// float32. None if it declines.
+// float32. Returns None to leave the work to Python.
 nb::object normalize(nb::handle values, nb::handle moments, bool centre, nb::handle epsilon,
                      nb::handle clip) {
   const Moment mean(moments.attr(names().mean));

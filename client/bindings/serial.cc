@@ -15,7 +15,7 @@ nb::object zeros(uint8_t type, int64_t rows) {
   return array;
 }
 
-// The element of an array of that type with one for each row, or null.
+// The address of `row`'s element in `column`, or null unless that is a flat array of `type`.
 char* place_in(PyObject* column, uint8_t type, int64_t row) {
   PyArrayObject* array = column != nullptr ? as_array(column) : nullptr;
   const bool fits = array != nullptr && PyArray_DESCR(array) == dtype_of(type) &&
@@ -24,7 +24,8 @@ char* place_in(PyObject* column, uint8_t type, int64_t row) {
   return fits ? PyArray_BYTES(array) + (row * size_of_type(type)) : nullptr;
 }
 
-// Gymnasium's versions differ on NumPy's bools.
+// Stores one number of an info in its column, or returns false. NumPy's bools are left to Python,
+// since Gymnasium's versions differ on them.
 bool add_number(const nb::dict& columns, nb::handle key, nb::handle value, int64_t row,
                 int64_t rows) {
   uint64_t element = 0;
@@ -65,8 +66,8 @@ nb::object add_info(nb::handle envs, nb::handle columns, nb::handle info, nb::ha
   return rest ? in_python(envs, columns, rest, row) : nb::borrow(columns);
 }
 
-// np.stack(rows, out=batch), if each row is an array of the batch's own type and shape. Returns
-// whether.
+// np.stack(rows, out=batch). Returns false unless each row is an array of the batch's own type and
+// shape.
 bool stack_into(nb::handle rows, nb::handle batch) {
   PyArrayObject* out = as_plain_array(batch);
   if (out == nullptr || !PyArray_ISWRITEABLE(out) ||
@@ -99,7 +100,7 @@ bool is_flat(nb::handle info) {
   return true;
 }
 
-// copy.deepcopy(infos), which it takes as an argument.
+// copy.deepcopy(infos). Only infos that are not flat go through the `deepcopy` function.
 nb::list copy_infos(const nb::list& infos, nb::handle deepcopy) {
   nb::list copies;
   const nb::dict memo;

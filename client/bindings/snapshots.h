@@ -1,5 +1,5 @@
-// Snapshots' bytes and their content as Python's objects, which Ray's pool and the serial classes
-// take apart.
+// Converts between a snapshot's bytes and its content as Python objects, for Ray's pool and the
+// serial classes.
 #pragma once
 
 #include "shared/python/numpy_api.h"

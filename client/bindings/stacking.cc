@@ -13,7 +13,7 @@ void scatter(const char* from, char* to, size_t count, Size bytes, size_t stride
 }
 
 // A new array of the stacks, each without its oldest frame and with its new one. The stack of an
-// env that is done starts again from zeros. None if it declines.
+// env that is done starts again from zeros. Returns None to leave the work to Python.
 nb::object push_frames(nb::handle stacks, nb::handle frames, nb::handle dones, bool first_axis) {
   PyArrayObject* old = as_plain_array(stacks);
   PyArrayObject* added = as_plain_array(frames);
@@ -39,7 +39,8 @@ nb::object push_frames(nb::handle stacks, nb::handle frames, nb::handle dones, b
   for (size_t env = 0; env < envs; ++env) {
     char* stack = data_of(result) + (env * cells * cell);
     const char* frame = PyArray_BYTES(added) + (env * cells * piece);
-    // All cells move at once. What spills from one into the next is where the new frame goes.
+    // One copy shifts all cells. What it carries over a cell's edge lands in the new frame's place,
+    // and is overwritten below.
     if (PyArray_BYTES(ended)[env] != 0) {
       std::memset(stack, 0, (cells * cell) - piece);
     } else {

@@ -24,7 +24,7 @@ void TurnLock::lock() {
   queue_.push_back(&waiter);
   while (std::ranges::count(queue_, &waiter) > 0) {
     if (PyErr_CheckSignals() < 0) {
-      // The handler may have run for long enough that the turn has come.
+      // The signal handler may have run for so long that this thread was granted the lock.
       if (queue_.remove(&waiter) == 0) unlock();
       throw nanobind::python_error();
     }

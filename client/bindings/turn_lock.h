@@ -29,8 +29,8 @@ class TurnLock {
   std::thread::id owner_;
   uint32_t depth_ = 0;
   std::list<Waiter*> queue_;
-  // A fork lacks the thread that holds it, so there it lets all through. The pool then refuses
-  // them.
+  // A fork lacks the thread that holds the lock, so in a fork the lock lets every thread through.
+  // The pool then refuses their calls.
   client::ForkGuard guard_{[] {}};
 };
 

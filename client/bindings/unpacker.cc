@@ -11,8 +11,8 @@
 namespace envring::python {
 namespace {
 
-// A worker's core has just written these. In a small pool, fetching them one after another would be
-// a tenth of the step.
+// Prefetches the result rows, which a worker's core has just written. In a small pool, fetching
+// them one after another would be a tenth of the step.
 void prefetch(const Batch& batch) {
   const auto first_lines = [&](const void* rows, uint64_t stride) {
     const uint64_t bytes = std::min<uint64_t>(stride * batch.num_envs, 8 * kCacheLine);
@@ -230,7 +230,7 @@ void Unpacker::prefetch_records(Envs envs, size_t at, size_t& fetched) const {
   }
 }
 
-// None unless the records hold only numeric info items.
+// The infos as columns, or None unless the records hold only numeric info items.
 nb::object Unpacker::columns() {
   InfoColumns columns(codec_, nb::none(), batch_.num_envs);
   const Records records = batch_.results;
@@ -270,7 +270,7 @@ nb::object Unpacker::results(Envs envs, Envs fresh, bool views, bool by_key) {
   fields[kRewardDtype] = reward_dtype(envs);
   fields[kTerminated] = gather(terminated_, envs, false);
   fields[kTruncated] = gather(truncated_, envs, false);
-  // As tuple.__new__() makes a subclass's, without the Python code of a NamedTuple's constructor.
+  // Makes the Results as tuple.__new__() would, without the Python code of its constructor.
   auto* type = reinterpret_cast<PyTypeObject*>(results_type_.ptr());
   nb::object results = checked(type->tp_alloc(type, kResultsFields));
   for (size_t i = 0; i < kResultsFields; ++i) {

@@ -25,20 +25,21 @@ class Unpacker {
 
   // Makes the arrays for the next results of all envs. Call it while the workers are busy.
   void prepare(bool views);
-  // A row for each of `envs`, with the records of `fresh`: the same envs, or some if those are all.
-  // With `views`, and if `envs` are all, the observations are views of the segment.
-  // With `by_key`, and all envs fresh, the infos may come as columns.
+  // Results with a row for each of `envs`, but with infos only from the records of `fresh`. `fresh`
+  // equals `envs`, or may be a subset if `envs` are all envs. With `views`, and if `envs` are all,
+  // the observations are views of the segment. With `by_key`, and if all envs are fresh, the infos
+  // may come as columns.
   nb::object results(Envs envs, Envs fresh, bool views, bool by_key = false);
 
  private:
   // An array of the batch.
   struct Source {
     Column column;
-    nb::object spare;  // from prepare()
+    nb::object spare;  // the array that prepare() made for the next results
   };
   using Fields = std::array<nb::object, kResultsFields>;
 
-  // Makes that dict of the Results when it gets its first item.
+  // dict[row] = value, where `dict` is a field of the Results that is made on first use.
   void put(nb::object& dict, size_t row, nb::handle value) const;
   void prefetch_records(Envs envs, size_t at, size_t& fetched) const;
   nb::object columns();
@@ -58,13 +59,13 @@ class Unpacker {
   nb::object results_type_;
   Episodes episodes_;
   nb::dict nothing_;
-  nb::object mapping_;  // what views keep alive
-  bool bare_;           // whether an observation is its one leaf
+  nb::object mapping_;  // the owner of the segment, which views keep alive
+  bool bare_;           // whether an observation is a single leaf, in no Dict or Tuple
   Source rewards_;
   Source terminated_;
   Source truncated_;
   std::vector<Source> leaves_;
-  // For each env and leaf, the value that did not fit the row. They last until the env's next
+  // For each env and leaf, the value that did not fit the row. Each lasts until the env's next
   // result.
   std::vector<nb::object> odd_leaves_;
   size_t odd_count_ = 0;

@@ -11,7 +11,7 @@ namespace envring::python {
 void bind_normalizing(nb::module_& module);
 void bind_stacking(nb::module_& module);
 
-// Null unless the object is exactly an ndarray with elements, in C's order and the machine's.
+// Null unless the object is exactly an ndarray with elements, in C order and native byte order.
 inline PyArrayObject* as_plain_array(nb::handle object) {
   PyArrayObject* array = as_array(object.ptr());
   return array != nullptr && PyArray_ISCARRAY_RO(array) && PyArray_SIZE(array) > 0 ? array

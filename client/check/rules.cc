@@ -42,7 +42,8 @@ std::vector<double> observation(const Pool& pool, uint32_t env) {
                         uint32_t, uint64_t, bool>(pool, env);
 }
 
-// Gives every env the same actions, which are the same in every call. Real is their type for a Box.
+// Steps all envs with equal actions, and returns the trace of `env`. Every call plays the same
+// actions. Real is their element type for a Box.
 template <class Real = float>
 Trace play(Pool& pool, int steps, uint32_t env) {
   const Space& space = pool.action_space();
@@ -55,7 +56,7 @@ Trace play(Pool& pool, int steps, uint32_t env) {
       pool.step(std::vector<int64_t>(pool.num_envs(), choice));
     } else {
       for (size_t i = 0; i < space.size; ++i) {
-        // Where there is no bound, a range of 20.
+        // An unbounded element is drawn from a range that is 20 wide.
         const double high =
             std::isfinite(space.high[i]) ? space.high[i] : std::max(space.low[i], -10.0) + 20;
         const double low = std::isfinite(space.low[i]) ? space.low[i] : high - 20;

@@ -16,11 +16,11 @@ struct Subject {
 
 struct Rule {
   const char* title;
-  // Returns why the rule does not apply, or nothing. Throws if it is broken.
+  // Returns why the rule does not apply, or an empty text. Throws if the rule is broken.
   std::string (*test)(const Subject& subject);
 };
 
-// If the first is broken, the others cannot be tested.
+// All rules. If the first is broken, the others cannot be tested.
 std::span<const Rule> rules();
 
 }  // namespace envring::check

@@ -1,4 +1,5 @@
-// Which actions a pool takes as rows. Every trainer's go through this before any env moves.
+// Which actions a pool takes as rows. Every trainer's actions are checked here before any env
+// moves.
 #pragma once
 
 #include <cstdint>
@@ -16,8 +17,8 @@ class ActionRules {
   const std::vector<uint64_t>& shape() const { return shape_; }
   // Whether rows of this element type reach the envs as they are.
   bool takes(uint8_t type) const;
-  // `rows` has one for each of `envs`. Throws std::invalid_argument if a native env cannot take
-  // one.
+  // `rows` has an action for each of `envs`. Throws std::invalid_argument if a native env cannot
+  // take its action.
   void check(uint8_t type, const void* rows, std::span<const uint32_t> envs) const;
 
  private:

@@ -84,7 +84,8 @@ std::optional<Message> Connection::request_within(Nanos limit, Message message) 
       if (const control::FailureT* failed = answer->body.AsFailure()) throw_failure(*failed);
       return answer;
     }
-    // Only now, so that a delay of our own neither holds back the request nor hides its answer.
+    // The limit is checked last, so that our own delay neither holds back the request nor hides its
+    // answer.
     if (waited.read() >= limit) return std::nullopt;
     const int16_t events = channel_.backlog() > 0 ? POLLIN | POLLOUT : POLLIN;
     if (wait_for_fd(channel_.fd(), events, kTick)) continue;

@@ -25,10 +25,10 @@ class Connection {
   Connection(Fd socket, Process server);
   ~Connection() { close(); }
 
-  // Gives nothing if `limit` passes first, not counting time for which the job is suspended.
-  // Throws if the answer is a Failure.
+  // Sends a request and returns its answer, or nothing if `limit` passes first. Time for which the
+  // job is suspended does not count. Throws if the answer is a Failure.
   std::optional<Message> request_within(Nanos limit, Message message);
-  // The same, but throws ServerGone if `limit` passes.
+  // As request_within(), but throws ServerGone if `limit` passes.
   Message request(Message message, Nanos limit = kNever);
   // Hands the events that have arrived to on_event.
   void poll();
@@ -38,7 +38,7 @@ class Connection {
 
   // Called at each tick of a wait. It may throw, and a later request still gets its own answer.
   std::function<void()> on_tick = [] {};
-  // Gets each Event, in order with the answers. At first it only throws a Failure.
+  // Gets each Event, in order with the answers. The default only throws if the event is a Failure.
   std::function<void(Message&)> on_event;
 
  private:

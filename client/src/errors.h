@@ -22,7 +22,7 @@ class Refused : public Error {
 
 [[noreturn]] void throw_failure(const control::FailureT& failure);
 
-// From the record of a slot whose command failed.
+// The Failure in the record of a slot whose command failed.
 control::FailureT failure_in(std::string_view record);
 
 }  // namespace envring::client

@@ -27,7 +27,8 @@ Exchange::Exchange(Batch& batch, uint32_t max_in_flight)
 
 size_t Exchange::lanes_at_work() const {
   const size_t workers = ends_.size() - batch_.twin.has_value();
-  // Only a native worker, which is alone, has helpers. Relaxed: this only tunes a wait.
+  // Only a native worker has helper lanes, and it is then the only one that steps envs. Relaxed:
+  // this only tunes a wait.
   return workers + batch_.workers[0].block->helpers.load(std::memory_order_relaxed);
 }
 
@@ -118,8 +119,8 @@ void Exchange::collect() {
 }
 
 void Exchange::wait(uint32_t missing, uint32_t events_seen, Nanos timeout) {
-  // Workers push and then count. So all that this count includes is collected next, and the
-  // target may be reached early but never late.
+  // Workers push a completion and then count it. So the collect() below finds all that this count
+  // includes, and the target may be reached early but never late.
   const Doorbell doorbell(batch_.header->completions);
   const uint32_t counted = doorbell.count();
   const uint32_t wanted = ready_ + missing;

@@ -11,8 +11,8 @@
 namespace envring::client {
 
 enum class Turn : uint8_t {
-  kIdle,   // the trainer's
-  kBusy,   // the worker's
+  kIdle,   // the trainer owns the slot
+  kBusy,   // the worker owns the slot
   kReady,  // completed, and not yet handed to the user
 };
 
@@ -21,7 +21,7 @@ class Exchange {
   // With `max_in_flight`, unless it is zero, commands queue here so that no more envs run at once.
   Exchange(Batch& batch, uint32_t max_in_flight);
 
-  // The slots must be idle. Workers may not notice before ring().
+  // Pushes a command, whose slots must be idle. Workers may not notice it before ring().
   void push(const Entry& command);
   void ring();
   // Marks what has completed as ready. Throws ProtocolError.
@@ -32,10 +32,10 @@ class Exchange {
 
   // Sets the turn of slots, none of which may be with a live worker.
   void set(uint32_t begin, uint32_t end, Turn turn);
-  // For an idle slot that the trainer has filled with the result of `op` itself.
+  // Marks an idle slot as ready, after the trainer has filled it with the result of `op` itself.
   void complete(uint32_t slot, Op op);
-  // For a worker that is given up, and again once it has been replaced: its slots become idle, and
-  // its rings start again.
+  // Makes a worker's slots idle, and starts its rings again. Call it when the worker is given up,
+  // and again once it has been replaced.
   void restart(size_t worker);
 
   Turn turn(uint32_t slot) const { return turns_[slot]; }

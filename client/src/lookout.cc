@@ -10,7 +10,7 @@ namespace {
 using control::Cause;
 using control::Fault;
 
-// What a step's timeout gets on top for anything but a step, since a process may have to start.
+// Added to step_timeout for any wait but a step's, since a process may have to start.
 constexpr Nanos kSlack = 5 * kSecond;
 // How long the server may be silent, for a trainer that has set no step timeout.
 constexpr Nanos kServerSilence = 60 * kSecond;
@@ -112,7 +112,8 @@ void Lookout::wait_once(uint32_t missing, Nanos deadline) {
   const Nanos period = watchdog_ ? watchdog_->period() : kTick;
   const uint32_t wanted = exchange_.ready() + missing;
   exchange_for(missing, deadline == kNever ? period : std::min(period, deadline - now()));
-  // Under first-ready stepping one env may be stuck while no wait ever lasts.
+  // Under first-ready stepping, one env may be stuck although every wait is short. So the watchdog
+  // must still look while any env is busy.
   if (exchange_.ready() >= wanted && (!watchdog_ || exchange_.busy() == 0)) return;
   if (now() < next_look_) return;
   next_look_ = now() + (period / 2);
@@ -132,7 +133,8 @@ void Lookout::on_stuck(const Watchdog::Stuck& stuck) {
   if (supervisor_.state(stuck.worker) == WorkerState::kLost) return;
   const bool is_twin = stuck.worker == batch_.twin;
   const std::string text =
-      (is_twin ? "the twin" : describe_envs(stuck.begin, stuck.end)) +
+      (is_twin ? "the helper process that holds Python copies of the native envs"
+               : describe_envs(stuck.begin, stuck.end)) +
       (stuck.limit == settings_.step_timeout
            ? " did not finish within step_timeout (" + in_seconds(stuck.limit) + ")."
            : " did not finish a frame or a call within " + in_seconds(stuck.limit) +

@@ -1,6 +1,8 @@
-// All of a session's waits. Meanwhile it tells the supervisor what the server and the watchdog see.
+// All of a session's waits. While it waits, the lookout tells the supervisor what the server and
+// the watchdog see.
 //
-// With a step timeout, each has a bound. They throw the pool's error once it has ended.
+// With a step timeout, every wait has a bound. A wait throws the pool's error once the pool has
+// ended.
 #pragma once
 
 #include <functional>
@@ -25,7 +27,7 @@ class Lookout {
           Supervisor& supervisor, const Settings& settings, Nanos build_time);
 
   Connection& connection() { return *connection_; }
-  // Nothing else may be called afterwards.
+  // Hands the connection over. No other method may be called afterwards.
   std::unique_ptr<Connection> give_connection_away() { return std::move(connection_); }
   // Relaxed: the event itself comes through the socket.
   bool has_events() const {
@@ -36,27 +38,28 @@ class Lookout {
   void collect() { exchange_for(0, 0); }
   // One short wait for `missing` more slots, and then a look at signals, the server and the clocks.
   void wait_once(uint32_t missing, Nanos deadline);
-  // For a request that the server answers with a Report at once.
+  // Sends a request that the server answers at once with a Report, and returns its value.
   Value ask(Message request);
   // Ends the pool or the attachment.
   void release(Nanos grace);
 
-  // Runs work that needs one worker, and is made of the two calls below. False if the worker is
-  // lost on the way. If anything else ends the work, such as Ctrl-C, the worker counts as lost too.
+  // Runs `work`, which needs one worker and calls replace() and run(). Returns false if the worker
+  // is lost on the way. If anything else ends the work, such as Ctrl-C, the worker counts as lost
+  // too.
   bool attempt(size_t worker, const std::function<void()>& work);
   bool is_in_attempt() const { return attempting_; }
-  // Leaves the worker restoring, with all its slots idle.
+  // Has the server replace the worker's process. The worker is then kRestoring, with idle slots.
   void replace(size_t worker, bool gently, const std::string& reason);
   // Runs one command on an idle slot, which is idle again afterwards.
   void run(Op op, uint32_t slot, std::string_view request);
-  // Ends an attempt.
+  // Counts the worker as lost, and ends the running attempt().
   [[noreturn]] void give_up(size_t worker, const control::DeathT& death);
 
  private:
   void exchange_for(uint32_t missing, Nanos timeout);
   void on_event(Message& event);
   void on_stuck(const Watchdog::Stuck& stuck);
-  // A new line and the worker's stack, or nothing.
+  // A newline and the worker's stack trace, or an empty text.
   std::string stack_of(size_t worker);
   std::optional<Message> request(Nanos limit, Message message);
   [[noreturn]] void end(control::Fault fault, const std::string& text);
@@ -66,7 +69,7 @@ class Lookout {
   Exchange& exchange_;
   Supervisor& supervisor_;
   const Settings& settings_;
-  Nanos patience_;  // for a rebuild or a frame
+  Nanos patience_;  // the time limit of a rebuild or a frame
   std::optional<Watchdog> watchdog_;
   uint32_t events_seen_ = 0;
   Nanos next_look_ = 0;

@@ -18,7 +18,7 @@ namespace envring::client {
 // The info key that says why an episode was cut short.
 inline constexpr std::string_view kFailureKey = "envring.failure";
 
-// Everything here is for envs whose slots are the trainer's.
+// The methods are only for envs whose slots the trainer owns.
 class LostEpisodes {
  public:
   explicit LostEpisodes(const Batch& batch) : batch_(batch) {}
@@ -26,20 +26,21 @@ class LostEpisodes {
   // The trainer has got the env's step or reset, and with it the news of any lost episode.
   void on_delivered(uint32_t env);
   bool has_begun(uint32_t env) const { return env < envs_.size() && envs_[env].last; }
-  // Whether the trainer has yet to be told.
+  // Whether the env has lost an episode, and the trainer has yet to be told.
   bool is_lost(uint32_t env) const { return count_ > 0 && envs_[env].loss; }
   bool any() const { return count_ > 0; }
 
-  // For an env that has begun, and whose slot holds a reset in its new worker.
+  // Marks the env's episode as lost. The env must have begun, and its slot must hold a reset from
+  // its new worker.
   void lose(uint32_t env, const std::string& reason);
-  // The same, if the lost episode was another pool's, with `rows` as its last observation.
+  // As lose(), for an episode that another pool lost, with `rows` as its last observation.
   void inherit(uint32_t env, std::string_view rows, bool ended, const std::string& reason);
   // Fills the slot of a lost env with the result of the step that ends its episode.
   void truncate(uint32_t env, Autoreset mode) const;
-  // Undoes that, if the trainer will not get the result. The next step then ends the episode.
+  // Undoes truncate(), if the trainer will not get the result. The next step then ends the episode.
   void take_back(uint32_t env) const;
 
-  // These take an env's dict of proto/snapshot.h. check() throws std::invalid_argument.
+  // `saved` is an env's dict of proto/snapshot.h. check() throws std::invalid_argument.
   void save(uint32_t env, Value& saved) const;
   static void check(const Value& saved);
   void load(uint32_t env, const Value& saved);

@@ -27,7 +27,8 @@ struct Answers {
   std::optional<control::FailureT> error;
 };
 
-// Leaves the records as they were, since a C++ trainer may yet read the last step's infos.
+// Makes a call on `envs`. It leaves their records as they were, since a C++ trainer may yet read
+// the last step's infos.
 Answers call(Session& session, std::span<const uint32_t> envs, Call which,
              const std::vector<Value>& arguments = {}) {
   session.drain_calls();
@@ -53,7 +54,7 @@ Answers call(Session& session, std::span<const uint32_t> envs, Call which,
   return answers;
 }
 
-// Without a plug-in's folder, so that a snapshot opens on another machine.
+// The pool's env id, without a plug-in's folder, so that a snapshot opens on another machine.
 std::string id_of(const Session& session) {
   const std::string id = Value::decode(session.pool().value).get("id").data();
   return std::filesystem::path(id).filename();

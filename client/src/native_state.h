@@ -17,12 +17,12 @@ namespace envring::client {
 Value save_envs(Session& session, bool only_to_undo);
 void load_envs(Session& session, const Value& content);
 
-// A dict for each of `envs`.
+// A dict of parameters for each of `envs`.
 std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs);
-// Only throws what set_parameters() would.
+// Throws what set_parameters() would, and changes nothing.
 void check_parameters(Session& session, std::span<const uint32_t> envs,
                       const std::vector<Value>& values);
-// They take effect at each env's next reset.
+// The values take effect at each env's next reset.
 void set_parameters(Session& session, std::span<const uint32_t> envs,
                     const std::vector<Value>& values);
 

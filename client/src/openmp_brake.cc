@@ -21,7 +21,7 @@
 namespace envring::client {
 namespace {
 
-// A policy's inference takes a time between these two, and a gradient step more.
+// A policy's inference takes a time between these two bounds. A gradient step takes longer.
 constexpr Nanos kLongestInference = 2500 * kMicrosecond;
 constexpr Nanos kShortestInference = 20 * kMicrosecond;
 constexpr Nanos kCreditToStart = 3 * kMillisecond;
@@ -31,7 +31,7 @@ constexpr Nanos kMostCredit = 20 * kMillisecond;
 // One loaded copy of libgomp. Wheels bring their own, so there may be several.
 struct Runtime {
   void (*parallel)(void (*)(void*), void*, unsigned, unsigned);
-  unsigned threads;  // a team of so many takes it past the number of CPUs
+  unsigned threads;  // the size of a second team that makes more threads than CPUs
 };
 
 std::vector<std::string> libgomp_paths() {
@@ -45,22 +45,22 @@ std::vector<std::string> libgomp_paths() {
   return paths;
 }
 
-// Those in which the calling thread's team is larger than one, and than `free_cores`.
+// The runtimes in which the calling thread's team is larger than one, and than `free_cores`.
 std::vector<Runtime> crowding_runtimes(int free_cores) {
   std::vector<Runtime> runtimes;
-  // Whoever has set one of these has chosen how threads wait.
+  // A user who has set one of these variables has chosen how threads wait.
   if (std::getenv("OMP_WAIT_POLICY") != nullptr || std::getenv("GOMP_SPINCOUNT") != nullptr)
     return runtimes;
   for (const std::string& path : libgomp_paths()) {
-    // It is never closed, since our threads run its code.
+    // The library is never closed, since our threads run its code.
     void* library = dlopen(path.c_str(), RTLD_LAZY | RTLD_NOLOAD);
-    // LLVM's and Intel's runtimes may go by this name too, and have no such rule.
+    // LLVM's and Intel's runtimes may be named libgomp too, and the brake does not work on them.
     if (library == nullptr || dlsym(library, "kmp_set_blocktime") != nullptr) continue;
     auto* parallel = reinterpret_cast<decltype(Runtime::parallel)>(dlsym(library, "GOMP_parallel"));
     auto* cpus = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_num_procs"));
     auto* team = reinterpret_cast<int (*)()>(dlsym(library, "omp_get_max_threads"));
     if (parallel == nullptr || cpus == nullptr || team == nullptr) continue;
-    // Its count leaves out the first thread of every team but one.
+    // libgomp's count of threads leaves out the first thread of every team but one, hence the + 2.
     if (team() > std::max(1, free_cores) && team() <= cpus())
       runtimes.push_back({parallel, static_cast<unsigned>(cpus() - team() + 2)});
   }
@@ -87,7 +87,7 @@ Nanos RolloutCredit::on_step(Nanos pause, Nanos step) {
       std::min(3 * std::exchange(last_pause_, pause), kLongestInference) + (2 * step);
   const Nanos earned = pause < kShortestInference ? 0 : (std::min(pause, usual) + step) / 4;
   const Nanos left = credit_ + earned - std::max<Nanos>(pause - usual, 0);
-  // After a whole rollout and its update, the next is taken on trust.
+  // Some credit survives the update after a whole rollout, so that the next is recognised sooner.
   credit_ = std::clamp<Nanos>(left, credit_ > kCreditToStart ? kCreditOnTrust : 0, kMostCredit);
   in_rollout_ = credit_ > (in_rollout_ ? 0 : kCreditToStart);
   return in_rollout_ ? usual + step + credit_ : 0;

@@ -32,10 +32,11 @@ class OpenMpBrake {
   OpenMpBrake();
   ~OpenMpBrake();
 
-  // Applies it until `until`, if the trainer's team and `lanes` do not fit on the `cores` together.
+  // Holds the brake until `until`, if the trainer's team and `lanes` do not fit on `cores`
+  // together.
   void hold(Nanos time, Nanos until, size_t lanes, size_t cores);
   void release();
-  // For a forked child, which does not have the threads.
+  // Drops the team without joining it, in a forked child, which does not have its threads.
   void forget();
 
  private:

@@ -11,7 +11,8 @@ namespace {
 using control::Call;
 using control::Cause;
 
-// Far from the small seeds that people pick, and within what every library accepts.
+// A reset request whose seed is far from the small ones that people pick, and within what every
+// library accepts.
 std::string reset_with_a_new_seed() {
   std::random_device entropy("/dev/urandom");
   return Value::tuple({Value::integer((entropy() >> 2) | (1U << 30)), Value()}).encode();
@@ -92,7 +93,7 @@ void Recovery::revive(size_t worker) {
   const control::DeathT lost = supervisor_.death(worker);
   for (uint32_t env = view.begin; env < view.end; ++env) {
     if (exchange_.turn(env) == Turn::kIdle) continue;
-    // A frame that hung would only hang again.
+    // A timed call that hung, such as a frame, is not sent again, since it would hang again.
     const Op op = exchange_.last_op(env);
     const bool hung = op == Op::kTimedCall && lost.cause == Cause::Stuck && !lost.was_idle;
     owed_[env] = {op, std::string(batch_.requests.read(env, buffer_)), hung ? lost.text : ""};
@@ -133,7 +134,7 @@ void Recovery::retire(uint32_t env) {
   batch_.copy_rows(env, rows);
   std::string record(batch_.results.read(env, buffer_));
   exchange_.set(env, env + 1, Turn::kIdle);
-  owed_[env] = {Op::kStep};  // if this fails, the step's result goes with the worker
+  owed_[env] = {Op::kStep};  // if the attempt fails, the step's result is lost with the worker
   const bool retired = lookout_.attempt(worker, [&] {
     // The new env takes over the random stream, so the episodes are those of a run with no limit.
     const std::string heritage = run(Op::kTimedCall, env, encode_call(Call::Bequeath));

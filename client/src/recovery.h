@@ -1,5 +1,5 @@
-// Replaces workers under a running trainer: for on_failure="restart" and for max_worker_memory.
-// The supervisor decides whether, and this does it.
+// Replaces workers under a running trainer: for on_failure="restart" and for max_worker_memory. The
+// supervisor decides which workers, and this class carries that out.
 #pragma once
 
 #include <cstdint>
@@ -25,22 +25,22 @@ class Recovery {
   // Pushes a command. A step of an env whose episode was lost is answered here.
   void push(Op op, uint32_t begin, uint32_t end);
   // Looks for a result whose env has raised, or whose worker is past its memory limit, and deals
-  // with the first. Returns whether there was one.
+  // with the first such result. Returns whether there was one.
   bool inspect();
-  // Before ready results are dropped, so that the news of a lost episode is not.
+  // Call it before ready results are dropped, so that the news of a lost episode is kept.
   void keep_losses();
   void on_taken(uint32_t begin, uint32_t end);
   // One try at replacing a lost worker. The commands that it had are then sent again.
   void revive(size_t worker);
-  // Has this call repeated on the env whenever its worker is replaced. The last with each key
-  // counts.
+  // Has this call repeated on the env whenever its worker is replaced. A later call with the same
+  // key replaces an earlier one.
   void remember(uint32_t env, const std::string& key, std::function<std::string()> request);
 
  private:
   struct Command {
     Op op;
     std::string request;
-    std::string refusal;  // if there is one, the command fails with it and is not sent again
+    std::string refusal;  // if set, the command fails with this text and is not sent again
   };
   using Replay = std::pair<std::string, std::function<std::string()>>;
 

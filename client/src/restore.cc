@@ -11,8 +11,8 @@
 namespace envring::client {
 namespace {
 
-// A default is the plug-in's own business, so a kwarg that only one side states cannot be compared.
-// Those are added to `doubts`, unless that side is a twin, which states even the defaults.
+// Only the plug-in knows its defaults, so a kwarg that only one side states cannot be compared.
+// Such kwargs are added to `doubts`, unless that side is a twin, which states even the defaults.
 void compare_kwargs(size_t env, const Value& saved, const Value& ours,
                     std::set<std::string>& doubts) {
   for (const auto& [side, other] : {std::pair(&saved, &ours), std::pair(&ours, &saved)}) {
@@ -69,7 +69,8 @@ std::vector<std::string> restore_into(const RestoreTarget& target, const Value& 
     ++env;
   }
 
-  // Loading takes back the edits of our envs and makes the snapshot's, which changes the kwargs.
+  // Loading undoes our envs' edits and applies the snapshot's, which changes the kwargs. With
+  // edits, the kwargs are therefore compared after loading.
   const bool edited = has_edits(content) || has_edits(before);
   std::set<std::string> doubts;
   if (!edited) doubts = compare_all_kwargs(content, before);

@@ -89,7 +89,8 @@ void Session::check_usable() {
     supervisor_.check();
     if (lookout_.is_in_attempt()) {
       throw Error(
-          "a signal handler cannot use the pool while it replaces a worker or asks its twin");
+          "a signal handler cannot use the pool while the pool replaces a worker, or waits for the "
+          "Python copy of a native env");
     }
     lookout_.read_events();
     if (const std::optional<size_t> worker = supervisor_.next_to_replace())
@@ -128,7 +129,7 @@ void Session::write_actions(uint8_t type, const void* rows, std::span<const uint
       std::memcpy(column.row(envs[i]), static_cast<const char*>(rows) + (i * bytes), bytes);
     }
   }
-  // Only if they changed, so that they stay in the workers' caches.
+  // The action types are written only if they changed, so that they stay in the workers' caches.
   uint8_t* const types = batch_->action_types;
   if (is_all(envs) && std::count(types, types + envs.size(), type) == std::ssize(envs)) return;
   for (const uint32_t env : envs) types[env] = type;
@@ -141,7 +142,7 @@ void Session::send(Op op, std::span<const uint32_t> envs) {
     recovery_.push(op, envs[first], envs[next - 1] + 1);
     first = next;
   }
-  // Before the ring, after which a worker may take this core.
+  // Note the time before ringing, since a worker may then take this core.
   if (op == Op::kStep) meter_.on_sent();
   exchange_.ring();
 }
@@ -219,7 +220,7 @@ std::span<const uint32_t> Session::receive(uint32_t min_envs, Nanos deadline) {
                                 std::to_string(exchange_.pending()) +
                                 " envs have a step pending; send() first");
   }
-  // Whatever has completed comes along, so that no env starves.
+  // Also take every other step that has completed, so that no env starves.
   lookout_.collect();
   wait(min_envs, deadline);
   return take();
@@ -261,7 +262,7 @@ uint32_t Session::ask_twin(std::string_view request) {
     }
     lookout_.run(Op::kTimedCall, slot, request);
   };
-  // The twin holds no state, so a new one can take a call unless the call itself was the cause.
+  // The twin holds no state, so a new twin can retry the call, unless the call itself killed it.
   const auto is_blameless = [&] {
     const control::DeathT& death = supervisor_.death(twin);
     return death.cause == control::Cause::Killed || death.was_idle;

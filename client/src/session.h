@@ -55,7 +55,8 @@ class Session {
   void check_usable();
   // Throws std::invalid_argument unless each env exists, is idle and is named once.
   void check_idle(std::span<const uint32_t> envs);
-  // Whether a step would come before the env's first reset, where we and not the env must say so.
+  // Whether the env has never been reset, in a pool where the client and not the env refuses its
+  // step.
   bool needs_reset(uint32_t env) const { return any_needs_reset() && was_reset_[env] == 0; }
   bool any_needs_reset() const { return unreset_ > 0 && insists_on_reset_; }
   bool were_all_reset() const { return unreset_ == 0; }
@@ -63,12 +64,12 @@ class Session {
   // Copies a row of `type` for each of `envs`, once the action rules have passed them all.
   void write_actions(uint8_t type, const void* rows, std::span<const uint32_t> envs);
 
-  // The envs must be idle, with their requests written.
+  // Sends a command to `envs`, which must be idle and have their requests written.
   void send(Op op, std::span<const uint32_t> envs);
   // Waits for all that is pending, and hands it to the user, so that all envs become idle. False if
   // the deadline came first; the commands then stay pending.
   bool finish_all(Nanos deadline = kNever);
-  // The same, for results that the user will not see.
+  // As finish_all(), but drops the results.
   void drain();
   // First-ready: waits for `min_envs` of the pending steps, and takes all that are ready.
   std::span<const uint32_t> receive(uint32_t min_envs, Nanos deadline = kNever);
@@ -76,21 +77,22 @@ class Session {
   void run(Op op, std::span<const uint32_t> envs);
   // Waits for the calls and resets that an interrupt left behind, and drops their results.
   void drain_calls();
-  // Returns the twin's slot, which then holds its answer. A twin that is lost is replaced.
+  // Sends the twin a request, and returns its slot, which then holds the answer. A twin that is
+  // lost is replaced.
   uint32_t ask_twin(std::string_view request);
 
-  // That of the first of these slots whose command failed.
+  // The Failure of the first of these slots whose command failed.
   std::optional<control::FailureT> first_failure(std::span<const uint32_t> slots);
-  // Throws that.
+  // Throws the first_failure() of these slots, if there is one.
   void check_results(std::span<const uint32_t> slots);
-  // Valid until the next call.
+  // The slot's result record, valid until the next call.
   std::string_view record(uint32_t slot) { return batch_->results.read(slot, buffer_); }
   std::span<const uint32_t> all_envs() const { return all_; }
   bool is_all(std::span<const uint32_t> envs) const {
     return envs.data() == all_.data() && envs.size() == all_.size();
   }
 
-  // The envs have been put in a state as whole as a reset's, and their rows show it.
+  // Counts all envs as reset, after their state and their rows were set in another way.
   void count_as_reset();
   // Whether remember() has any effect.
   bool may_replace_workers() const { return may_replace_; }
@@ -106,7 +108,7 @@ class Session {
   void close(std::optional<double> grace_seconds = std::nullopt);
 
  private:
-  // Until `count` slots are ready. False if the deadline came first.
+  // Waits until `count` slots are ready. Returns false if the deadline came first.
   bool wait(uint32_t count, Nanos deadline = kNever);
   void await(std::span<const uint32_t> envs);
   // Hands the ready envs to the user.

@@ -21,7 +21,8 @@ struct Settings {
   bool restart = false;
   uint32_t max_in_flight = 0;
   std::function<void(const std::string&)> warn;
-  // Gets each Tap with its two descriptors. If they just close, `envring record` reports a refusal.
+  // Gets each Tap with its two descriptors. If the handler just closes them, `envring record`
+  // reports a refusal.
   std::function<void(const control::TapT&, Fd, Fd)> on_tap = [](const auto&...) {};
 };
 

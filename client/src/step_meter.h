@@ -15,7 +15,7 @@ class StepMeter {
   explicit StepMeter(TrainerCounters& counters) : counters_(counters) {}
 
   struct Timing {
-    Nanos pause = 0;  // before it
+    Nanos pause = 0;  // the time before the step
     Nanos step = 0;
     Nanos ended_at = 0;
   };

@@ -39,7 +39,7 @@ uint32_t strikes_for(const control::DeathT& death) {
   if (death.cause == Cause::Interrupted || (is_from_outside(death.cause) && death.was_idle)) {
     return 0;
   }
-  return death.cause == Cause::BuildStuck ? 4 : 1;  // each costs a long wait
+  return death.cause == Cause::BuildStuck ? 4 : 1;  // a stuck build costs a long wait
 }
 
 std::string advice_on(const control::DeathT& death, control::Role role) {
@@ -125,7 +125,7 @@ void Supervisor::lose(size_t index, const control::DeathT& death) {
   };
   if (!restart_) return fail(death.text + advice_on(death, role));
 
-  // What comes from outside says little about the envs, unless nothing at all gets done.
+  // A death from outside says little about the envs, so a single step then proves the worker.
   const uint64_t proof = is_from_outside(death.cause) ? 1 : kStepsThatProveAWorker * (end - begin);
   const bool proved = worker.steps >= proof || worker.ended_an_episode;
   worker.steps = 0;

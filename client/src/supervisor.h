@@ -18,16 +18,16 @@ namespace envring::client {
 enum class PoolState : uint8_t {
   kOpen,
   kFailed,  // a worker is lost for good. The server still has the pool, and its statistics
-  kEnded,   // the server no longer has it, or cannot be reached
+  kEnded,   // the server no longer has the pool, or cannot be reached
   kClosed,
 };
 
-// supervisor.cc has the table of their changes.
+// supervisor.cc has the table of transitions.
 enum class WorkerState : uint8_t {
   kServing,
-  kLost,       // it needs a new process
-  kReplacing,  // one has been asked for
-  kRestoring,  // it has one, whose envs are being brought to where the trainer expects them
+  kLost,       // the worker needs a new process
+  kReplacing,  // the server has been asked for a new process
+  kRestoring,  // the new process's envs are being brought to where the trainer expects them
 };
 
 class Supervisor {
@@ -43,15 +43,16 @@ class Supervisor {
 
   PoolState state() const { return state_; }
   WorkerState state(size_t worker) const { return workers_.at(worker).state; }
-  // Throws the pool's error unless it is open.
+  // Throws the pool's error unless the pool is open.
   void check() const;
-  // Whether it is open, and has no worker to replace.
+  // Whether the pool is open, and has no worker to replace.
   bool all_well() const { return state_ == PoolState::kOpen && lost_.empty(); }
-  // A worker to replace now. The twin is never one: it is replaced when a call needs it.
+  // A worker to replace now. This is never the twin, which is replaced when a call needs it.
   std::optional<size_t> next_to_replace() const;
   // Why a worker that is not serving was lost.
   const control::DeathT& death(size_t worker) const { return workers_.at(worker).death.value(); }
-  // If not, a reset that raises is the caller's mistake, such as a bad seed.
+  // Whether a reset that raises is retried in a new worker. If not, the error is the caller's
+  // mistake, such as a bad seed.
   bool retries_reset(size_t worker) const;
 
   // The worker's process has ended, or is given up.
@@ -61,11 +62,11 @@ class Supervisor {
   void on_restored(size_t worker);
   // A replacement has failed at any stage, or was interrupted.
   void on_setback(size_t worker, const control::DeathT& death);
-  // The trainer has got these results.
+  // The trainer has received `steps` results from the worker.
   void on_steps(size_t worker, uint64_t steps, bool ended_an_episode);
   void on_reset(size_t worker);
 
-  // Moves on to that state, unless it is there or past it.
+  // Moves the pool on to `state`, unless it is there or past it.
   void end(PoolState state, const control::FailureT& error);
 
  private:
@@ -76,12 +77,12 @@ class Supervisor {
     std::optional<control::DeathT> death;
     uint32_t strikes = 0;
     uint32_t failed_resets = 0;  // in a row
-    // Since it was last replaced.
+    // Progress since the worker was last replaced.
     uint64_t steps = 0;
     bool ended_an_episode = false;
   };
 
-  // Whether the state has changed.
+  // Applies the event to the worker's state, and returns whether the state changed.
   bool apply(size_t worker, Event event);
   void lose(size_t index, const control::DeathT& death);
 

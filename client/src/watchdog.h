@@ -17,8 +17,8 @@ class Watchdog {
     size_t worker;
     uint32_t begin;
     uint32_t end;
-    Nanos limit;          // that it is past
-    bool frozen = false;  // it has not even begun
+    Nanos limit;          // the time limit that the env has passed
+    bool frozen = false;  // the worker has not even begun the command
   };
 
   // `timeout` is for steps and resets, and `patience` for timed calls and the twin.
@@ -28,7 +28,7 @@ class Watchdog {
   Nanos period() const { return period_; }
   // Reports a stuck env once for each timeout that passes.
   std::optional<Stuck> check(const Exchange& exchange);
-  // Starts that worker's clocks again.
+  // Starts the worker's clocks again.
   void forget(size_t worker);
 
  private:

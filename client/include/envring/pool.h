@@ -28,7 +28,8 @@ namespace envring {
 using Kwargs =
     std::map<std::string, std::variant<bool, int64_t, double, std::string, std::vector<double>>>;
 
-// What a trainer may change between a native env's episodes. A number is a vector of one.
+// The values that a trainer may change between a native env's episodes, such as masses, by name. A
+// single number is a vector of one element.
 using Parameters = std::map<std::string, std::vector<double>>;
 
 enum class Backend : uint8_t { kAuto, kNative, kPython };
@@ -37,8 +38,8 @@ enum class OnFailure : uint8_t { kRaise, kRestart };
 
 struct Options {
   // Settings of the pool.
-  Kwargs kwargs = {};                       // "max_episode_steps" too
-  std::vector<Kwargs> per_env_kwargs = {};  // none, or for each env those to lay over `kwargs`
+  Kwargs kwargs = {};                       // for every env; may hold "max_episode_steps"
+  std::vector<Kwargs> per_env_kwargs = {};  // empty, or each env's overrides of `kwargs`
   Backend backend = Backend::kAuto;
   uint32_t workers = 0;            // zero for automatic
   uint64_t max_worker_memory = 0;  // bytes; zero for no limit
@@ -50,12 +51,12 @@ struct Options {
   OnFailure on_failure = OnFailure::kRaise;
 };
 
-// One leaf of a Gymnasium space.
+// One leaf of a Gymnasium space: a space that is no Dict or Tuple, such as a Box inside one.
 struct Space {
   enum class Kind : uint8_t { kOther, kBox, kDiscrete, kMultiDiscrete, kMultiBinary };
 
   std::string name;          // its path in a Dict or a Tuple
-  Kind kind = Kind::kOther;  // a leaf of this kind has no rows
+  Kind kind = Kind::kOther;  // a kOther leaf has no rows in shared memory
   uint32_t type = ENVRING_NO_TYPE;
   std::vector<size_t> shape;
   size_t size = 0;          // elements in a row
@@ -67,7 +68,8 @@ class Pool {
  public:
   // `id` is a Gymnasium id or the path of a plug-in.
   Pool(const std::string& id, uint32_t num_envs, const Options& options = {});
-  // Takes a pool that the daemon holds. Only the settings of this trainer apply.
+  // Attaches to a named pool of `envring serve`. Of `options`, only the settings of this trainer
+  // apply.
   static Pool attach(const std::string& name, const Options& options = {});
 
   Pool(Pool&& other) noexcept;
@@ -89,15 +91,16 @@ class Pool {
     step(flatten(std::span(actions)));
   }
 
-  // First-ready stepping. `actions` has a row for each of `envs`.
+  // First-ready stepping: starts a step of `envs` and returns at once. `actions` has a row for each
+  // of them.
   template <class Actions>
   void send(const Actions& actions, std::span<const uint32_t> envs) {
     send(flatten(std::span(actions)), envs);
   }
-  // Waits for at least `min_envs`, and returns all that are ready, in order.
+  // Waits until at least `min_envs` envs have stepped, and returns all ready envs' ids, in order.
   std::span<const uint32_t> recv(uint32_t min_envs = 1);
 
-  // T must be the leaf's element type.
+  // Every env's observation of one leaf. T must be the leaf's element type.
   template <class T>
   std::span<const T> observations(size_t leaf = 0) const {
     return typed<T>(rows(leaf, env::type_of<T>()));
@@ -106,8 +109,8 @@ class Pool {
   std::span<const uint8_t> terminated() const;
   std::span<const uint8_t> truncated() const;
 
-  // Under kSameStep, if the env's episode ended in its last step; else empty. Valid until the next
-  // call.
+  // The last observation of the episode that ended in the env's last step, under kSameStep. Empty
+  // if none ended. Valid until the next call on the pool.
   template <class T>
   std::span<const T> final_observation(uint32_t env, size_t leaf = 0) {
     return typed<T>(final_row(env, leaf, env::type_of<T>()));
@@ -115,17 +118,17 @@ class Pool {
   // A number in the info of the env's last step or reset.
   std::optional<double> info(uint32_t env, std::string_view key, size_t element = 0);
 
-  // These are for envs that have no step pending.
+  // Snapshots and parameters need envs that have no step pending.
   //
-  // The whole state of all envs. restore() continues from it, and fills the observations, rewards
-  // and flags. If it refuses the snapshot, the pool is unchanged.
+  // The whole state of all envs. restore() continues from a snapshot, and fills the observations,
+  // rewards and flags. If restore() refuses the snapshot, the pool is unchanged.
   std::string snapshot();
   void restore(std::string_view snapshot);
   // A snapshot of a user's Python objects needs `allow_pickle`, and opening it can run any code.
   void restore(std::string_view snapshot, bool allow_pickle);
-  // The values of a native env's present episode.
+  // The parameters of a native env's current episode.
   Parameters get_parameters(uint32_t env);
-  // Some or all of them, from the env's next reset on.
+  // Changes some or all of the env's parameters, from its next reset on.
   void set_parameters(uint32_t env, const Parameters& values);
 
   // Ends the pool, or leaves it to the daemon if it has a name. The destructor does this too.

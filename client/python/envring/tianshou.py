@@ -1,4 +1,4 @@
-"""Tianshou's face. See docs/trainers.md.
+"""Tianshou's SubprocVectorEnv on an envring pool. See docs/trainers.md.
 
 Its errors keep Tianshou's types, since its users' programs may catch them.
 """
@@ -35,7 +35,7 @@ def _objects(values: Sequence[Any]) -> np.ndarray:
 
 
 def _stack(values: Any) -> np.ndarray:
-    """As Tianshou does. An array is stacked already."""
+    """Stacks values as Tianshou does. An array is stacked already."""
     if isinstance(values, np.ndarray):
         return values
     try:
@@ -73,7 +73,7 @@ class SubprocVectorEnv(Face, _Replaced):
             )
         self.is_async, self.is_closed = self.wait_num != self.env_num or timeout is not None, False
         self.waiting_id, self.ready_id = [], list(range(self.env_num))
-        self._arrived: list[Results] = []  # steps that were taken out of the way of a call
+        self._arrived: list[Results] = []  # steps that were received early, to make way for a call
         options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, Autoreset.Disabled)
         source = Source([functools.partial(opaque.make, env_fn) for env_fn in Source.of(env_fns)])
         self._open(source, options, Start(context if isinstance(context, str | None) else context.get_start_method()))
@@ -93,7 +93,7 @@ class SubprocVectorEnv(Face, _Replaced):
         self._assert_is_not_closed()
         try:
             envs = chosen_envs(ids, self.env_num)
-        except ValueError:  # they may count from the end, as in a list
+        except ValueError:  # ids may be negative, and count from the end as in a list
             envs = [self._all[env] for env in np.atleast_1d(np.asarray(ids))]
         if self.waiting_id and must_be_ready:
             self._assert_id(envs)
@@ -178,7 +178,7 @@ class SubprocVectorEnv(Face, _Replaced):
         pool.drain()
         pool.send_actions(action, envs, iter)
         step = self._step_of(pool.receive(len(envs)))
-        order = np.argsort(np.argsort(envs))  # the pool gives them by their numbers
+        order = np.argsort(np.argsort(envs))  # the pool returns the envs in ascending order
         return tuple(column[order] for column in step)
 
     def _step_first_ready(self, action: Any, envs: list[int]) -> Step:

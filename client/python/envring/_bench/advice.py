@@ -6,7 +6,7 @@ from envring import _core
 from envring._bench.lineup import OURS, OURS_TUNED, Subject
 from envring._bench.rounds import Contender, Result, compare
 
-# A pool that steps this many times a second is mostly hand-off, so a far larger one is worth a try.
+# At this many steps a second, a pool's time is mostly hand-off, so a far larger pool is worth a try.
 _CHEAP_STEPS_PER_SECOND = 500_000
 
 

@@ -7,12 +7,15 @@ import gymnasium as gym
 
 from envring._envs.calls import layers
 
-# EnvPool's names for those of AtariVectorEnv that it calls otherwise, or lacks.
+# EnvPool's names for the AtariVectorEnv settings that it names differently, or None for those that it lacks.
 _ENVPOOL = {"frameskip": "frame_skip", "grayscale": "gray_scale", "reward_clipping": "reward_clip", "maxpool": None}
 
 
 def settings_of(env: gym.Env) -> dict[str, Any] | None:
-    """AtariVectorEnv's. None unless the env observes a game's screen, with a fixed number of frames in a step."""
+    """The AtariVectorEnv settings that match `env`.
+
+    None unless it observes a game's screen, with a fixed number of frames in a step.
+    """
     core = vars(env.unwrapped)
     if type(env.unwrapped).__name__ != "AtariEnv" or core["_obs_type"] == "ram" or type(core["_frameskip"]) is not int:
         return None

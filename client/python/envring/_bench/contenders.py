@@ -26,7 +26,10 @@ Contender = Iterator[tuple[Run, str]]
 
 
 def maker(env: str) -> Callable[[], gym.Env]:
-    """`env` is an id, "module:id", "module:function" or the path of a plug-in."""
+    """Returns a function that makes the env.
+
+    `env` is an id, "module:id", "module:function" or the path of a plug-in.
+    """
     module, _, name = env.rpartition(":")
     is_module = module and not module.endswith(".so")
     found = getattr(importlib.import_module(module.removesuffix(".py")), name, None) if is_module else None
@@ -34,7 +37,7 @@ def maker(env: str) -> Callable[[], gym.Env]:
 
 
 def target(env: str) -> Any:
-    """The id if there is one, as users would pass it."""
+    """The env's id if it has one, as users would pass it, and else the function that makes it."""
     make = maker(env)
     return env if isinstance(make, functools.partial) and make.args == (env,) else make
 
@@ -127,7 +130,7 @@ def gymnasium_numpy(env: str, n: int) -> Contender:
 def envpool(_: str, n: int, env_id: str, num_threads: int, batch_size: int, **settings: Any) -> Contender:
     import envpool as peer
 
-    if env_id == "Taxi-v4":  # it has only v3, which differs in its options
+    if env_id == "Taxi-v4":  # EnvPool has only v3, which differs in its options
         env_id = "Taxi-v3"
     if env_id not in peer.list_all_envs():
         raise LookupError("EnvPool has no such env")
@@ -152,7 +155,10 @@ def atari_vector_env(_: str, n: int, batch_size: int, **settings: Any) -> Conten
 
 
 def emulator(env: str, n: int) -> Contender:
-    """As many frames as the env has in a step, and a new game after each that ends. No screen is fetched."""
+    """The bare emulator, for as many frames as the env has in a step.
+
+    A game that ends is restarted. No screen is fetched.
+    """
     from envring._bench import atari
 
     envs = [maker(env)() for _ in range(n)]
@@ -187,7 +193,7 @@ def pufferlib(env: str, n: int, backend: str, **settings: Any) -> Contender:
 
 
 def fused_loop(env: str, n: int) -> Contender:
-    """plain_loop(), with the layers native that can be."""
+    """plain_loop(), with every layer in C++ that can be."""
     from envring._envs.fusing import Fuser
 
     yield from plain_loop(env, n, Fuser(wanted=True).fuse)
@@ -293,7 +299,7 @@ def _serve_share(kind: str, env: str, n: int, pipe: Any) -> None:
 
 
 def limit(env: str, n: int, kind: str, processes: int | None = None) -> Contender:
-    """`kind` on each allowed core at once, with its share of the envs and no hand-off at all."""
+    """Runs the contender `kind` on each allowed core at once, each with a share of the envs and no hand-off."""
     count = min(n, processes or len(os.sched_getaffinity(0)))
     context = multiprocessing.get_context("fork")
     pipes = []

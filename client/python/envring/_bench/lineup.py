@@ -108,7 +108,7 @@ class Lineup:
         if self.subject.is_mujoco:
             self._add("mujoco.batch", "mujoco_batch", [{}], "mujoco.batch")
 
-        # These can also hand over a part of the envs at a time, while the others run on.
+        # AtariVectorEnv and EnvPool can also return a part of the envs at a time, while the others run on.
         threads = [{"num_threads": count, "batch_size": n} for count in (1, min(cores, n))]
         threads += [{"num_threads": min(cores, n), "batch_size": max(1, n // 2)}]
         if game := self.subject.game:

@@ -30,7 +30,7 @@ def markdown(rows: list[list[str]]) -> str:
 
 
 def table(result: Result, ours: Sequence[str] = (OURS,)) -> str:
-    """Each of `ours` gets a column of its speed as a multiple of the row's."""
+    """The result as a table. Each label in `ours` gets a column of its speed as a multiple of the row's."""
     ours = [label for label in ours if label in result.rates]
     rows = [[f"{result.num_envs} x {result.env}", "steps/s", *(f"{label} is x" for label in ours), "Notes"]]
     for label in sorted(result.rates, key=lambda label: -result.rate(label).median):

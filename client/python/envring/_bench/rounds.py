@@ -26,7 +26,7 @@ class Contender:
     settings: dict[str, Any] = dataclasses.field(default_factory=dict)
     python: str = sys.executable
     cores: Sequence[int] | None = None
-    num_envs: int | None = None  # in place of the comparison's
+    num_envs: int | None = None  # overrides the comparison's number of envs
 
 
 @dataclasses.dataclass
@@ -37,7 +37,7 @@ class Spread:
 
     @staticmethod
     def of(values: Sequence[float]) -> "Spread":
-        """The spread is from the first quartile to the third."""
+        """The median, with the first and third quartiles."""
         low, median, high = statistics.quantiles(values, method="inclusive") if len(values) > 1 else [values[0]] * 3
         return Spread(median, low, high)
 
@@ -54,7 +54,7 @@ class Result:
     details: dict[str, list[dict[str, Any]]] = dataclasses.field(default_factory=dict)  # a trainer's, in each round
     notes: dict[str, str] = dataclasses.field(default_factory=dict)
     settings: dict[str, dict[str, Any]] = dataclasses.field(default_factory=dict)
-    missing: dict[str, str] = dataclasses.field(default_factory=dict)  # why each did not run
+    missing: dict[str, str] = dataclasses.field(default_factory=dict)  # why each missing contender did not run
 
     def rate(self, label: str) -> Spread:
         return Spread.of(self.rates[label])
@@ -64,12 +64,12 @@ class Result:
 
 
 class Runner:
-    """One contender's process, which ends with `stack`. Ask it for its note first, with None."""
+    """One contender's process, which ends with `stack`. Call ask(None) first, to get its note."""
 
     def __init__(self, contender: Contender, env: str, num_envs: int, stack: contextlib.ExitStack) -> None:
         job = {**dataclasses.asdict(contender), "env": env, "num_envs": contender.num_envs or num_envs}
         self._errors = stack.enter_context(tempfile.TemporaryFile("w+"))  # noqa: SIM115
-        # A group in our own session: if we die while it is stopped, Linux hangs it up.
+        # A process group in our own session: if we die while the contender is stopped, Linux sends it SIGHUP.
         self._process = subprocess.Popen(
             [contender.python, _RUNNER, json.dumps(job)],
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=self._errors,
@@ -79,7 +79,10 @@ class Runner:
         stack.callback(self._end)
 
     def ask(self, seconds: float | None) -> Any:
-        """It is stopped between its turns, with its workers, since some peers spin while they wait."""
+        """Runs one turn and returns the contender's answer.
+
+        Between turns it is stopped with its workers, since some peers spin while they wait.
+        """
         assert self._process.stdin is not None and self._process.stdout is not None
         self._signal(signal.SIGCONT)
         with contextlib.suppress(BrokenPipeError):
@@ -89,7 +92,7 @@ class Runner:
             self._signal(signal.SIGSTOP)
             return json.loads(line)
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(30)  # it gives its reason last
+            self._process.wait(30)  # the reason is the last thing that it prints
         self._errors.seek(0)
         raise ChildProcessError((self._errors.read().strip() or "it ended").splitlines()[-1])
 
@@ -121,7 +124,7 @@ def compare(env: str, num_envs: int, contenders: Sequence[Contender], rounds: in
                 result.missing[contender.label] = str(error)
         result.rates = {label: [] for label in runners}
         for turn in range(rounds):
-            # In both directions, so that a drift in the machine's speed favours nobody.
+            # The order alternates, so that a drift in the machine's speed favours nobody.
             for label in list(runners)[:: -1 if turn % 2 else 1]:
                 answer = runners[label].ask(seconds)
                 if isinstance(answer, dict):

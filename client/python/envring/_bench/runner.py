@@ -17,7 +17,7 @@ def main() -> None:
         os.sched_setaffinity(0, job["cores"])
     sys.path.append(os.getcwd())  # for a user's own env
     answers = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # what an env prints is no answer
+    os.dup2(2, 1)  # what an env prints must not mix with the answers
     module, _, name = job["kind"].rpartition(":")
     make = getattr(importlib.import_module(module or "contenders"), name)
     with contextlib.contextmanager(make)(job["env"], job["num_envs"], **job["settings"]) as (run, note):
@@ -30,5 +30,5 @@ if __name__ == "__main__":
     try:
         main()
     except Exception as error:
-        # The last line is shown as the reason, and a traceback's may be only a note.
+        # The last line of stderr is shown as the reason, and a traceback's last line may be only a note.
         sys.exit(f"{type(error).__name__}: {' '.join(str(error).split())}")

@@ -26,7 +26,7 @@ TRAINERS: dict[str, tuple[str, str, dict[str, Any], int]] = {
     "sac": ("stable_baselines3", "SAC", {"learning_starts": 0, "buffer_size": 20_000}, 64),
     "sbx": ("sbx", "PPO", {"n_steps": 256}, 256),
 }
-# The trainer's idle threads have stopped spinning by then.
+# After this long, the trainer's idle threads have stopped spinning.
 _SETTLING_SECONDS = 0.1
 
 
@@ -36,7 +36,7 @@ class _Clock:
     def __init__(self, envs: Any) -> None:
         self.step, self.seconds = envs.step, 0.0
         self.actions: list[np.ndarray] = []
-        self.results: list[Any] | None = None  # kept if this is a list
+        self.results: list[Any] | None = None  # results are recorded only if this is a list
         envs.step = self
 
     def __call__(self, actions: np.ndarray) -> Any:
@@ -49,14 +49,18 @@ class _Clock:
         return result
 
     def replay(self) -> None:
-        """From now on a step costs nothing."""
+        """From now on a step returns the recorded results, and so costs nothing."""
         if self.results:
             recorded, self.results = itertools.cycle(self.results), None
             self.step = lambda _: next(recorded)
 
 
 def measured(envs: Any, train: Callable[[], Any], free: bool = False, double: Any = None) -> Turn:
-    """`free` envs repeat the results of their first turn. `double` takes the same actions in a tight loop."""
+    """Returns a function that times one turn of `train`.
+
+    With `free`, the envs repeat the results of their first turn. `double` is a second vector env that takes the same
+    actions in a tight loop.
+    """
     clock = _Clock(envs)
     clock.results = [] if free else None
 
@@ -83,7 +87,7 @@ def measured(envs: Any, train: Callable[[], Any], free: bool = False, double: An
 
 
 def learner(model: Any, steps: int) -> Callable[[], Any]:
-    """Each call trains on, for so many steps of each env."""
+    """Returns a function that continues the training for `steps` steps of each env."""
     return lambda: model.learn(steps * model.n_envs, reset_num_timesteps=False, log_interval=None)
 
 

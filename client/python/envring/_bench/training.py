@@ -11,7 +11,7 @@ FREE = "A free env"
 
 
 def race(env: str, num_envs: int, trainer: str, rounds: int, backend: str | None = None, peers: bool = True) -> Result:
-    """Without `peers`, which a plug-in has none of, only envring and the ceiling run."""
+    """Compares vector envs inside `trainer`. Without `peers`, as for a plug-in, only envring and the ceiling run."""
     ours = {"cls": "envring", "backend": backend}
     field: dict[str, dict[str, Any]] = {OURS: {**ours, "tight": True}}
     field.update({cls: {"cls": cls} for cls in ("DummyVecEnv", "SubprocVecEnv") if peers})
@@ -25,13 +25,16 @@ def figures(result: Result, label: str, key: str) -> list[Any]:
 
 
 def differing(result: Result) -> Sequence[str]:
-    """Those in which the trainer took other actions than on envring."""
+    """The contenders on which the trainer took other actions than on envring."""
     ours = figures(result, OURS, "actions")
     return [label for label in result.rates if label != FREE and figures(result, label, "actions") != ours]
 
 
 def only_dummy_differs(result: Result) -> bool:
-    """Then SB3's own two classes differ, and we are right to follow SubprocVecEnv."""
+    """Whether only DummyVecEnv gave other actions.
+
+    SB3's own two classes then differ, and envring follows SubprocVecEnv.
+    """
     return "SubprocVecEnv" in result.rates and differing(result) == ["DummyVecEnv"]
 
 

@@ -34,31 +34,40 @@ def _parser() -> argparse.ArgumentParser:
     ps = commands.add_parser("ps", help="list your pools, with their speed and memory")
     form = ps.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print all statistics as JSON")
-    form.add_argument("--prometheus", metavar="FILE", help="write them to a Prometheus text file")
+    form.add_argument("--prometheus", metavar="FILE", help="write the statistics to a Prometheus text file")
     ps.add_argument("--every", type=_seconds, metavar="SECONDS", help="repeat until interrupted")
     ps.set_defaults(action=tables.ps)
 
     top = commands.add_parser("top", help="watch your pools live")
-    top.add_argument("--every", type=_seconds, default=1, metavar="SECONDS", help="default: 1")
+    top.add_argument("--every", type=_seconds, default=1, metavar="SECONDS", help="time between updates; default: 1")
     top.set_defaults(action=tables.top)
 
     clip = commands.add_parser("record", help="take a clip of a run in progress")
-    clip.add_argument("pool", help="as `envring ps` shows it")
-    clip.add_argument("--seconds", type=_seconds, default=10, help="of video; default: 10")
-    clip.add_argument("--env", type=int, default=0, help="which of the pool's envs; default: 0")
-    clip.add_argument("-o", "--output", default="clip.mp4", help="default: clip.mp4")
+    clip.add_argument("pool", help="the pool's id, as `envring ps` shows it")
+    clip.add_argument("--seconds", type=_seconds, default=10, help="length of the clip; default: 10")
+    clip.add_argument("--env", type=int, default=0, help="index of the env to record; default: 0")
+    clip.add_argument("-o", "--output", default="clip.mp4", help="the MP4 file to write; default: clip.mp4")
     clip.set_defaults(action=record.record)
 
-    race = commands.add_parser("bench", help="compare envring with its peers on an env, and recommend settings")
+    race = commands.add_parser("bench", help="compare envring with other vector envs, and recommend settings")
     race.add_argument("env", help="an id, MODULE:ID, MODULE:FUNCTION or the path of a plug-in")
-    race.add_argument("-n", "--num-envs", type=_count, default=16, help="default: 16")
-    race.add_argument("--backend", choices=("auto", "native", "python"), help="default: as make_vec chooses")
-    race.add_argument("--trainer", choices=TRAINERS, help="race inside SB3's PPO or SAC, or SBX's PPO")
-    race.add_argument("--rounds", type=_count, default=11, help="default: 11")
-    race.add_argument("--seconds", type=_seconds, default=0.2, help="of each turn, without --trainer; default: 0.2")
-    race.add_argument("--python", action="append", default=[], help="another interpreter that has a peer; may repeat")
+    race.add_argument("-n", "--num-envs", type=_count, default=16, help="number of envs; default: 16")
     race.add_argument(
-        "-o", "--output", default="envring-bench", help="writes OUTPUT.json, and OUTPUT.png of a tight loop"
+        "--backend", choices=("auto", "native", "python"), help="envring's backend; default: as make_vec chooses"
+    )
+    race.add_argument("--trainer", choices=TRAINERS, help="measure inside a trainer: SB3's PPO or SAC, or SBX's PPO")
+    race.add_argument("--rounds", type=_count, default=11, help="timed turns for each vector env; default: 11")
+    race.add_argument(
+        "--seconds", type=_seconds, default=0.2, help="length of each turn, without --trainer; default: 0.2"
+    )
+    race.add_argument(
+        "--python",
+        action="append",
+        default=[],
+        help="another Python that has a library to compare with; may be repeated",
+    )
+    race.add_argument(
+        "-o", "--output", default="envring-bench", help="write OUTPUT.json, and without --trainer a chart in OUTPUT.png"
     )
     race.set_defaults(action=bench.bench)
 
@@ -72,13 +81,13 @@ def _parser() -> argparse.ArgumentParser:
     examine.set_defaults(action=doctor.doctor)
 
     stop = commands.add_parser("stop", help="end a pool, or the daemon")
-    stop.add_argument("pool", nargs="?", help="as `envring ps` shows it; without one, the daemon")
+    stop.add_argument("pool", nargs="?", help="the pool's id in `envring ps`; without one, stop the daemon")
     stop.set_defaults(action=servers.stop)
     return parser
 
 
 def main() -> None:
-    # These hand the rest of the line to another program, so argparse must not look at it.
+    # These commands hand the rest of the command line to another program, so argparse must not look at it.
     if sys.argv[1:2] == ["run"]:
         return run.main(sys.argv[2:])
     if sys.argv[1:2] == ["serve"]:

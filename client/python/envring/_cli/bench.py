@@ -35,7 +35,7 @@ def _examine(arguments: argparse.Namespace) -> Subject:
 
 
 def _write(arguments: argparse.Namespace, data: dict[str, Any]) -> str:
-    """Returns the file's name without its ending."""
+    """Writes `data` as JSON, and returns the file's name without its extension."""
     stem = arguments.output.removesuffix(".json").removesuffix(".png")
     with open(f"{stem}.json", "w") as file:
         json.dump({"version": 1, **data}, file, indent=1)

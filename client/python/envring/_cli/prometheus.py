@@ -10,8 +10,8 @@ _OF_POOLS = [
     ("steps_per_second", "gauge", "steps_per_second", "Env steps a second over the recent window."),
     ("window_seconds", "gauge", "window_seconds", "The length of the recent window."),
     ("env_seconds", "gauge", "env_seconds", "Time in envs within the window."),
-    ("env_work_seconds", "gauge", "env_work_seconds", "Of the time in envs, their own work."),
-    ("core_wait_seconds", "gauge", "core_wait_seconds", "Of the time in envs, waiting for a core."),
+    ("env_work_seconds", "gauge", "env_work_seconds", "The part of the time in envs that is their own work."),
+    ("core_wait_seconds", "gauge", "core_wait_seconds", "The part of the time in envs spent waiting for a core."),
     ("learner_seconds", "gauge", "learner_seconds", "Time in the learner within the window."),
     ("slowest_env", "gauge", "slowest_env", "The index of the env with the slowest steps."),
     ("slowest_env_seconds", "gauge", "slowest_env_seconds", "The typical step of the slowest env."),
@@ -50,7 +50,7 @@ def _lines(pools: list[dict[str, Any]]) -> Iterator[str]:
 
 
 def write(path: str, pools: list[dict[str, Any]]) -> None:
-    """By renaming, so that a scrape never sees half a file."""
+    """Writes the file under another name and renames it, so that a scrape never sees half a file."""
     if os.path.exists(path) and not os.path.isfile(path):
         raise ValueError(f"{path} is not a regular file")
     partial = f"{path}.{os.getpid()}.partial"

@@ -62,17 +62,17 @@ def _swap(package: str, ours: type) -> None:
 
 
 def _swap_sb3(_: Any) -> None:
-    # By submodule, since this may run in the middle of the import of envring.sb3.
+    # Import each submodule, since this may run in the middle of the import of envring.sb3.
     ours = {name: getattr(importlib.import_module(f"envring.sb3.{module}"), name) for name, module in _SB3.items()}
     for cls in ours.values():
         _swap("stable_baselines3", cls)
-    # Its pickles then name SB3's class.
+    # So that pickles of our VecNormalize name SB3's class.
     ours["VecNormalize"].__module__ = ours["VecNormalize"].__base__.__module__
     importlib.import_module("envring.sb3._loggers").close_superseded_everywhere()
 
 
 def _swap_supersuit(module: Any) -> None:
-    """The package takes the function from that module afterwards."""
+    """Replaces concat_vec_envs_v1 in its own module, from which SuperSuit's package then imports it."""
     in_place_of = importlib.import_module("envring.pettingzoo._supersuit").in_place_of
     module.concat_vec_envs_v1 = in_place_of(module.concat_vec_envs_v1, lambda: _made.update(["concat_vec_envs_v1"]))
 

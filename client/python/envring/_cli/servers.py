@@ -10,7 +10,10 @@ from envring._shared.errors import Error, ServerGone
 
 
 def printable(value: object) -> str:
-    """A pool's name and its env's id are any client's choice, and must not reach a terminal as escape codes."""
+    """Escapes unprintable characters.
+
+    Any client may choose a pool's name and its env's id, which must not reach a terminal as escape codes.
+    """
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
 
 
@@ -22,7 +25,7 @@ def find_pools() -> list[dict[str, Any]]:
         try:
             server = _client.server_stats(address)
         except Error as error:
-            if private or isinstance(error, ServerGone):  # it has just ended, or there is no daemon
+            if private or isinstance(error, ServerGone):  # the private server has just ended, or there is no daemon
                 continue
             raise
         for pool in server["pools"]:
@@ -33,7 +36,7 @@ def find_pools() -> list[dict[str, Any]]:
 
 
 def find_pool(wanted: str) -> dict[str, Any]:
-    """By its id, or else by its trainer's pid or its env if that is unambiguous."""
+    """Finds a pool by its id, or else by its trainer's pid or its env if that is unambiguous."""
     pools = find_pools()
     found = [pool for pool in pools if pool["id"] == wanted]
     found = found or [pool for pool in pools if wanted in (str(pool["trainer_pid"]), pool["env"])]

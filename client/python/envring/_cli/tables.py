@@ -85,7 +85,7 @@ def ps(arguments: argparse.Namespace) -> None:
         elif arguments.json:
             print(json.dumps(pools, indent=None if arguments.every else 2), flush=True)
         else:
-            # In a pipe nothing may be cut short.
+            # In a pipe the width is large, so that no column is cut short.
             Console(width=None if Console().is_terminal else 1000).print(_report(pools), highlight=False)
         if not arguments.every:
             return

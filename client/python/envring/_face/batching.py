@@ -11,7 +11,7 @@ from envring._shared.spaces import Leaf, leaves_of, nest
 
 
 class Batcher:
-    """It batches as Gymnasium does. A face whose library differs overrides a method."""
+    """Batches observations as Gymnasium does. A face whose library batches differently overrides a method."""
 
     def __init__(self, space: gym.Space) -> None:
         self.space = space
@@ -19,7 +19,7 @@ class Batcher:
         self.bare = [leaf.path for leaf in self.leaves] == [()]
 
     def batch(self, values: Sequence[Any], envs: Any) -> Any:
-        """It takes the `leaves` and the `envs` of a Results."""
+        """Returns one batched observation, from the `leaves` and the `envs` of a Results."""
         if self.bare and type(values[0]) is not list:
             return values[0]
         pairs = zip(self.leaves, values, strict=True)

@@ -11,7 +11,7 @@ _TEXT = (
     "If they are a library's idle threads, set OMP_WAIT_POLICY=PASSIVE and OPENBLAS_NUM_THREADS=1 before Python "
     "starts, or give the trainer fewer threads."
 )
-# Shorter spells come and go on any shared machine.
+# Shorter waits for a core come and go on any shared machine.
 _LEAST_SECONDS = 0.5
 
 

@@ -19,7 +19,7 @@ from envring._shared.source import Source
 from envring._shared.start import Start
 
 _HALVES = ("step_async", "step_wait")
-# A plug-in's arrays are flat, and MuJoCo's users know these with three columns.
+# A plug-in's arrays are flat, but MuJoCo's users expect these parameters to have three columns.
 _THREE_COLUMNS = ("body_inertia", "geom_friction")
 
 
@@ -38,7 +38,7 @@ class Face(Saving):
         self._pool = type(self)._open_pool(Source.of(env_fns), options, start)
         self._turns = self._pool.turns
         self._contention = Contention()
-        # step() may pass over its halves, unless the user has put in their own.
+        # step() may bypass step_async() and step_wait(), unless a subclass has overridden them.
         self._has_our_halves = all(getattr(type(self), name, None) is self._our_halves[name] for name in _HALVES)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -47,7 +47,10 @@ class Face(Saving):
         super().__setattr__(name, value)
 
     def _settle(self, method: str) -> None:
-        """In a turn: raises if this thread has a call pending, and drops a step that was interrupted."""
+        """Raises if this thread has a call pending, and drops a step that was interrupted.
+
+        The caller holds the lock.
+        """
         raise NotImplementedError
 
     @Computed
@@ -59,11 +62,11 @@ class Face(Saving):
 
     @Computed
     def backend(self) -> str:
-        """Is "native" if every layer of every env steps in C++, and else "python"."""
+        """The backend: "native" if every env and all its wrappers step in C++, and else "python"."""
         return self._pool.backend
 
     def explain(self) -> str:
-        """Where each layer of each env runs, why, and what would make it faster."""
+        """A text that says whether each env and wrapper runs in C++ or Python, why, and what would make it faster."""
         with self._turns.lock:
             self._settle("explain")
             stacks = self._pool.stacks()
@@ -82,7 +85,7 @@ class Face(Saving):
             return self._pool.processes()
 
     def stats(self) -> dict[str, Any]:
-        """Where the time and the memory go. See docs/long-runs.md."""
+        """Statistics of where the pool's time and memory go. See docs/long-runs.md."""
         with self._turns.lock:
             stats = self._pool.stats()
         self._contention.check(stats)
@@ -113,7 +116,7 @@ class Face(Saving):
             self._pool.write_logs(logs)
 
     def get_parameters(self, env_ids: Iterable[int] | int | None = None) -> dict[str, np.ndarray]:
-        """The masses, frictions and so on of each env's present episode, with a row an env."""
+        """The parameters of each env's current episode, such as masses and frictions, with a row for each env."""
         with self._turns.lock:
             self._settle("get_parameters")
             each = self._pool.get_parameters(chosen_envs(env_ids, self._pool.num_envs))
@@ -123,7 +126,10 @@ class Face(Saving):
         return stacked
 
     def set_parameters(self, env_ids: Iterable[int] | int | None = None, **values: Any) -> None:
-        """Changes some of those from each env's next reset on. A value has a row an env, or is one row for all."""
+        """Changes parameters, named as in get_parameters(), from each env's next reset on.
+
+        A value has a row for each env, or is one row for all.
+        """
         envs = chosen_envs(env_ids, self._pool.num_envs)
         known = self.get_parameters(envs[:1])
         each: list[dict[str, Any]] = [{} for _ in envs]

@@ -1,4 +1,4 @@
-"""snapshot() and restore(), which the pools' classes and the serial ones have alike."""
+"""snapshot() and restore(), for both the classes over a pool and the serial ones."""
 
 from typing import Any
 
@@ -8,15 +8,15 @@ from envring._envs.monitor_logs import Log
 
 class Saving:
     def snapshot(self) -> bytes:
-        """The whole state of every env. See docs/snapshots.md."""
+        """The whole state of every env, as bytes for restore(). See docs/snapshots.md."""
         self._add_to(content := self._save())
         return _client.seal_snapshot(content)
 
     def restore(self, snapshot: bytes, *, allow_pickle: bool = False) -> Any:
         """Continues from a snapshot, in place of a reset, and returns its observations.
 
-        One that holds a user's objects needs `allow_pickle`, and opening it can run any code.
-        If it raises ValueError, the envs are unchanged.
+        A snapshot that holds a user's objects needs `allow_pickle`, and opening it can run any code. If restore()
+        raises ValueError, the envs are unchanged.
         """
         if not isinstance(snapshot, bytes | bytearray | memoryview):
             raise TypeError(f"restore() takes the bytes that snapshot() gave, not {type(snapshot).__name__}")
@@ -27,13 +27,13 @@ class Saving:
         return observations
 
     def _add_to(self, content: dict[str, Any]) -> None:
-        """What a face keeps for itself."""
+        """Adds the face's own state to a snapshot's content."""
 
     def _take_from(self, content: dict[str, Any]) -> dict[str, Any]:
-        """The same, as new values of its attributes."""
+        """Reads back what _add_to() added, as new values of the face's attributes."""
         return {}
 
-    # These are as a Pool's, but that _load() returns the observations.
+    # The methods below are as those of a Pool, except that _load() returns the observations.
 
     def _has_state(self) -> bool:
         raise NotImplementedError

@@ -85,7 +85,7 @@ class Serial(Saving):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        # In a cycle that was entered through an env, that one has no attributes yet.
+        # If an env refers back to us and was unpickled first, that env has no attributes yet.
         if all(getattr(env, "__dict__", None) for env in state.get("envs", [None])):
             self._look_at_envs()
 
@@ -94,10 +94,10 @@ class Serial(Saving):
 
     @Computed
     def backend(self) -> str:
-        """Is "native" if every layer of every env steps in C++, and else "python"."""
+        """The backend: "native" if every env and all its wrappers step in C++, and else "python"."""
         return explaining.backend_of(self._stacks())
 
     def explain(self) -> str:
-        """Where each layer of each env runs, why, and what would make it faster."""
+        """A text that says whether each env and wrapper runs in C++ or Python, why, and what would make it faster."""
         advice = ["SubprocVecEnv and AsyncVectorEnv step envs on all cores."] if len(self.envs) > 1 else []
         return explaining.explain(self._stacks(), "in the trainer's process", advice)

@@ -18,7 +18,7 @@ from envring._shared.spaces import Leaf, leaves_of, nest
 
 @dataclasses.dataclass
 class Last:
-    """What an env gave last."""
+    """An env's latest result."""
 
     observation: Any = None
     reward: float = 0.0
@@ -28,7 +28,7 @@ class Last:
 
 
 def _rows_of(last: Last, leaves: list[Leaf]) -> dict[str, Any]:
-    """As server/worker/saved_rows.h has them."""
+    """An env's latest result, under the keys of server/worker/saved_rows.h."""
     rows, odd = [], []
     for index, leaf in enumerate(leaves):
         value = last.observation
@@ -66,13 +66,13 @@ def _last_in(saved: dict[str, Any], space: gym.Space) -> Last:
 
 
 class SerialState:
-    """`holder` has the envs as its `envs`, which its user may change."""
+    """Saves and loads a serial class's envs. `holder` is that class's object, whose `envs` the user may change."""
 
     def __init__(self) -> None:
         self._savers: dict[int, Saver] = {}
 
     def meet(self, holder: Any) -> list[Saver]:
-        """It must be called before a new env's first reset."""
+        """Returns a Saver for each env. Call it before a new env's first reset."""
         for index, env in enumerate(holder.envs):
             if index not in self._savers or not self._savers[index].is_of(env):
                 self._savers[index] = Saver(env, holder, self._savers.get(index))

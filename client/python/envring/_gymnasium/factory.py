@@ -1,4 +1,4 @@
-"""The functions that make a pool with Gymnasium's face."""
+"""The functions that make a pool as a Gymnasium vector env."""
 
 import copy
 import functools
@@ -38,11 +38,11 @@ def make_vec(
 ) -> AsyncVectorEnv:
     """gymnasium.make_vec on an envring pool, with the results of its "sync" mode.
 
-    `id` may also be a function that makes an env, or the path of a plug-in. `backend`, `workers`,
-    `step_timeout`, `on_failure`, `max_worker_memory` and `name` go to the pool, and all other
-    keywords to the envs. Each env's entry in `per_env_kwargs` is laid over those.
+    `id` may also be a function that makes an env, or the path of a plug-in. `backend`, `workers`, `step_timeout`,
+    `on_failure`, `max_worker_memory` and `name` go to the pool, and all other keywords to the envs. Each env's entry in
+    `per_env_kwargs` overrides those keywords.
     """
-    face = kwargs.pop("_face", AsyncVectorEnv)  # envring.ray's
+    face = kwargs.pop("_face", AsyncVectorEnv)  # envring.ray passes its own class
     ours = {key: kwargs.pop(key) for key in KEYWORDS if key in kwargs}
     if autoreset_mode is not None:
         ours["autoreset_mode"] = autoreset_mode
@@ -51,7 +51,7 @@ def make_vec(
     is_plugin = isinstance(target, str) and _client.is_plugin_path(target)
     if isinstance(target, str | EnvSpec) and not is_plugin:
         target = copy.deepcopy(_find_spec(target) if isinstance(target, str) else target)
-        # The spec of an earlier vector env holds these among its kwargs.
+        # The spec of an earlier vector env holds make_vec()'s own arguments among its kwargs.
         saved, target.kwargs = target.kwargs, {}
         num_envs = saved.pop("num_envs", num_envs)
         vectorization_mode = saved.pop("vectorization_mode", vectorization_mode)
@@ -92,7 +92,7 @@ def attach(
     step_timeout: float | None = None,
     on_failure: str = "raise",
 ) -> AsyncVectorEnv:
-    """Takes a pool that `envring serve` holds. Call `reset()` first. `close()` gives it back."""
+    """Attaches to a named pool of `envring serve`. Call `reset()` first. `close()` leaves the pool running."""
     return AsyncVectorEnv(
         EXISTING,
         copy=copy,

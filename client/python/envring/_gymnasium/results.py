@@ -46,7 +46,7 @@ def add_info(infos: dict[Any, Any], info: dict[Any, Any], row: int, rows: int) -
 
 
 def fill_in_rewards(results: Results) -> None:
-    """Those of unusual types. An array of one element stands for that element."""
+    """Writes the rewards of unusual types into `results.rewards`. An array of one element counts as that element."""
     for row, (reward, *_) in results.outcomes.items():
         try:
             results.rewards[row] = reward if np.ndim(reward) == 0 else np.asarray(reward).item()

@@ -1,4 +1,4 @@
-"""Gymnasium's SyncVectorEnv, with its envs' known layers in C++."""
+"""Gymnasium's SyncVectorEnv, which steps the envs and wrappers that envring knows in C++."""
 
 import copy
 from collections.abc import Callable, Iterable, Sequence
@@ -20,7 +20,10 @@ _BY_ROW = (Box, MultiDiscrete)
 
 
 class SyncVectorEnv(Serial, _Replaced):
-    """gymnasium.vector.SyncVectorEnv, with the same numbers. The envs stay in this process, in `envs`."""
+    """gymnasium.vector.SyncVectorEnv with identical results, which steps known envs and wrappers in C++.
+
+    The envs stay in this process, in `envs`.
+    """
 
     def __init__(
         self, env_fns: Iterable[Callable[[], gym.Env]], *args: Any, backend: str | None = None, **kwargs: Any
@@ -31,7 +34,7 @@ class SyncVectorEnv(Serial, _Replaced):
         self._fuse_envs(backend)
 
     def step(self, actions: Any) -> Any:
-        """The usual case with less work for each env, since a native step takes as little as that work."""
+        """Gymnasium's step(), with less overhead for each env, which would cost as much as a native step."""
         envs, mode = self.envs, self.autoreset_mode
         has_rows = type(actions) is np.ndarray and actions.ndim > 0 and len(actions) == len(envs)
         if not has_rows or type(self.action_space) not in _BY_ROW or mode is AutoresetMode.DISABLED:

@@ -1,4 +1,4 @@
-"""Gymnasium's face.
+"""Gymnasium's AsyncVectorEnv on an envring pool.
 
 Some errors keep Gymnasium's wording, since its tests and its users' programs match on it.
 """
@@ -148,7 +148,10 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         raise NoAsyncCallError(f"Calling `{kind}_wait` without any prior call to `{kind}_async`.", kind)
 
     def _end(self, kind: str, timeout: float | None, *arguments: Any) -> Any:
-        """The call is over whether its wait returns or raises. If it raises, the next call drains it."""
+        """Waits for the pending call of this `kind`.
+
+        The call is over even if the wait raises, and the next call then drains it.
+        """
         with self._turns.lock:
             finish = self._turns.take(kind)
             if finish is None or self.closed:
@@ -159,7 +162,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         return outcome
 
     def _abandon(self, error: BaseException) -> None:
-        """A whole call has failed, perhaps between its halves, as Ctrl-C may make it."""
+        """Gives up a call that failed, perhaps between its _async and _wait halves, as after Ctrl-C."""
         if not isinstance(error, AlreadyPendingCallError):
             with self._turns.lock:
                 self._turns.abandon()
@@ -218,7 +221,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         return self._layout.step_by_key(results)
 
     def send(self, actions: Any, env_ids: Iterable[int] | None = None) -> None:
-        """Starts a step of `env_ids`, or of all envs, and returns at once. `actions` has a row each."""
+        """Starts a step of `env_ids`, or of all envs, and returns at once. `actions` has a row for each of them."""
         envs, split = chosen_envs(env_ids, self._pool.num_envs), self._split
         if self.single_action_space.shape is None:
             split = functools.partial(iterate, batch_space(self.single_action_space, len(envs)))
@@ -231,7 +234,10 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
             self._pool.send_actions(actions, envs, split)
 
     def recv(self, min_envs: int = 1) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any], np.ndarray]:
-        """Waits for `min_envs` steps. Returns those of all envs that are ready, and then their ids."""
+        """Waits until at least `min_envs` envs have stepped.
+
+        Returns the five results of step() for all envs that are ready, and then the ids of those envs.
+        """
         with self._turns.lock:
             self._begin("recv")
             if type(min_envs) is not int or not 1 <= min_envs <= self._pool.num_envs:
@@ -289,7 +295,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
             self._pool.call([(Call.SetWrapperAttr, name, value) for value in values], self._pool.all)
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
-        """`timeout` is how long the envs get to close. With `terminate` they get a moment."""
+        """Closes the pool. The envs get `timeout` seconds to close, or 0.2 seconds with `terminate`."""
         self.closed = True
         try:
             if (state := self._state) is not AsyncState.DEFAULT:
@@ -298,7 +304,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
             self._pool.close(0.2 if terminate else timeout and max(timeout, 0.2))
 
     def __del__(self) -> None:
-        """The pool closes itself when it is collected, and gives the envs time to close."""
+        """Does nothing: the pool closes itself when it is collected, and gives the envs time to close."""
 
 
 def _check_observation_mode(mode: Any) -> None:

@@ -32,7 +32,7 @@ def _ever_more_rarely(episode: int) -> bool:
 
 
 def _pool_under(env: VectorEnv) -> Painter | None:
-    """Unless something on the way there changes the frames."""
+    """The painter of the pool under `env`, or None if there is no pool or a wrapper changes the frames."""
     while isinstance(env, VectorWrapper) and type(env).render in (VectorWrapper.render, RecordVideo.render):
         env = env.env
     return env._pool.painter if isinstance(env, AsyncVectorEnv) and type(env).render is AsyncVectorEnv.render else None
@@ -64,7 +64,7 @@ class RecordVideo(_Replaced):
     ) -> None:
         if episode_trigger is None and step_trigger is None:
             episode_trigger = _ever_more_rarely
-        # The parent's last act is to ask for MoviePy, which we do not need. We explain a bad folder below.
+        # The parent's constructor ends by asking for MoviePy, which we do not need. A bad folder is reported below.
         with contextlib.suppress(gym.error.DependencyNotInstalled, OSError):
             super().__init__(
                 env, video_folder, video_aspect_ratio, record_first_only, episode_trigger, step_trigger,
@@ -81,13 +81,17 @@ class RecordVideo(_Replaced):
         return self._clips.dropped
 
     def __getattr__(self, name: str) -> Any:
-        """A loop over several agents needs these in each step."""
+        """Passes on the attributes that a multi-agent training loop reads in each step."""
         if name in ("action_masks", "agent_mask", "ended", "possible_agents", "state", "state_space"):
             return getattr(self.env, name)
         return object.__getattribute__(self, name)
 
     def step(self, actions: Any) -> Any:
-        """The parent class follows the episodes of env 0. With several agents, it must not take one's end for that."""
+        """Steps the envs and records.
+
+        The parent class follows the episodes of env 0. With several agents, it is shown the end of the whole env's
+        episode, and not one agent's.
+        """
         roster = vars(self.env.unwrapped).get("_roster")
         if roster is None:
             return super().step(actions)
@@ -126,4 +130,4 @@ class RecordVideo(_Replaced):
             self._clips.close()
 
     def __del__(self) -> None:
-        """A clip that is open is finished when its recorder is collected."""
+        """Does nothing: an open clip is finished when its recorder is collected."""

@@ -34,7 +34,7 @@ def _numeric(env: int, leaf: Leaf, action: Any) -> np.ndarray:
 class Actions:
     def __init__(self, space: spaces.Space, native: bool, observations: spaces.Space) -> None:
         self.space = space
-        # An env that is a table looks its action up in a dict, where 1.0 finds 1.
+        # A toy-text env looks its action up in a dict, where 1.0 finds 1.
         self._takes_whole_floats = isinstance(observations, spaces.Discrete)
         self.leaves = [leaf for leaf in leaves_of(space) if leaf.kind]
         self._rules = ActionRules(Leaf(space), native)

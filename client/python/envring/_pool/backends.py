@@ -1,4 +1,4 @@
-"""All that differs between Python workers and a native one. envring._pool.twinned has that with a twin."""
+"""All that differs between Python workers and a native one. A native worker with a twin is in envring._pool.twinned."""
 
 import abc
 import dataclasses
@@ -28,14 +28,17 @@ class Luggage:
     wholes: list[states.Whole]
     content: (
         dict[str, Any] | None
-    )  # of a snapshot, for what the segment and the client hold, once the envs have been reset
+    )  # a snapshot's content, for what the segment and the client hold; None until the envs are reset
 
 
 class Envs(abc.ABC):
-    """`call` and `stacks` are as a Pool's, for envs that are named once, and `draw` is as a Painter's."""
+    """A pool's envs on one backend.
+
+    `call` and `stacks` are as in Pool, but name each env at most once. `draw` is as in Painter.
+    """
 
     threaded: bool
-    monitors: Sequence[MonitorSettings | None] = ()  # that no Python env stands behind
+    monitors: Sequence[MonitorSettings | None] = ()  # the Monitors that have no Python object
 
     @abc.abstractmethod
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]: ...
@@ -47,7 +50,7 @@ class Envs(abc.ABC):
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]: ...
 
     def for_reset(self, envs: Sequence[int], requests: list[Request]) -> list[Request]:
-        """As the workers take them."""
+        """The reset requests in the form that the workers take."""
         return requests
 
     @abc.abstractmethod
@@ -55,7 +58,7 @@ class Envs(abc.ABC):
 
     @abc.abstractmethod
     def read_logs(self, envs: range) -> tuple[list[list[Log]], list[int]]:
-        """Those of the real Monitors, and each env's steps as far as a native worker has counted them."""
+        """The logs of the real Monitors, and each env's steps as far as a native worker has counted them."""
 
     @abc.abstractmethod
     def write_logs(self, logs: list[list[Log]], steps: dict[int, int]) -> None: ...
@@ -122,7 +125,7 @@ class NativeEnvs(Envs):
 
     def __init__(self, handle: Handle, seeds: list[int | None]) -> None:
         self._handle, self._seeds = handle, NativeSeeds(seeds)
-        self._action_seeds: dict[int, int | None] = {}  # a native env has no space of its own to keep one
+        self._action_seeds: dict[int, int | None] = {}  # a native env has no action space to keep its seed
 
     @abc.abstractmethod
     def _render(self, envs: Sequence[int]) -> list[Any]: ...
@@ -181,7 +184,7 @@ class NativeEnvs(Envs):
 
 
 class PluginEnvs(NativeEnvs):
-    """Also built-in envs, in a pool that C++ made."""
+    """Native envs with no twin: a plug-in's, or built-in ones in a pool that C++ made."""
 
     def __init__(self, handle: Handle, facts: dict[str, Any]) -> None:
         super().__init__(handle, [None] * facts["num_envs"])

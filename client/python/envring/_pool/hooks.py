@@ -17,7 +17,7 @@ def raise_reset_needed(env: int, method: str = "step") -> NoReturn:
 
 
 class Hooks:
-    """It holds no reference to the pool, so that the pool can be collected."""
+    """What the bindings call back into. It holds no reference to the pool, so that the pool can be collected."""
 
     results_type = Results
     raise_reset_needed = staticmethod(raise_reset_needed)

@@ -16,7 +16,7 @@ from envring._shared.programs import SERVER
 from envring._shared.source import EXISTING, Source
 from envring._shared.start import Start
 
-# The template is there if it ends with the handle.
+# The template is None unless it ends with the handle.
 Opened = tuple[_client.Handle, Courier, TemplateProcess | None]
 
 
@@ -41,8 +41,9 @@ def _create(request: _client.Request, source: Source, options: Options, launcher
 
 
 def _rehearse(source: Source) -> None:
-    """See envring._server.rehearsal."""
-    # It has worked in a worker, so an error is only about this process, such as a thread that may not set handlers.
+    """Builds and closes env 0 in the trainer, as Gymnasium does. See envring._server.rehearsal."""
+    # The function has worked in a worker, so an error is only about this process, such as a thread that may not set
+    # signal handlers.
     with contextlib.suppress(Exception):
         source[0]().close()
     errors.warn(
@@ -80,7 +81,7 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
     if is_plugin:
         return _client.create(request, -1, SERVER, options, courier), courier, None
 
-    request.forget_recipe()  # the template has the envs, at any size
+    request.forget_recipe()  # the template gets the envs itself, however large they are
     shares = source.shares_objects()
     request.together = shares and options.wanted != Backend.Native and options.workers is None
     workers = min(len(source), options.workers or len(source))

@@ -51,7 +51,7 @@ class LocalPool(Pool):
         self._taps: list[Tap] = []
         self._stepped = False  # whether a step was sent last, and not a reset
         self._grace: list[float | None] = [None]
-        # Also at exit, and when the pool is collected.
+        # The pool is also released at exit, and when it is collected.
         self._finalizer = weakref.finalize(self, _release, self.handle, template, self._monitors, self._grace)
         try:
             facts = self.handle.describe()
@@ -100,7 +100,7 @@ class LocalPool(Pool):
         self.handle.send_resets(envs, self._envs.for_reset(envs, requests))
 
     def reset_some(self, envs: Sequence[int], requests: list[Request]) -> Results:
-        """Of idle envs, in that order, while others may be stepping."""
+        """Resets idle envs while others may be stepping. The results are in the order of `envs`."""
         return self.handle.reset_some(envs, self._envs.for_reset(envs, requests))
 
     def stepping(self) -> list[int]:
@@ -127,7 +127,7 @@ class LocalPool(Pool):
         return results
 
     def receive(self, min_envs: int, timeout: float | None = None) -> Results:
-        """After `timeout` it gives those that are ready, and waits on if none is."""
+        """Waits for `min_envs` steps. After `timeout`, returns those that are ready, or else waits for the first."""
         results = self.handle.receive(min_envs, timeout) or self.handle.receive(1, None)
         if self._taps:
             self._serve_taps(self.all if results.envs is None else results.envs)
@@ -155,7 +155,10 @@ class LocalPool(Pool):
         return super().start_call(request)
 
     def _reshaping_if_needed(self, work: Callable[[], Answer]) -> Answer:
-        """`work` must look up `_envs` each time, since a reshape replaces it."""
+        """Runs `work`, and runs it again after a reshape if it needs Python workers.
+
+        `work` must look up `_envs` each time, since a reshape replaces it.
+        """
         with contextlib.suppress(errors.NeedsWorkers):
             return work()
         self._reshape()
@@ -177,7 +180,7 @@ class LocalPool(Pool):
             self.set_monitors([None if own else added for own, added in zip(real, self.monitors, strict=True)])
             self._envs.take_in(luggage)
         except BaseException:
-            self.close()  # or it would go on with envs that have lost their state
+            self.close()  # or the pool would go on with envs that have lost their state
             raise
 
     def stacks(self) -> list[explaining.Stack]:
@@ -202,7 +205,7 @@ class LocalPool(Pool):
         return self._reshaping_if_needed(lambda: self._envs.load(content))
 
     def read_logs(self) -> list[list[Log]]:
-        """A Monitor that the pool stands for is the outermost."""
+        """The logs of each env's Monitors. A Monitor that the pool emulates is the outermost, and comes first."""
         logs, steps = self._envs.read_logs(self.all)
         for env, history in enumerate(self._monitors.histories(self.all, False)):
             if self.monitors and (own := self.monitors[env]):

@@ -24,7 +24,7 @@ def check_seeds(seeds: Iterable[Any]) -> None:
 
 class NativeSeeds:
     def __init__(self, known: list[int | None]) -> None:
-        """`known` is None for an env that has no stream yet. It gets one from entropy, as in Gymnasium."""
+        """`known` has each env's seed. An env with None gets a seed from entropy, as in Gymnasium."""
         self._seeds = [secrets.randbits(128) if seed is None else seed for seed in known]
         self._unsent = {env for env, seed in enumerate(known) if seed is None}
 
@@ -39,7 +39,7 @@ class NativeSeeds:
         return sent
 
     def forget(self) -> None:
-        """The streams were set, and so have no known seed, which Gymnasium calls -1."""
+        """Marks every seed as unknown, which Gymnasium calls -1, after the random streams were set directly."""
         self._seeds, self._unsent = [-1] * len(self._seeds), set()
 
     def seed_of(self, env: int) -> int:
@@ -50,6 +50,6 @@ class NativeSeeds:
         return {**saved, "stream": words_of(np.random.default_rng(self._seeds[env]))} if env in self._unsent else saved
 
     def note(self, env: int, seed: int) -> None:
-        """The env's stream was set through its twin."""
+        """Records the seed of an env whose random stream was set through the twin."""
         self._seeds[env] = seed
         self._unsent.discard(env)

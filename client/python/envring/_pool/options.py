@@ -48,7 +48,7 @@ def pool_size(name: str, value: Any) -> int:
 
 
 def chosen_envs(env_ids: Any, num_envs: int) -> list[int]:
-    """From None for all, one id, several, or a mask with a bool for each env."""
+    """The envs that `env_ids` names. It is None for all, one id, several ids, or a mask with a bool for each env."""
     if env_ids is None:
         return list(range(num_envs))
     array = np.atleast_1d(list(env_ids) if isinstance(env_ids, Iterator | Set) else env_ids)
@@ -74,7 +74,7 @@ class Options:
     on_failure: str = "raise"
     max_worker_memory: int | None = None
     name: str | None = None
-    # What the face adds.
+    # The face sets the fields below.
     autoreset: int = Autoreset.NextStep
     max_concurrency: int | None = None
 

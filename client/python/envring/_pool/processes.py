@@ -9,7 +9,7 @@ from envring import _client
 
 
 def _start_time(pid: int) -> str | None:
-    """None if the process is gone. With the pid, it names a process for good."""
+    """The process's start time, or None if it is gone. Together with the pid, it identifies a process for good."""
     try:
         with open(f"/proc/{pid}/stat") as file:
             fields = file.read().rpartition(")")[2].split()
@@ -29,7 +29,7 @@ class WorkerProcess:
         return self._started is not None and _start_time(self.pid) == self._started
 
     def terminate(self) -> None:
-        """A worker takes no notice of a plain SIGTERM, which a scheduler sends to the whole job."""
+        """Ends the worker. A plain SIGTERM would not, since workers ignore the one that a scheduler sends to a job."""
         if self.is_alive():
             _client.terminate_process(self.pid)
 

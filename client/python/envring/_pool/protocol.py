@@ -27,10 +27,10 @@ class Results(NamedTuple):
     client/bindings/results.h has the fields' places.
     """
 
-    envs: np.ndarray | None  # whose rows these are, and None for all in order
-    leaves: tuple[Any, ...]  # of the observation space. Each is an array, or a list if some env's did not fit one
+    envs: np.ndarray | None  # the env of each row, or None for all envs in order
+    leaves: tuple[Any, ...]  # for each leaf of the observation space, an array, or a list if a value did not fit
     rewards: np.ndarray  # as float64
-    reward_dtype: np.dtype  # that np.stack() would give the envs' own rewards, but for those in `outcomes`
+    reward_dtype: np.dtype  # the dtype that np.stack() would give the envs' own rewards, ignoring `outcomes`
     terminated: np.ndarray
     truncated: np.ndarray
     infos: dict[int, Any]  # in the order of the rows
@@ -40,15 +40,15 @@ class Results(NamedTuple):
 
 
 class Pool(abc.ABC):
-    """Its caller holds `turns.lock`, but for try_step() and close().
+    """The interface of a pool. The caller holds `turns.lock`, except for try_step() and close().
 
-    A method that is refused has moved no env. Once the pool has ended, each raises the same error, but for
-    stats() while the server still has the pool, processes() and close().
+    A method that is refused has moved no env. Once the pool has ended, every method raises the same error. The
+    exceptions are processes(), close(), and stats() while the server still has the pool.
     """
 
     num_envs: int
-    backend: str  # "native" if every layer is, and else "python"
-    observation_space: gym.Space  # of env 0, as is the next
+    backend: str  # "native" if every layer steps in C++, and else "python"
+    observation_space: gym.Space  # both spaces are those of env 0
     action_space: gym.Space
     turns: Turns
     monitors: Sequence[MonitorSettings | None] = ()  # the pool does what these envs' Monitors would
@@ -59,7 +59,7 @@ class Pool(abc.ABC):
 
     @property
     def painter(self) -> Painter | None:
-        """If the envs can draw straight into a recorder's memory."""
+        """What has the envs draw straight into a recorder's memory, or None if they cannot."""
         return None
 
     @abc.abstractmethod
@@ -98,17 +98,20 @@ class Pool(abc.ABC):
 
     @abc.abstractmethod
     def drain(self) -> None:
-        """Waits for those results, and drops them."""
+        """Waits for the pending results, and drops them."""
 
     @abc.abstractmethod
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
-        """One of envring._envs.calls for each idle env. An env may be named more than once."""
+        """Sends each idle env its request, a call of envring._envs.calls. An env may be named more than once."""
 
     def call_all(self, request: Request) -> list[Any]:
         return self.call([request] * self.num_envs, self.all)
 
     def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
-        """call_all(), after dropping what is pending. What it returns waits for the answers, as receive_all() does."""
+        """Drops what is pending, and starts call_all().
+
+        The function that it returns waits for the answers, as receive_all() does.
+        """
         self.drain()
         answers = self.call_all(request)
         return lambda _timeout: answers
@@ -134,7 +137,7 @@ class Pool(abc.ABC):
 
     @abc.abstractmethod
     def read_logs(self) -> list[list[Log]]:
-        """Those of each env's Monitors."""
+        """The logs of each env's Monitors."""
 
     @abc.abstractmethod
     def write_logs(self, logs: list[list[Log]]) -> None: ...
@@ -150,7 +153,7 @@ class Pool(abc.ABC):
 
     @abc.abstractmethod
     def stats(self) -> dict[str, Any]:
-        """It disturbs nothing that is pending."""
+        """The pool's statistics. Pending steps stay pending."""
 
     @abc.abstractmethod
     def processes(self) -> list[WorkerProcess]:
@@ -158,4 +161,4 @@ class Pool(abc.ABC):
 
     @abc.abstractmethod
     def close(self, grace: float | None = None) -> None:
-        """`grace` is how long the envs get to close. It may be called again, and from any thread."""
+        """Closes the pool, giving the envs `grace` seconds to close. It may be called again, and from any thread."""

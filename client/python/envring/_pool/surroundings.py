@@ -9,7 +9,10 @@ from envring import _client, _core
 
 @contextlib.contextmanager
 def _in_a_folder() -> Iterator[None]:
-    """Many imports fail in a deleted one. In /proc they work, and a relative path leads nowhere either."""
+    """Works in /proc if the current folder was deleted, since many imports fail in a deleted folder.
+
+    In /proc they work, and a relative path leads nowhere there either.
+    """
     with contextlib.ExitStack() as stack:
         try:
             os.getcwd()

@@ -27,12 +27,12 @@ def _outcome_of(finish: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Turns:
-    """The methods need `lock`. The first half of a call sets `begun`."""
+    """Tracks which thread has begun a call. The methods need `lock`. The first half of a call sets `begun`."""
 
     def __init__(self) -> None:
         self.lock = TurnLock()
         self.begun: Begun | None = None
-        self.aside: dict[int, Begun] = {}  # by thread
+        self.aside: dict[int, Begun] = {}  # calls whose outcomes were set aside, by thread
 
     def make_way(self) -> str | None:
         """Frees the pool of another thread's call. Returns the kind of call that this thread has begun."""
@@ -49,7 +49,10 @@ class Turns:
         return own[0] if own else None
 
     def take(self, kind: str) -> Callable[..., Any] | None:
-        """For the second half, which need not be in the thread of the first. None if no such call is begun."""
+        """Returns the function that finishes a begun call of this `kind`, or None if there is none.
+
+        The second half of a call need not be in the thread of the first.
+        """
         begun = self.begun
         if self.aside:
             begun = self.aside.get(get_ident()) or begun or next(iter(self.aside.values()))
@@ -62,7 +65,7 @@ class Turns:
         return begun[2]
 
     def abandon(self) -> None:
-        """This thread's call will have no second half. The pool drops its results at its next use."""
+        """Forgets this thread's call, which will have no second half. The pool drops its results at its next use."""
         self.aside.pop(get_ident(), None)
         if self.begun is not None and self.begun[1] == get_ident():
             self.begun = None

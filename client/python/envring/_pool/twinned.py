@@ -23,9 +23,10 @@ def _plain(request: Request) -> Request:
 
 
 class _Burden:
-    """A call on the twin costs up to a millisecond an env, and one in a Python worker a hundredth of that.
+    """Measures how much of the program's time goes into calls on the twin.
 
-    So a program that keeps spending much of its time in them is faster once the pool is reshaped.
+    Such a call costs up to a millisecond an env, and one in a Python worker a hundredth of that. So a program that
+    keeps spending much of its time in them is faster once the pool is reshaped.
     """
 
     SHARE, SECONDS, CALLS = 0.2, 2.0, 100
@@ -53,7 +54,7 @@ class TwinnedEnvs(NativeEnvs):
         self._burden = _Burden()
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
-        """Setters have a request for each env. They go in one visit, so that a refusal has changed none."""
+        """As Pool.call(). All requests of a setter go to the twin at once, so that a refusal has changed no env."""
         if requests and requests[0][0] in calls.SETTERS:
             return self._visit(requests, envs)
         return super().call(requests, envs)
@@ -77,7 +78,7 @@ class TwinnedEnvs(NativeEnvs):
         ]
 
     def _visit(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
-        """Raises NeedsWorkers."""
+        """Makes the calls on the twin. Raises NeedsWorkers if the pool must be reshaped."""
         if self._burden.is_too_much() and not self._handle.pending():
             raise NeedsWorkers
         with self._burden.carrying():
@@ -110,11 +111,11 @@ class TwinnedEnvs(NativeEnvs):
         return [pickling.loads(one.answer) for one in outcomes]
 
     def load(self, content: dict[str, Any]) -> Any:
-        """Raises NeedsWorkers."""
+        """Loads a snapshot's content. Raises NeedsWorkers if only Python workers can take it."""
         handle, saved = self._handle, content["envs"]
         own = handle.save(True)
         if (content["id"], len(saved)) != (own["id"], len(own["envs"])):
-            return super().load(content)  # which refuses it
+            return super().load(content)  # the base class refuses the snapshot
         if any("pickle" in one or "physics" in one for one in saved):
             raise NeedsWorkers
         edits = {env: states.edits_in(one) for env, one in enumerate(saved) if "edits" in one}
@@ -130,7 +131,7 @@ class TwinnedEnvs(NativeEnvs):
             raise
 
     def _set_edits(self, each: dict[int, states.Edits]) -> None:
-        """The native envs lose their state. Raises NeedsWorkers."""
+        """Rebuilds native envs with these edits, which loses their state. Raises NeedsWorkers."""
         kwargs = self._handle.ask_twin((Call.VetEdits, each)) if each else []
         if kwargs is None:
             raise NeedsWorkers

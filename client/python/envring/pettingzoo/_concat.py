@@ -1,4 +1,4 @@
-"""A row for each copy and agent, on Gymnasium's face."""
+"""A Gymnasium vector env with a row for each copy and agent."""
 
 import importlib
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from envring.pettingzoo._rows import Rows
 
 
 class ConcatVectorEnv(TeamsFace):
-    """Its calls, its seeds and its frames are by copy."""
+    """A vector env with a row for each copy and agent. Calls, seeds and frames are by copy, and not by row."""
 
     def __init__(self, env_fns: list[Callable[[], Any]], **keywords: Any) -> None:
         self._open_teams(env_fns, False, autoreset_mode=AutoresetMode.SAME_STEP, **keywords)
@@ -31,7 +31,7 @@ class ConcatVectorEnv(TeamsFace):
 
     @property
     def agent_mask(self) -> np.ndarray:
-        """The rows whose actions the next step takes."""
+        """For each row, whether the next step takes its action."""
         return self._roster.will_act.flatten()
 
     def step_async(self, actions: Any) -> None:

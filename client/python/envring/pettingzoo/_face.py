@@ -1,4 +1,4 @@
-"""What the classes on Gymnasium's face share. Their pool has an env for each copy."""
+"""What the multi-agent classes that derive from AsyncVectorEnv share. Their pool has an env for each copy."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

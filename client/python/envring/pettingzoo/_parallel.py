@@ -52,7 +52,7 @@ class ParallelVectorEnv(TeamsFace):
 
     def _take_agents_spaces(self) -> None:
         lineup = self._roster.lineup
-        # From pairs, since a Dict would sort the keys of a dict.
+        # Made from pairs, since a Dict would sort the keys of a dict.
         self.single_observation_space, self.single_action_space, self.observation_space, self.action_space = (
             gym.spaces.Dict([(agent, batch(space)) for agent, space in self._by_agent(spaces).items()])
             for batch in (lambda space: space, lambda space: batch_space(space, self.num_envs))
@@ -62,12 +62,12 @@ class ParallelVectorEnv(TeamsFace):
 
     @property
     def agent_mask(self) -> dict[Any, np.ndarray]:
-        """For each agent, the copies whose next step takes its action."""
+        """For each agent, a mask of the copies whose next step takes that agent's action."""
         return self._by_agent(self._roster.will_act.T.copy())
 
     @property
     def ended(self) -> np.ndarray:
-        """The copies whose episodes ended in their last steps, since no agent was left."""
+        """For each copy, whether its episode ended in its last step because no agent was left."""
         return self._roster.ended.copy()
 
     def state(self) -> Any:
@@ -76,7 +76,10 @@ class ParallelVectorEnv(TeamsFace):
         return np.stack(states) if self.state_space is None else _stacked(self.state_space, states)
 
     def action_masks(self) -> dict[Any, np.ndarray]:
-        """Each agent's "action_mask" from its last observation or info, as bools. Without one, all are true."""
+        """Each agent's "action_mask" from its last observation or info, as bools.
+
+        A discrete agent with no mask gets all true.
+        """
         columns = self._by_agent(zip(*self.call("action_masks"), strict=True))
         return {agent: np.stack(masks) for agent, masks in columns.items() if all(one is not None for one in masks)}
 
@@ -124,7 +127,7 @@ class ParallelVectorEnv(TeamsFace):
         return {agent: {} for agent in self.possible_agents} | self._layout.infos_by_key(results)
 
     def _add_finals(self, infos: dict[Any, Any], turn: Turn) -> None:
-        """In the form of the observations, in place of Gymnasium's array of objects."""
+        """Puts the final observations in `infos`, laid out as the observations and not as Gymnasium's object array."""
         spaces, rows = self._roster.lineup.observation_spaces, range(len(turn.rewards))
         blanks = list(map(teams.blank_of, spaces))
         columns = zip(*(turn.finals.get(row, blanks) for row in rows), strict=True)

@@ -21,7 +21,7 @@ def source_of(env_fns: Sequence[Callable[[], Any]], gives_final_state: bool) -> 
 
 @dataclasses.dataclass
 class Turn:
-    """Arrays have a row for each copy and a column for each agent."""
+    """One step of all agents. Arrays have a row for each copy and a column for each agent."""
 
     observations: tuple[Any, ...]  # each agent's batch
     rewards: np.ndarray
@@ -31,7 +31,7 @@ class Turn:
 
 
 class Roster:
-    """It knows who is in each copy."""
+    """Tracks which agents are in each copy."""
 
     def __init__(self, pool: Pool) -> None:
         lineups: list[teams.Lineup] = pool.call_all((Call.GetAttr, "lineup"))
@@ -48,13 +48,13 @@ class Roster:
         self._batcher = Batcher(pool.observation_space)
 
     def begin(self, results: Results, copies: Any = slice(None)) -> tuple[Any, ...]:
-        """After a reset of those copies. Returns each agent's observations."""
+        """Updates the roster after a reset of `copies`. Returns each agent's observations."""
         *observations, outcome = self._batcher.batch(results.leaves, None)
         self.will_act[copies], self.ended[copies] = outcome[copies, WILL_ACT], False
         return tuple(observations)
 
     def resume(self, results: Results, same_step: bool) -> tuple[Any, ...]:
-        """After a restore."""
+        """Updates the roster after a restore. Returns each agent's observations."""
         observations = self.begin(results)
         if not same_step:
             self.will_act[results.truncated] = False
@@ -67,7 +67,7 @@ class Roster:
         will_act, finals = outcome[:, WILL_ACT] != 0, {}
         for row, (final, _) in results.resets.items():
             finals[row], outcome[row] = final[:-1], final[-1]
-        for row in results.truncated.nonzero()[0].tolist():  # its worker was lost, and these are its last step's
+        for row in results.truncated.nonzero()[0].tolist():  # the worker was lost, so the outcome is its last step's
             outcome[row, [REWARD, TERMINATED]] = 0
             outcome[row, TRUNCATED] = outcome[row, WILL_ACT]
             will_act[row] &= row in finals

@@ -56,7 +56,7 @@ class Rows:
         self.width, self.count = len(lineup.agents), roster.will_act.size
 
     def for_pool(self, actions: Any) -> Any:
-        """Arrays take their space's dtype, as in SuperSuit."""
+        """Groups the rows' actions by copy. Arrays are cast to their space's dtype, as in SuperSuit."""
         if self._action_shape is None:
             each = list(iterate(batch_space(self.action_space, self.count), actions))
             if len(each) != self.count:
@@ -80,7 +80,7 @@ class Rows:
         return nest(self.observation_space, map(joined, self._leaves))
 
     def _of_agents(self, infos: dict[Any, Any]) -> list[dict[str, Any]]:
-        """From one copy's."""
+        """Splits one copy's infos into an info for each agent."""
         failure = {_FAILURE: infos[_FAILURE]} if _FAILURE in infos else {}
         return [{**infos.get(agent, {}), **failure} for agent in self._agents]
 

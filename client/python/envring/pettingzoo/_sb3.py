@@ -1,4 +1,4 @@
-"""A row for each copy and agent, on SB3's face."""
+"""An SB3 vector env with a row for each copy and agent."""
 
 from collections.abc import Callable
 from typing import Any
@@ -17,12 +17,15 @@ from envring.sb3._vec_env import SubprocVecEnv
 
 
 class ConcatVecEnv(SubprocVecEnv):
-    """A call on some rows is made once on each of their copies. Its seeds, options and frames are by copy."""
+    """A VecEnv with a row for each copy and agent.
+
+    A call on some rows is made once on each of their copies. Seeds, options and frames are by copy.
+    """
 
     _serial = "a loop over the envs, to keep them in this process."
 
     def __init__(self, env_fns: list[Callable[[], Any]], **keywords: Any) -> None:
-        # SuperSuit starts its workers in Python's default way, so its scripts need no guard around their work.
+        # SuperSuit uses Python's default start method, so its scripts may have no `__main__` guard.
         super().__init__(source_of(env_fns, False), Start(None).resolved().method, **keywords)
         self._has_our_halves = False
 
@@ -36,7 +39,7 @@ class ConcatVecEnv(SubprocVecEnv):
 
     @property
     def agent_mask(self) -> np.ndarray:
-        """The rows whose actions the next step takes."""
+        """For each row, whether the next step takes its action."""
         return self._roster.will_act.flatten()
 
     def _forget_arguments(self) -> None:

@@ -11,7 +11,7 @@ from envring.pettingzoo._concat import ConcatVectorEnv, concat_vec_envs
 
 
 class _AsInSuperSuit(ConcatVectorEnv):
-    """Its scripts expect the spaces of one row, and a list of infos."""
+    """SuperSuit's scripts expect the spaces of one row, and a list of infos."""
 
     def _take_agents_spaces(self) -> None:
         super()._take_agents_spaces()

@@ -21,14 +21,17 @@ def _on_cluster(face: type, nodes: Sequence[str] | None) -> type:
 def make_vec(
     id: Any, num_envs: int = 1, *args: Any, nodes: Sequence[str] | None = None, **kwargs: Any
 ) -> AsyncVectorEnv:
-    """envring.make_vec, with the envs shared out among `nodes`: Ray's node ids, by default all that have CPUs."""
+    """envring.make_vec, with the envs shared out among `nodes`.
+
+    `nodes` are Ray's node ids, and by default all nodes that have CPUs.
+    """
     return factory.make_vec(id, num_envs, *args, **kwargs, _face=_on_cluster(AsyncVectorEnv, nodes))
 
 
 def make_vec_env(
     env_id: Any, n_envs: int = 1, *args: Any, nodes: Sequence[str] | None = None, **kwargs: Any
 ) -> "SubprocVecEnv":
-    """The same for envring.sb3.make_vec_env."""
+    """envring.sb3.make_vec_env, with the envs shared out among `nodes` as in envring.ray.make_vec."""
     from envring import sb3
 
     if kwargs.get("vec_env_cls") is not None:

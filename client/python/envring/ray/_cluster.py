@@ -40,7 +40,7 @@ def _part_of(source: Source, envs: range) -> Source:
 
 
 def _added_specs() -> list[bytes]:
-    """Those that the trainer's script or its imports registered."""
+    """The pickled env specs that the trainer's script or its imports registered."""
     specs = []
     for spec in gym.registry.values():
         with contextlib.suppress(Exception):
@@ -88,7 +88,7 @@ class Cluster(Pool):
 
     @staticmethod
     def _collect(shares: Iterable[Share]) -> list[Any]:
-        """One answer from each. The first error is raised when all are in."""
+        """Collects one answer from each share. The first error is raised once all have answered."""
         answers, errors = [], []
         for share in shares:
             try:
@@ -100,12 +100,12 @@ class Cluster(Pool):
         return answers
 
     def _split(self, envs: Sequence[int]) -> list[tuple[Share, list[int], list[int]]]:
-        """For each share: its places in `envs`, and its own numbers for those envs."""
+        """For each share: the positions of its envs in `envs`, and its own numbers for those envs."""
         places = [[i for i, env in enumerate(envs) if env in share.envs] for share in self._live_shares()]
         return [(s, p, [envs[i] - s.envs.start for i in p]) for s, p in zip(self._shares, places, strict=True)]
 
     def _ask(self, envs: Sequence[int], message: Callable[[list[int], list[int]], Request]) -> list[Any]:
-        """message(places, own numbers) goes to each share that has any of `envs`. Returns an answer an env."""
+        """Sends message(places, own numbers) to each share that has any of `envs`. Returns each env's answer."""
         involved = [entry for entry in self._split(envs) if entry[1]]
         for share, places, own in involved:
             self._receive_all(share)
@@ -150,7 +150,7 @@ class Cluster(Pool):
         self._collect(self._shares)
 
     def _ask_each(self, message: Callable[[slice], Request]) -> list[Any]:
-        """message(its envs) goes to each share. Returns an answer a share."""
+        """Sends message(the share's envs) to each share. Returns each share's answer."""
         if self.pending():
             raise ValueError(f"env {min(self._pending_envs())} has a step pending; recv() its result first")
         for share in self._live_shares():
@@ -202,7 +202,7 @@ class Cluster(Pool):
             raise_reset_needed(0)
         try:
             actions = self._actions.prepare(actions, self.all if envs is None else envs, split)
-        except NeedsWorkers:  # each node's pool sees to that
+        except NeedsWorkers:  # each node's pool reshapes itself
             actions = list(split(actions))
         if envs is None:
             self.drain()
@@ -262,12 +262,12 @@ class Cluster(Pool):
             self._ready.append((results, results.envs + share.envs.start))
 
     def _receive_all(self, share: Share) -> None:
-        """Takes the answers that are due, so that the next one is that of the next message."""
+        """Reads the share's outstanding answers, so that the next answer belongs to the next message."""
         while share.calls:
             if share.calls[0][1][0] == "exchange":
                 self._receive_one(share)
             else:
-                with contextlib.suppress(Exception):  # of a call that was interrupted or timed out
+                with contextlib.suppress(Exception):  # the answer to a call that was interrupted or timed out
                     share.collect()
                 self.check()
 
@@ -284,7 +284,7 @@ class Cluster(Pool):
                     share.post("exchange", None, [])
             due = {share.calls[0][0]: share for share in self._shares if share.calls}
             enough = sum(len(ids) for _, ids in self._ready) >= min_envs
-            # Whatever else has arrived comes along, so that no node starves.
+            # Also take every other answer that has arrived, so that no node starves.
             count, timeout = (len(due), 0) if enough else (1, None)
             for ref in ray.wait(list(due), num_returns=count, timeout=timeout)[0] if due else ():
                 self._receive_one(due[ref])

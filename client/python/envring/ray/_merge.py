@@ -37,7 +37,7 @@ def results(parts: Sequence[Results], envs: np.ndarray | None) -> Results:
 
 
 def stats(each: Sequence[dict[str, Any]], firsts: Sequence[int], nodes: Sequence[str]) -> dict[str, Any]:
-    """Times are those of the node whose envs take longest, since a lockstep waits for it."""
+    """Merges the nodes' statistics. Times are those of the slowest node, since a lockstep waits for it."""
     shares = list(zip(each, firsts, nodes, strict=True))
     slowest, first, _ = max(shares, key=lambda share: share[0]["env_seconds"] or 0)
     merged = {

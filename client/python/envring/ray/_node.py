@@ -39,7 +39,7 @@ class Node:
         return answer
 
     def open(self, opening: bytes) -> tuple[Any, ...]:
-        """`opening` is pickled once, so that a successor gets the envs as they were at the start."""
+        """Makes the node's pool. `opening` is pickled once, so that a successor gets the envs as they first were."""
         source, options, start, specs, classes = pickling.loads(opening)
         self._courier.classes.update(classes)
         for pickled in specs:
@@ -61,7 +61,7 @@ class Node:
         self._before = self._pool.handle.save(True)
 
     def finish_loading(self, keeps: bool) -> None:
-        """A snapshot that one node refuses must change no other."""
+        """Undoes the load unless `keeps`, since a snapshot that one node refuses must change no other."""
         before, self._before = self._before, None
         if before is not None and not keeps:
             self._pool.load(before)

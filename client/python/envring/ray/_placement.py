@@ -9,7 +9,7 @@ from envring._shared.errors import WorkerDied
 
 
 def live_nodes() -> dict[str, float]:
-    """The CPUs of each, in an order that stays the same."""
+    """The number of CPUs of each live node, in a stable order."""
     if not ray.is_initialized():
         ray.init()
     nodes = sorted((node["NodeID"], node["Resources"].get("CPU", 0)) for node in ray.nodes() if node["Alive"])
@@ -17,7 +17,7 @@ def live_nodes() -> dict[str, float]:
 
 
 def share_out(num_envs: int, wanted: Sequence[str] | None) -> list[tuple[str, range]]:
-    """In proportion to the nodes' CPUs. A node may get none."""
+    """Shares the envs out in proportion to the nodes' CPUs. A node may get none."""
     cpus = live_nodes()
     nodes = [node for node in cpus if cpus[node] > 0] if wanted is None else wanted
     if not isinstance(nodes, list | tuple) or not nodes or not all(node in cpus for node in nodes):
@@ -28,7 +28,7 @@ def share_out(num_envs: int, wanted: Sequence[str] | None) -> list[tuple[str, ra
 
 
 def relocate(lost: str, taken: Sequence[str]) -> str:
-    """The same node if it lives, and else the one with the fewest pools."""
+    """The node for a lost pool's successor: the same node if it lives, and else the one with the fewest pools."""
     cpus = live_nodes()
     if lost in cpus:
         return lost

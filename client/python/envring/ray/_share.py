@@ -19,29 +19,32 @@ from envring.ray._node import Node
 
 Message = tuple[Any, ...]  # the name of one of Node's methods, and its arguments
 
-# A pool uses its node's cores in processes that Ray does not count, so it reserves none.
+# A pool uses its node's cores in processes that Ray does not count, so the actor reserves no CPU.
 _Actor: Any = ray.remote(num_cpus=0)(Node)
 _courier = pickling.Courier(same_machine=False)
 _FAULTS: dict[type, int] = {errors.WorkerDied: Fault.WorkerDied, errors.ServerGone: Fault.Stopped}
 
 
 class _Lost(Exception):
-    """Says why. Ray has many errors for a lost actor or result, and an env that uses Ray may raise them too."""
+    """A node's pool was lost, and the text says why.
+
+    Ray has many errors for a lost actor or result, and an env that uses Ray may raise them too.
+    """
 
 
 class Share:
-    """To the cluster's supervisor, it is the worker number `index`."""
+    """One node's part of the pool. To the cluster's supervisor, it is the worker number `index`."""
 
     def __init__(
         self, index: int, envs: range, node: str, opening: bytes, supervisor: Supervisor, relocate: Callable[[str], str]
     ) -> None:
-        """`relocate` gives the node for a new pool from that of a lost one."""
+        """`relocate` maps the node of a lost pool to the node for its successor."""
         self.envs, self.node = envs, node
-        self.stepping: set[int] = set()  # first-ready, and numbered as on the node
-        self.replays: dict[Any, Message] = {}  # that a new pool must get too
+        self.stepping: set[int] = set()  # envs in a first-ready step, numbered as on the node
+        self.replays: dict[Any, Message] = {}  # messages that a successor must get too
         self.calls: collections.deque[tuple[Any, Message]] = collections.deque()
         self._index, self._opening, self._supervisor, self._relocate = index, opening, supervisor, relocate
-        self._last: dict[int, np.ndarray] = {}  # for each leaf that has rows, those that the trainer has seen
+        self._last: dict[int, np.ndarray] = {}  # for each leaf that has rows, the last rows that the trainer saw
         self._ended = np.zeros(len(envs), bool)
         self._start(anywhere=False)
         self.post("open", opening)
@@ -65,7 +68,7 @@ class Share:
         return self._read(answer)
 
     def ask_aside(self, *message: Any) -> Any:
-        """For a message that changes nothing. The answers that are due stay so."""
+        """Sends a message that changes nothing, and returns its answer. Outstanding answers stay outstanding."""
         return self._read(self._retrying(lambda: self._fetch(self._send(message))))
 
     def _retrying(self, fetch: Callable[[], bytes]) -> bytes:
@@ -98,7 +101,7 @@ class Share:
         raise error
 
     def note(self, leaves: list[Leaf], results: Results, ended: Any) -> None:
-        """Keeps what a lost episode must end with."""
+        """Keeps the last observations, with which the episodes end if the node is lost."""
         envs = slice(None) if results.envs is None else results.envs
         self._ended[envs] = ended
         for index, leaf in enumerate(leaves):
@@ -114,7 +117,7 @@ class Share:
         return self._ended & ~np.isin(np.arange(len(self.envs)), envs)
 
     def _recover(self) -> None:
-        """Raises once the supervisor has given the cluster up."""
+        """Replaces the node's pool if it is lost. Raises once the supervisor has given the cluster up."""
         self._supervisor.check()
         while self._supervisor.is_lost(self._index):
             reason = self._supervisor.why_lost(self._index)

@@ -1,4 +1,4 @@
-"""Stable-Baselines3's face: its vector env classes and factory, on envring pools."""
+"""Stable-Baselines3's vector env classes and factories, on envring pools."""
 
 import stable_baselines3  # noqa: F401  first, since `envring run` imports our modules right after it
 

@@ -29,10 +29,10 @@ def _flatten(stats: dict[str, Any]) -> dict[str, float]:
 
 
 class StatsCallback(BaseCallback):
-    """Records the pool's statistics under "envring/". Figures of workers are the largest of any.
+    """Records the pool's statistics under "envring/". A figure of the workers is the largest among them.
 
-    It also closes the logger of the model's previous learn(), unless the user set that one. Over a
-    vector env that is not envring's, that is all it does.
+    The callback also closes the logger of the model's previous learn(), unless the user set that logger. Over a vector
+    env that is not envring's, it does nothing else.
     """
 
     def __init__(self, verbose: int = 0) -> None:

@@ -1,4 +1,4 @@
-"""The functions that make a pool with SB3's face."""
+"""The functions that make a pool as an SB3 vector env."""
 
 import functools
 import os
@@ -42,12 +42,13 @@ def make_vec_env(
 ) -> VecEnv:
     """SB3's make_vec_env, with envring's SubprocVecEnv as its default class, and our classes in place of SB3's.
 
-    `env_id` may also be the path of a plug-in. The further keywords are `backend`, `workers`,
-    `step_timeout`, `on_failure`, `max_worker_memory` and `name`. Each env's entry in
-    `per_env_kwargs` is laid over `env_kwargs`.
+    `env_id` may also be the path of a plug-in. The further keywords are `backend`, `workers`, `step_timeout`,
+    `on_failure`, `max_worker_memory` and `name`. Each env's entry in `per_env_kwargs` overrides `env_kwargs`.
     """
     for key in pool_keywords.keys() - set(KEYWORDS):
-        raise TypeError(f"make_vec_env() got an unexpected keyword argument {key!r}; the env's go in `env_kwargs`")
+        raise TypeError(
+            f"make_vec_env() got an unexpected keyword argument {key!r}; the env's arguments go in `env_kwargs`"
+        )
     n_envs = pool_size("n_envs", n_envs)
     target: Any = os.fspath(env_id) if isinstance(env_id, os.PathLike) else env_id
     cls: Any = _OURS.get(vec_env_cls, vec_env_cls) if isinstance(vec_env_cls, type | None) else vec_env_cls
@@ -121,7 +122,7 @@ class _Unbuilt:
         self.env_fns = env_fns
 
     def seed(self, seed: int | None) -> None:
-        """The real vector env is seeded in its place."""
+        """Does nothing: the real vector env is seeded later."""
 
 
 def _start_monitor(
@@ -137,7 +138,10 @@ def _start_monitor(
 
 
 def attach(name: str, *, step_timeout: float | None = None, on_failure: str = "raise") -> SubprocVecEnv:
-    """Takes a pool that `envring serve` holds, with Monitor's episode statistics. `close()` gives it back."""
+    """Attaches to a named pool of `envring serve`, with Monitor's episode statistics.
+
+    `close()` leaves the pool running.
+    """
     envs = SubprocVecEnv(EXISTING, step_timeout=step_timeout, on_failure=on_failure, name=name)
     # The envs that have no Monitor of their own get one for this attachment.
     own, added = envs._pool.monitors or [None] * envs.num_envs, MonitorSettings(time.time())

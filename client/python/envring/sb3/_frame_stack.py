@@ -14,7 +14,7 @@ _LAST = "terminal_observation"
 
 
 class _Stacks(StackedObservations):
-    """Those of one Box."""
+    """The frame stacks of one Box."""
 
     def update(self, observations: Any, dones: np.ndarray, infos: list[dict[str, Any]]) -> tuple[Any, Any]:
         old = self.stacked_obs
@@ -41,7 +41,7 @@ def _adopt(stacks: StackedObservations) -> None:
 
 
 class VecFrameStack(_Replaced):
-    """SB3's VecFrameStack, with the same numbers, over any vector env."""
+    """SB3's VecFrameStack with identical results and its copying in C++, over any vector env."""
 
     def __init__(self, venv: VecEnv, n_stack: int, channels_order: str | Mapping[str, str] | None = None) -> None:
         super().__init__(venv, n_stack, channels_order)

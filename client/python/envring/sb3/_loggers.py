@@ -15,7 +15,7 @@ _closers: weakref.WeakKeyDictionary[BaseAlgorithm, tuple[Any, weakref.finalize]]
 
 
 def close_superseded(model: BaseAlgorithm) -> None:
-    """Call it once learn() has set the model's logger up."""
+    """Closes the logger of the model's previous learn(). Call it once learn() has set the new logger up."""
     logger, close = _closers.pop(model, (None, None))
     if close is not None and logger is model.logger:
         close.detach()

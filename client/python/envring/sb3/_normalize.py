@@ -13,7 +13,7 @@ from stable_baselines3.common.vec_env.vec_normalize import VecNormalize as _Repl
 
 from envring._client import normalize, update_moments
 
-# The user's own version of either, in a subclass or patched in, is called instead of our arithmetic.
+# If the user overrides or patches one of these methods, that version is called instead of our arithmetic.
 _UPDATE, _NORMALIZE = RunningMeanStd.update, _Replaced._normalize_obs
 
 
@@ -30,7 +30,7 @@ def _normalized(wrapper: _Replaced, obs: Any, moments: Any) -> np.ndarray | None
 
 
 class VecNormalize(_Replaced):
-    """SB3's VecNormalize, with the same numbers and the same files, over any vector env."""
+    """SB3's VecNormalize with identical results and files, and its arithmetic in C++, over any vector env."""
 
     def step_wait(self) -> VecEnvStepReturn:
         obs: Any
@@ -88,7 +88,7 @@ class VecNormalize(_Replaced):
         """A pickle names SB3's class, so that it opens where envring is not installed."""
         if type(self) is not VecNormalize:
             return super().__reduce_ex__(protocol)
-        # Under `envring run`, this class goes by that name.
+        # Under `envring run`, SB3's name is bound to this class.
         named = vec_normalize.VecNormalize
         return copyreg._reconstructor, (named, object, None), self.__getstate__()  # type: ignore[attr-defined]
 

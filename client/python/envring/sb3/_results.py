@@ -16,7 +16,7 @@ CUT_SHORT = "TimeLimit.truncated"
 
 
 class Sb3Batcher(Batcher):
-    """SB3 casts nothing."""
+    """Batches as SB3 does, which never casts an observation to its space's dtype."""
 
     def stack_leaf(self, leaf: Leaf, values: list[Any]) -> Any:
         try:
@@ -28,7 +28,7 @@ class Sb3Batcher(Batcher):
 
 
 class _DeepBatcher(Sb3Batcher):
-    """SB3 takes only one level of a Dict or a Tuple apart."""
+    """Batches nested spaces as SB3 does, which takes only one level of a Dict or a Tuple apart."""
 
     def batch(self, values: Sequence[Any], envs: Any) -> Any:
         columns = [
@@ -48,7 +48,7 @@ def batcher_for(space: spaces.Space) -> Batcher:
 
 
 def with_outcomes(step: tuple[Any, ...], results: Results) -> Any:
-    """For rewards and flags of unusual types, such as an array or the integer 1."""
+    """Puts rewards and flags of unusual types, such as an array or the integer 1, into a step's results."""
     observations, _, dones, infos = step
     usual = results.reward_dtype.type
     rewards = [None if env in results.outcomes else usual(reward) for env, reward in enumerate(results.rewards)]
@@ -60,7 +60,7 @@ def with_outcomes(step: tuple[Any, ...], results: Results) -> Any:
 
 
 def _stack_alike(field: str, values: list[Any]) -> np.ndarray:
-    """SB3 takes any shape that all envs agree on. If they do not, each must be one number."""
+    """Stacks the envs' values. SB3 takes any shape that all envs agree on, and else each must be one number."""
     with contextlib.suppress(ValueError):
         return np.stack(values)
     for env, value in enumerate(values):

@@ -1,4 +1,4 @@
-"""What seed() and set_options() have left for the next reset is part of a snapshot on SB3's face."""
+"""Adds to a snapshot what SB3's seed() and set_options() have left for the next reset."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""SB3's DummyVecEnv, with its envs' known layers in C++."""
+"""SB3's DummyVecEnv, which steps the envs and wrappers that envring knows in C++."""
 
 import copy
 from collections.abc import Callable
@@ -18,7 +18,10 @@ from envring.sb3._saving import SavingSeeds
 
 
 class DummyVecEnv(Serial, SavingSeeds, _Replaced):
-    """SB3's DummyVecEnv, with the same numbers. The envs stay in this process, in `envs`."""
+    """SB3's DummyVecEnv with identical results, which steps known envs and wrappers in C++.
+
+    The envs stay in this process, in `envs`.
+    """
 
     def __init__(self, env_fns: list[Callable[[], gym.Env]], *, backend: str | None = None) -> None:
         super().__init__(self._checking(env_fns))

@@ -76,7 +76,7 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
                 self._pool.send_resets(self._pool.all, requests)
                 results: Any = self._pool.receive_all(None)
             except Exception:
-                # Or a bad seed or option would fail every later reset too.
+                # Forget them, or a bad seed or option would fail every later reset too.
                 self._forget_arguments()
                 raise
             self._forget_arguments()
@@ -99,7 +99,7 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
             self.step_async(actions)
             return self.step_wait()
         except BaseException:
-            self.waiting = False  # Ctrl-C may have come between the two
+            self.waiting = False  # Ctrl-C may have come between step_async() and step_wait()
             raise
 
     def step_async(self, actions: np.ndarray) -> None:
@@ -119,11 +119,11 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
     def _step_result(self, results: Results) -> VecEnvStepReturn:
         step = self._layout.step_by_env(results, CUT_SHORT, "terminal_observation")
         if results.resets:
-            self.__dict__["reset_infos"] = self._layout.reset_infos(results, self.reset_infos)  # past Face.__setattr__
+            self.__dict__["reset_infos"] = self._layout.reset_infos(results, self.reset_infos)  # bypasses __setattr__
         return with_outcomes(step, results) if results.outcomes else step
 
     def _interrupted_step(self) -> Callable[..., Any]:
-        """step_wait() may be called again after Ctrl-C or a timeout."""
+        """The wait for a pending step, since step_wait() may be called again after Ctrl-C or a timeout."""
         self._pool.check()
         if not self._pool.pending():
             raise Error("step_wait() needs a step_async() before it")

@@ -19,14 +19,14 @@ def _draws_as(layer: VecEnv, cls: type[VecEnv]) -> bool:
 
 
 def _pool_under(venv: VecEnv) -> Painter | None:
-    """Unless something on the way there changes the frames."""
+    """The painter of the pool under `venv`, or None if there is no pool or a wrapper changes the frames."""
     *wrappers, core = layers_of(venv)
     plain = _draws_as(core, SubprocVecEnv) and all(_draws_as(wrapper, VecEnvWrapper) for wrapper in wrappers)  # type: ignore[type-abstract]
     return core._pool.painter if plain and isinstance(core, SubprocVecEnv) else None
 
 
 def _grid(tiles: int, _height: int, _width: int) -> tuple[int, int]:
-    """That of SB3's tile_images."""
+    """The rows and columns of tiles, as SB3's tile_images() has them."""
     rows = math.ceil(math.sqrt(tiles))
     return rows, math.ceil(tiles / rows)
 
@@ -53,7 +53,7 @@ class VecVideoRecorder(_Replaced):
         for wrapper in wrappers:
             wrapper.render_mode = wrapper.render_mode or core.render_mode
         make_folder(os.path.abspath(video_folder))
-        # The parent's last act is to ask for MoviePy, which we do not need.
+        # The parent's constructor ends by asking for MoviePy, which we do not need.
         with contextlib.suppress(gym.error.DependencyNotInstalled):
             super().__init__(venv, video_folder, record_video_trigger, video_length, name_prefix)
         self._recorded_pool = _pool_under(venv)
@@ -69,7 +69,7 @@ class VecVideoRecorder(_Replaced):
         self._clips.begin(self.video_path, _grid)
 
     def _capture_frame(self) -> None:
-        # Over any other vector env, its render() has done the tiling.
+        # With no pool to draw the tiles, the vector env's render() gives one frame that is tiled already.
         self._clips.capture(
             range(self._recorded_pool.num_envs if self._recorded_pool else 1), lambda: [self.env.render()]
         )
@@ -85,4 +85,4 @@ class VecVideoRecorder(_Replaced):
             self._clips.close()
 
     def __del__(self) -> None:
-        """A clip that is open is finished when its recorder is collected."""
+        """Does nothing: an open clip is finished when its recorder is collected."""

@@ -1,1 +1,1 @@
-"""Checkpoints from which a run of SB3's continues exactly. `learning` is the way in."""
+"""Checkpoints from which an SB3 run continues exactly. The entry point is the module `learning`."""

@@ -22,7 +22,8 @@ from envring._shared import errors
 
 VERSION = 1
 _NAME = re.compile(r"step-(\d+)\.zip")
-# A process does not contend with itself for a lock, and loses it when it closes any descriptor of the file.
+# The folders that this process has locked. A process does not contend with itself for a file lock, and loses the lock
+# when it closes any descriptor of the file.
 _held: set[Path] = set()
 
 
@@ -36,7 +37,7 @@ def sync(path: Path) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """The file is whole and on the disk, or it is as it was."""
+    """Gives a file that replaces `path` atomically: `path` ends up whole and on the disk, or unchanged."""
     partial = path.with_name(f"{path.name}.partial")
     try:
         with open(partial, "wb") as file:
@@ -54,7 +55,7 @@ class Folder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """The lock ends with this process, whatever its children do."""
+        """Keeps other runs out of the folder. The lock ends with this process, whatever its children do."""
         self.path.mkdir(parents=True, exist_ok=True)
         in_use = errors.Error(f"another run is using {self.path}. Give each run a folder of its own.")
         if self.path in _held:
@@ -75,12 +76,12 @@ class Folder:
                 _held.remove(self.path)
 
     def _checkpoints(self) -> list[Path]:
-        """From the oldest."""
+        """The checkpoint files, oldest first."""
         numbered = ((int(found[1]), path) for path in self.path.iterdir() if (found := _NAME.fullmatch(path.name)))
         return [path for _, path in sorted(numbered)]
 
     def newest(self) -> tuple[Path, dict[str, Any]] | None:
-        """That is whole, with its manifest. Newer ones are set aside, and nothing is deleted."""
+        """The newest undamaged checkpoint, with its manifest. Newer, damaged ones are set aside and not deleted."""
         damaged = {}
         for path in reversed(self._checkpoints()):
             with open(path, "rb") as file:

@@ -46,7 +46,7 @@ def of(model: Any) -> dict[str, str]:
 
 
 def check(ours: dict[str, str], saved: dict[str, str], path: Path) -> None:
-    """A setting that only one side has may be new in SB3."""
+    """Raises ValueError if the checkpoint is another run's. A setting that it lacks may be new in SB3, and passes."""
     for name, value in ours.items():
         if saved.get(name, value) != value:
             raise ValueError(

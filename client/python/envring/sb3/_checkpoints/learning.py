@@ -33,18 +33,18 @@ Model = TypeVar("Model", bound=BaseAlgorithm)
 class Checkpoints:
     """Starts a run, or continues it exactly from the newest checkpoint in `folder`. See docs/preemption.md.
 
-    It saves once in `every` timesteps, and keeps the newest `keep`. Opening a checkpoint can run any code.
+    A checkpoint is saved every `every` timesteps, and the newest `keep` are kept. Opening one can run any code.
     """
 
     def __init__(self, folder: str | os.PathLike[str], every: int = 100_000, keep: int = 2) -> None:
         self._every = positive_integer("every", every)
         self._folder = Folder(Path(folder).resolve(), positive_integer("keep", keep))
         if self._folder.path.is_dir():
-            with self._folder.locked():  # so that a script can find out before its Monitors empty their files
+            with self._folder.locked():  # fail now if the folder is in use, before Monitors empty their files
                 pass
 
     def learn(self, model: Model, total_timesteps: int, **learn_kwargs: Any) -> Model:
-        """As `model.learn()`. After SIGTERM or SIGUSR1 it saves, and raises SystemExit with the status 75."""
+        """Runs `model.learn()` with checkpoints. After SIGTERM or SIGUSR1, saves and raises SystemExit(75)."""
         if not isinstance(model, OnPolicyAlgorithm | OffPolicyAlgorithm) or model.env is None:
             raise TypeError(f"learn() takes an on-policy or off-policy model of SB3's that has an env, got {model!r}")
         if not isinstance(total_timesteps, numbers.Real):
@@ -65,7 +65,10 @@ class Checkpoints:
 
 @contextlib.contextmanager
 def _noting_signals() -> Iterator[list[tuple[int, Any]]]:
-    """Gives a list that gets each signal, with the handler that it had. Only the main thread can have handlers."""
+    """Gives a list that collects each SIGTERM and SIGUSR1, with that signal's earlier handler.
+
+    Only the main thread can set handlers, so the list stays empty in any other.
+    """
     wanted = (signal.SIGTERM, signal.SIGUSR1) if threading.current_thread() is threading.main_thread() else ()
     noted: list[tuple[int, Any]] = []
     earlier: dict[int, Any] = {number: signal.getsignal(number) for number in wanted}
@@ -94,12 +97,12 @@ class _Run(CallbackList):
         super().__init__(callbacks)
         self.model, self._folder, self._every, self._signals = model, folder, every, signals
         self._state, self._identity = State(model, callbacks), identity.of(model)
-        self._resumed = folder.newest()  # until it is loaded
+        self._resumed = folder.newest()  # the checkpoint to resume from, until it is loaded
         self._rollouts = 0
         self._saved_at: int | None = None
 
     def prepare(self, learn_kwargs: dict[str, Any]) -> dict[str, Any]:
-        """Returns the keywords that learn() must get in place of those."""
+        """Prepares to resume, and returns the keywords of learn() that must override `learn_kwargs`."""
         if self._resumed is None:
             return {}
         path, manifest = self._resumed
@@ -160,7 +163,10 @@ class _Run(CallbackList):
             errors.warn(f"could not {action} in {self._folder.path}, and training goes on: {error}")
 
     def _save(self) -> None:
-        """An env that cannot be saved at the very start ends the run, which has nothing to lose then."""
+        """Writes a checkpoint.
+
+        An env that cannot be saved at the very start ends the run, which has nothing to lose then.
+        """
         model, is_first = self.model, self._saved_at is None
         self._saved_at = steps = int(model.num_timesteps)
         manifest = {

@@ -18,7 +18,7 @@ from envring.sb3._checkpoints import folder
 
 
 def use_earlier_run(model: Any, name: str | None) -> None:
-    """SB3 would number a new run for TensorBoard."""
+    """Logs to the earlier TensorBoard run `name`, where SB3 would number a new run."""
     if name is not None and model.tensorboard_log is not None and not model._custom_logger:
         formats = ["stdout"] * (model.verbose >= 1) + ["tensorboard"]
         model.set_logger(sb3.configure(os.path.join(model.tensorboard_log, name), formats))
@@ -49,7 +49,7 @@ class Logs:
         return [path for path in paths if path.exists()]
 
     def register(self) -> None:
-        """Only the event files that this run has written may be cut."""
+        """Lists this run's event files on disk, since only those may be cut back later."""
         if self._writers:
             with folder.replacing(self._register) as file:
                 file.write(json.dumps([*self._earlier, *self._event_files()]).encode())

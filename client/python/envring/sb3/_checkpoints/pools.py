@@ -17,7 +17,10 @@ def records_video(wrapper: VecEnv) -> bool:
 
 
 class Pool:
-    """It must be made before the envs' first reset. SB3's own DummyVecEnv is saved through one of ours."""
+    """Saves one vector env.
+
+    Make it before the envs' first reset. SB3's own DummyVecEnv is saved through one of ours.
+    """
 
     def __init__(self, envs: Any) -> None:
         self.envs = self._saving = envs

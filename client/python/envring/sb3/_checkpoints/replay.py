@@ -10,7 +10,7 @@ _CHUNK = 1 << 24
 
 
 def arrays_of(buffer: Any) -> dict[str, np.ndarray]:
-    """Those with a row for each place in it."""
+    """The buffer's arrays that have a row for each of its positions."""
     found = {}
     for name, value in vars(buffer).items() if buffer is not None else ():
         for key, array in value.items() if isinstance(value, dict) else [("", value)]:
@@ -26,7 +26,7 @@ def _chunks(array: np.ndarray) -> Iterator[memoryview]:
 
 
 def _filled(buffer: Any) -> int:
-    """With `optimize_memory_usage`, the row at `pos` has the next observation."""
+    """The number of rows to save. With `optimize_memory_usage`, the row at `pos` has the next observation."""
     return buffer.buffer_size if buffer.full else buffer.pos + 1
 
 
@@ -38,7 +38,7 @@ def save(buffer: Any, archive: zipfile.ZipFile) -> None:
 
 
 def load(buffer: Any, archive: zipfile.ZipFile) -> None:
-    """Its `pos` and `full` must have been restored."""
+    """Reads the buffer's arrays from `archive`. The buffer's `pos` and `full` must have been restored."""
     for name, array in arrays_of(buffer).items():
         rows = array[: _filled(buffer)]
         if archive.getinfo(name).file_size != rows.nbytes:

@@ -28,7 +28,7 @@ _OF_THE_PROCESS = (
     "_custom_logger", "_num_timesteps_at_start", "_total_timesteps", "batch_norm_stats", "batch_norm_stats_target",
     "device", "policy_kwargs", "rollout_buffer", "start_time", "tensorboard_log", "verbose",
 )  # fmt: skip
-# Their objects only report, and have connections of their own.
+# Modules whose objects only report, and have connections of their own.
 _REPORTERS = (
     "aim", "clearml", "comet_ml", "logging", "matplotlib", "mlflow", "neptune", "optuna", "rich",
     "stable_baselines3.common.logger", "stable_baselines3.common.monitor", "tensorboard", "tensorboardX",
@@ -51,7 +51,7 @@ class _Rules(graphs.Rules):
         names = {name for name, value in own.items() if _is_from(value, _REPORTERS)}
         if isinstance(obj, BaseAlgorithm):
             tensors = (name.partition(".")[0] for names in obj._get_torch_save_params() for name in names)
-            # Not all that its own save() leaves out, which includes the state of an LSTM.
+            # Leave out less than the model's own save() does, since that drops the state of an LSTM.
             parts = (name for name, value in own.items() if isinstance(value, torch.nn.Module | VecEnv))
             return names.union(_OF_THE_PROCESS, tensors, parts)
         if isinstance(obj, Distribution):
@@ -63,7 +63,7 @@ class _Rules(graphs.Rules):
         return names
 
     def keeps_settings(self, obj: Any) -> bool:
-        """So a script may change where a callback saves, or how often."""
+        """True for callbacks and the like, so that a script may change where a callback saves, or how often."""
         return not isinstance(obj, BaseAlgorithm | BaseBuffer | torch.nn.Module | VecEnv)
 
     def follows(self, obj: Any, child: Any) -> bool:
@@ -83,7 +83,7 @@ def _held_by(callbacks: Iterable[Any], cls: type) -> list[Any]:
 
 
 class State:
-    """It is made before learn() resets the envs, and begin() is called once the callbacks have started."""
+    """A run's state. Make it before learn() resets the envs, and call begin() once the callbacks have started."""
 
     def __init__(self, model: Any, callbacks: list[BaseCallback]) -> None:
         self._model, self._callbacks = model, list(callbacks)
@@ -107,7 +107,7 @@ class State:
 
     @property
     def recorders(self) -> dict[str, Any]:
-        """Of video. A clip that was under way is not continued."""
+        """The video recorders, by name. A clip that was under way is not continued."""
         return {name: one for name, one in self._wrappers.items() if records_video(one)}
 
     def begin(self, folder: Path, kept: dict[str, Any]) -> None:
@@ -131,7 +131,7 @@ class State:
         return dict(getattr(self._model.policy, "named_parameters", lambda _: ())("policy"))
 
     def _torch_objects(self, which: int) -> dict[str, Any]:
-        """Those that have a state_dict(), or else the lone tensors."""
+        """The model's objects that have a state_dict() if `which` is 0, and its lone tensors if it is 1."""
         names = self._model._get_torch_save_params()[which]
         return {name: functools.reduce(getattr, name.split("."), self._model) for name in names}
 
@@ -148,7 +148,7 @@ class State:
     def save(self, archive: zipfile.ZipFile) -> None:
         self._save_pools(archive)
         logger, tensors = self._model.logger, io.BytesIO()
-        # Those that no optimiser clears go on counting when gradients are clipped.
+        # Gradients that no optimiser clears still count when gradients are clipped, so they are saved.
         gradients = {name: (one.requires_grad, one.grad) for name, one in self._weights().items()}
         torch.save((self._model.get_parameters(), self._torch_objects(1), gradients), tensors)
         extras = {
@@ -175,7 +175,7 @@ class State:
         replay.save(self._buffer, archive)
 
     def load(self, archive: zipfile.ZipFile) -> None:
-        """Raises ValueError, and the model is unchanged then."""
+        """Restores the run from `archive`. If this raises ValueError, the model is unchanged."""
         model = self._model
         extras, restore = self._graph.read(io.BytesIO(archive.read("state.pickle")))
         for number, pool in enumerate(self._pools):
