@@ -31,7 +31,7 @@ Model = TypeVar("Model", bound=BaseAlgorithm)
 
 
 class Checkpoints:
-    """Starts a run, or continues it exactly from the newest checkpoint in `folder`. See docs/preemption.md.
+    """Starts a run, or continues it exactly from the newest checkpoint in `folder`. See docs/slurm.md.
 
     A checkpoint is saved every `every` timesteps, and the newest `keep` are kept. Opening one can run any code.
     """
