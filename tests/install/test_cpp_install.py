@@ -100,7 +100,7 @@ def test_the_plug_in_gets_video_snapshots_and_parameters(own, puck, tmp_path):
 
 
 def altered(tmp_path, old, new):
-    """Built against the Python package's headers, as docs/plugins.md shows."""
+    """Built against the Python package's headers, as docs/cpp.md shows."""
     source = (ROOT / "examples/plugin/puck.cc").read_text()
     assert old in source
     (tmp_path / "puck.cc").write_text(source.replace(old, new))

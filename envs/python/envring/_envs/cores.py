@@ -23,7 +23,7 @@ def native_id_of(core: gym.Env) -> str:
     native_id = catalogue.native_id(core)
     if native_id is None:
         name = core.spec.id if getattr(core, "spec", None) and core.spec else type(core).__name__
-        raise StaysInPython(f"{name} has no native env", False, "docs/plugins.md shows how to write one.")
+        raise StaysInPython(f"{name} has no native env", False, "docs/cpp.md shows how to write one.")
     if core.render_mode == "human":
         raise StaysInPython('render_mode="human" draws during each step', False)
     if mujoco_table.has_callbacks(core):
