@@ -24,10 +24,9 @@ if(NOT SKBUILD)
 endif()
 
 if(ENVRING_PYTHON)
-  nanobind_add_module(_client NOMINSIZE NB_SUPPRESS_WARNINGS
+  envring_python_module(_client
     bindings/episodes.cc bindings/handle.cc bindings/info_columns.cc bindings/layout.cc bindings/module.cc
     bindings/normalizing.cc bindings/rules.cc bindings/serial.cc bindings/snapshots.cc
     bindings/stacking.cc bindings/turn_lock.cc bindings/unpacker.cc)
   target_link_libraries(_client PRIVATE envring_session envring_python layer_envs)
-  envring_ship(_client)
 endif()

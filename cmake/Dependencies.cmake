@@ -1,23 +1,17 @@
-# What envring is built from. All but MuJoCo and FFmpeg is header-only or static, so that a wheel
-# needs none of it at run time.
+# What envring is built from. All of it is header-only or static, so that a wheel needs none of it at
+# run time. MuJoCo is loaded at run time.
 find_package(Threads REQUIRED)
 find_program(FLATC flatc REQUIRED)
+# The headers that were installed with flatc come first, as in a conda environment.
+cmake_path(GET FLATC PARENT_PATH programs)
 foreach(header boost/asio.hpp flatbuffers/flatbuffers.h spdlog/spdlog.h CLI/CLI.hpp toml++/toml.h)
   string(MAKE_C_IDENTIFIER "ENVRING_INCLUDE_${header}" variable)
-  find_path(${variable} ${header})
+  find_path(${variable} ${header} HINTS ${programs}/../include)
   if(NOT ${variable})
-    message(FATAL_ERROR "<${header}> is missing. `./dev setup` installs it, or names its package.")
+    message(FATAL_ERROR "<${header}> is missing. docs/install.md names the packages to install.")
   endif()
   include_directories(SYSTEM ${${variable}})
 endforeach()
-
-find_package(PkgConfig)
-if(PkgConfig_FOUND)
-  pkg_check_modules(FFMPEG IMPORTED_TARGET libavformat>=59 libavcodec libavutil libswscale)
-endif()
-if(NOT FFMPEG_FOUND)
-  message(WARNING "FFmpeg's headers (5.1 or later) were not found, so this build cannot record video.")
-endif()
 
 if(ENVRING_PYTHON)
   find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)

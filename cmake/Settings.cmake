@@ -23,6 +23,12 @@ if(ENVRING_SANITIZE)
   add_link_options(-fsanitize=${ENVRING_SANITIZE})
 endif()
 
+if(ENVRING_PORTABLE)
+  # Each binary hides its copy of libstdc++, or it would mix with the one that Python has loaded.
+  # libgcc stays shared, as manylinux allows: a thread's exit unwinds through the system's copy.
+  add_link_options(-static-libstdc++ LINKER:--exclude-libs,ALL,--gc-sections)
+endif()
+
 # The programs find each other, and the client library finds them, by these relative places. The
 # build tree mirrors an install, so that tests run there.
 set(ENVRING_LIBRARY_OUT ${PROJECT_BINARY_DIR}/lib)
@@ -37,4 +43,10 @@ function(envring_ship target)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${ENVRING_PROGRAM_OUT}
                                              LIBRARY_OUTPUT_DIRECTORY ${ENVRING_PROGRAM_OUT})
   install(TARGETS ${target} DESTINATION ${ENVRING_PROGRAM_DIR})
+endfunction()
+
+# In a domain of our own, so that other libraries' nanobind modules never handle our exceptions.
+function(envring_python_module name)
+  nanobind_add_module(${name} NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN envring ${ARGN})
+  envring_ship(${name})
 endfunction()

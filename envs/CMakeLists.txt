@@ -6,11 +6,10 @@ envring_ship(envring_envs)
 
 if(ENVRING_PYTHON)
   file(GLOB sources CONFIGURE_DEPENDS numpy_trig.cc stack/*.cc wrappers/*.cc atari/*.cc box2d/*.cc toy_text/*_layer.cc)
-  nanobind_add_module(_stack NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
+  envring_python_module(_stack ${sources})
   target_link_libraries(_stack PRIVATE envring_python layer_envs)
   # Many short files with the same heavy headers.
   set_target_properties(_stack PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
-  envring_ship(_stack)
 endif()
 
 if(MUJOCO_DIR AND GYMNASIUM_DIR)

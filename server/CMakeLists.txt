@@ -20,16 +20,12 @@ add_executable(envring-worker worker/bare_loop.cc worker/last_words.cc worker/ma
 target_link_libraries(envring-worker PRIVATE envring_native)
 envring_ship(envring-worker)
 
-# The system's FFmpeg may be under the GPL, so only this program links it.
-if(FFMPEG_FOUND)
-  add_executable(envring-recorder recorder/clip.cc recorder/encoder.cc recorder/main.cc)
-  target_link_libraries(envring-recorder PRIVATE envring_shared layer_server PkgConfig::FFMPEG)
-  envring_ship(envring-recorder)
-endif()
-
 if(ENVRING_PYTHON)
-  nanobind_add_module(_loop NOMINSIZE NB_SUPPRESS_WARNINGS
+  add_executable(envring-recorder recorder/clip.cc recorder/encoder.cc recorder/main.cc)
+  target_link_libraries(envring-recorder PRIVATE envring_shared layer_server)
+  envring_ship(envring-recorder)
+
+  envring_python_module(_loop
     worker/python/module.cc worker/python/native_trial.cc worker/python/python_envs.cc worker/python/terminal.cc)
   target_link_libraries(_loop PRIVATE envring_native envring_python)
-  envring_ship(_loop)
 endif()

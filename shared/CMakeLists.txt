@@ -13,7 +13,6 @@ if(ENVRING_PYTHON)
   target_sources(envring_python INTERFACE python/leaves.cc python/numpy_api.cc python/objects.cc)
   target_link_libraries(envring_python INTERFACE envring_shared numpy_headers)
 
-  nanobind_add_module(_core NB_SUPPRESS_WARNINGS python/core.cc)
+  envring_python_module(_core python/core.cc)
   target_link_libraries(_core PRIVATE envring_shared)
-  envring_ship(_core)
 endif()

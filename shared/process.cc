@@ -68,12 +68,14 @@ Process::~Process() {
   }
 }
 
-Process Process::spawn(const std::vector<std::string>& argv, std::span<const int> fds) {
+Process Process::spawn(const std::vector<std::string>& argv, std::span<const int> fds,
+                       std::optional<int> log) {
   const std::vector<Fd> copies = moved_clear(fds);
   const std::vector<char*> arguments = c_strings(argv);
 
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
+  if (log) posix_spawn_file_actions_adddup2(&actions, *log, STDERR_FILENO);
   int next = kFirstInheritedFd;
   for (const Fd& copy : copies) posix_spawn_file_actions_adddup2(&actions, copy.get(), next++);
   posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
@@ -81,6 +83,7 @@ Process Process::spawn(const std::vector<std::string>& argv, std::span<const int
   posix_spawnattr_t attributes;
   posix_spawnattr_init(&attributes);
   sigset_t signals = job_signals();
+  if (log) sigaddset(&signals, SIGXFSZ);
   posix_spawnattr_setsigmask(&attributes, &signals);
   sigfillset(&signals);
   posix_spawnattr_setsigdefault(&attributes, &signals);

@@ -27,8 +27,10 @@ class Process {
   ~Process();
 
   // Starts a program in a session of its own, so that the terminal's Ctrl-C does not reach it.
-  // It must call shield().
-  static Process spawn(const std::vector<std::string>& argv, std::span<const int> fds);
+  // A program of ours must call shield(). Another gets a `log` for its standard error, and keeps
+  // the job's signals and SIGXFSZ blocked, which shields it as well.
+  static Process spawn(const std::vector<std::string>& argv, std::span<const int> fds,
+                       std::optional<int> log = std::nullopt);
 
   pid_t pid() const { return pid_; }
   // Whether the child has ended and is reaped.

@@ -39,14 +39,7 @@ void Recorder::start() {
     channel_.emplace(std::move(ours));
   }
   due_ = {false};
-  try {
-    settle(0);
-  } catch (const Error&) {
-    if (channel_) throw;
-    throw Error(
-        "the recorder could not start. If it says that a library is missing, install FFmpeg's "
-        "(on Debian: apt install ffmpeg), and install envring again.");
-  }
+  settle(0);
 }
 
 void Recorder::lose() {
@@ -114,18 +107,10 @@ std::optional<uint64_t> Recorder::reserve(bool wait) {
   return next_slot();
 }
 
-void Recorder::open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles,
-                    uint32_t rows, uint32_t columns, double frames_per_second) {
+void Recorder::open(int file, const control::OpenClipT& layout) {
   if (!frames_) throw Error("the recorder is closed");
-  const uint64_t frame_bytes = uint64_t{3} * tile_width * tile_height * tiles;
+  const uint64_t frame_bytes = uint64_t{3} * layout.tile_width * layout.tile_height * layout.tiles;
   if (frame_bytes != frame_bytes_) make_ring(frame_bytes);
-  control::OpenClipT layout;
-  layout.tile_width = tile_width;
-  layout.tile_height = tile_height;
-  layout.tiles = tiles;
-  layout.rows = rows;
-  layout.columns = columns;
-  layout.frames_per_second = frames_per_second;
   // It waits for the answer, so that a recorder that has died since the last clip costs no frame.
   const auto open_clip = [&] {
     send(Message(layout, {&file, 1}), false);

@@ -30,8 +30,7 @@ class Recorder {
   // The file of proto/frames.h.
   int frames() const { return frames_.get(); }
   // Starts a clip.
-  void open(int file, uint32_t tile_width, uint32_t tile_height, uint32_t tiles, uint32_t rows,
-            uint32_t columns, double frames_per_second);
+  void open(int file, const control::OpenClipT& layout);
   // Where the next frame's tiles go. If the ring is full it waits, or with `wait` false gives
   // nothing.
   std::optional<uint64_t> reserve(bool wait);

@@ -256,14 +256,7 @@ Message Server::start_recorder(Client& client, const Message& message) {
     client.recorder = Process::spawn({beside_this_program("envring-recorder")},
                                      std::array{message.fds[0].get(), message.fds[1].get()});
   } catch (const std::system_error& error) {
-    const bool absent = error.code() == std::errc::no_such_file_or_directory;
-    return refusal(
-        Fault::Other,
-        absent
-            ? "this envring was built without FFmpeg's headers, so it cannot record video. Install "
-              "them (on "
-              "Debian: libavformat-dev libavcodec-dev libswscale-dev), and install envring again."
-            : error.what());
+    return refusal(Fault::Other, error.what());
   }
   return Message(control::DoneT());
 }

@@ -11,9 +11,8 @@ namespace envring::recorder {
 namespace {
 
 constexpr uint64_t kMaxSide = 16384;
-// swscale's vector code reads a little past a row.
-constexpr size_t kSpareBytes = 64;
 
+// yuv420p needs an even width and height.
 size_t even_side(uint64_t tile, uint64_t count) {
   const uint64_t side = tile * count;
   if (side == 0 || side > kMaxSide) {
@@ -30,9 +29,9 @@ Clip::Clip(const control::OpenClipT& layout, Fd file)
     : layout_(layout),
       width_(even_side(layout.tile_width, layout.columns)),
       height_(even_side(layout.tile_height, layout.rows)),
-      encoder_(std::move(file), static_cast<int>(width_), static_cast<int>(height_),
-               layout.frames_per_second),
-      canvas_((3 * width_ * height_) + kSpareBytes),
+      encoder_(layout, std::move(file), static_cast<uint16_t>(width_),
+               static_cast<uint16_t>(height_)),
+      canvas_(3 * width_ * height_),
       tile_(size_t{3} * layout.tile_width * layout.tile_height) {
   if (layout.tiles > layout.rows * layout.columns)
     throw std::runtime_error("the tiles do not fit their grid");
@@ -61,7 +60,7 @@ void Clip::add(int frames, const control::FrameT& frame) {
   if (size_t{layout_.tile_height} * layout_.rows < height_) {
     std::memcpy(&canvas_[(height_ - 1) * stride], &canvas_[(height_ - 2) * stride], stride);
   }
-  encoder_.add(reinterpret_cast<const uint8_t*>(canvas_.data()), static_cast<int64_t>(frame.index));
+  encoder_.add({canvas_.data(), canvas_.size()}, frame.index);
 }
 
 }  // namespace envring::recorder

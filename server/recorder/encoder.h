@@ -1,33 +1,35 @@
-// Encodes RGB frames as they come, into a fragmented MP4, through FFmpeg's libraries.
+// Encodes RGB frames as they come, by piping them to an ffmpeg process of this clip's own.
+//
+// FFmpeg may be under the GPL, so it is run and never linked.
 #pragma once
 
 #include <cstdint>
-#include <memory>
-#include <vector>
+#include <string>
+#include <string_view>
 
+#include "control_generated.h"
 #include "shared/fd.h"
+#include "shared/process.h"
 
 namespace envring::recorder {
 
 // Everything here throws std::runtime_error.
 class Encoder {
  public:
-  // The name of the encoder that will be used: $ENVRING_VIDEO_ENCODER, or else the best that opens.
-  static const char* choose();
-  // Those of our choices that FFmpeg has, best first.
-  static std::vector<const char*> available();
+  // Runs the clip's command, which reads frames from descriptor 3 and writes `file` as 4.
+  Encoder(const control::OpenClipT& clip, Fd file, uint16_t width, uint16_t height);
 
-  // yuv420p needs an even width and height.
-  Encoder(Fd file, int width, int height, double frames_per_second);
-  ~Encoder();
-
-  // `rgb` is packed, with a few spare bytes after it. Indices must grow.
-  void add(const uint8_t* rgb, int64_t index);
+  // `rgb` is packed. Indices must grow, and a gap in them is a pause in the clip.
+  void add(std::string_view rgb, uint64_t index);
+  // Returns when the file is whole.
   void finish();
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void send(std::string_view bytes);
+
+  Fd log_ = make_memfd("envring-ffmpeg");  // ffmpeg's standard error
+  Process ffmpeg_;
+  Fd pipe_;
 };
 
 }  // namespace envring::recorder

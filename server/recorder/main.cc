@@ -1,12 +1,10 @@
 // envring-recorder: encodes one trainer's clips, one after another. Only a server starts it.
-// With --encoders it prints the one that it would use and then all, for `envring doctor`.
 #include <malloc.h>
 
 #include <csignal>
 #include <cstdio>
 #include <exception>
 #include <optional>
-#include <string_view>
 #include <utility>
 
 #include "server/recorder/clip.h"
@@ -50,7 +48,7 @@ void answer(Channel& channel, const Work& work) {
 
 void serve(Channel channel) {
   std::optional<Clip> clip;
-  answer(channel, Encoder::choose);
+  answer(channel, [] {});
   try {
     while (true) {
       Message message = channel.receive();
@@ -71,15 +69,10 @@ void serve(Channel channel) {
 }  // namespace
 }  // namespace envring::recorder
 
-int main(int argc, char** argv) {
+int main() {
   std::signal(SIGPIPE, SIG_IGN);  // it becomes an error from write()
   envring::shield();
   try {
-    if (argc == 2 && std::string_view(argv[1]) == "--encoders") {
-      std::puts(envring::recorder::Encoder::choose());
-      for (const char* name : envring::recorder::Encoder::available()) std::puts(name);
-      return 0;
-    }
     envring::recorder::serve(envring::Channel(envring::Fd(envring::kFirstInheritedFd)));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "envring-recorder: %s\n", error.what());

@@ -1,17 +1,19 @@
 """Recording fails with one clear message, and what was recorded stays playable."""
 
+import contextlib
 import gc
 import os
 import resource
 import signal
 import sys
 
+import av
 import envring
 import gymnasium as gym
 import numpy as np
 import pytest
 from envring.sb3 import SubprocVecEnv, VecVideoRecorder
-from helpers import descendants, finish, start_script, wait_until_gone
+from helpers import descendants, finish, start_script, wait_until, wait_until_gone
 from video import Painted, decode
 
 
@@ -19,6 +21,11 @@ def recorder():
     (process,) = [
         child for child in descendants() if child.name().startswith("envring-rec") and child.status() != "zombie"
     ]
+    return process
+
+
+def ffmpeg():
+    (process,) = recorder().children()
     return process
 
 
@@ -65,12 +72,54 @@ def test_after_the_trainer_is_killed_the_clip_plays_to_its_end(tmp_path):
 def test_after_the_recorder_is_killed_training_goes_on_and_the_user_is_told(own):
     envs = recording(own, 100, fps=20)
     step(envs, 60)
+    encoder = ffmpeg()
     recorder().kill()
+    wait_until_gone([encoder])
     with pytest.warns(RuntimeWarning, match="recorder died") as caught:
         step(envs, 141)
     assert len(caught) == 1
     assert 40 <= len(decode("clips/rl-video-step-0-to-step-100.mp4")[0]) <= 61
     assert len(decode("clips/rl-video-step-101-to-step-201.mp4")[0]) == 101
+
+
+def test_after_ffmpeg_is_killed_the_clip_keeps_its_fragments_and_the_next_is_whole(own):
+    envs, path = recording(own, 100, fps=20), "clips/rl-video-step-0-to-step-100.mp4"
+    step(envs, 63)
+
+    def frames_written():
+        with contextlib.suppress(av.FFmpegError, IndexError):  # while a fragment is being written
+            return len(decode(path)[0])
+        return 0
+
+    wait_until(lambda: frames_written() >= 52)  # half a second behind, with two frames on their way
+    ffmpeg().kill()
+    with pytest.warns(RuntimeWarning, match="ffmpeg was killed by SIGKILL") as caught:
+        step(envs, 138)
+    assert len(caught) == 1
+    assert 52 <= len(decode(path)[0]) <= 64
+    assert len(decode("clips/rl-video-step-101-to-step-201.mp4")[0]) == 101
+
+
+def test_a_signal_to_the_whole_job_leaves_ffmpeg_working(own):
+    envs = recording(own, 60)
+    for number in (signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT, signal.SIGTSTP):
+        ffmpeg().send_signal(number)
+        step(envs, 10)
+    assert len(decode("clips/rl-video-step-0-to-step-60.mp4")[0]) == 61
+
+
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("ENVRING_VIDEO_ENCODER", "h999", "ENVRING_VIDEO_ENCODER: .* has no encoder called h999"),
+        ("IMAGEIO_FFMPEG_EXE", "/nonexistent", "cannot run /nonexistent.*Check IMAGEIO_FFMPEG_EXE"),
+        ("IMAGEIO_FFMPEG_EXE", "/bin/true", "has no video encoder that opens"),
+    ],
+)
+def test_a_wrong_choice_of_ffmpeg_is_refused_at_once(own, monkeypatch, variable, value, cause):
+    monkeypatch.setenv(variable, value)
+    with pytest.raises(envring.Error, match=cause):
+        VecVideoRecorder(own(SubprocVecEnv([Painted], "fork")), "clips", bool)
 
 
 @pytest.mark.parametrize(
@@ -105,6 +154,24 @@ def test_frames_are_dropped_only_on_request_and_counted(own):
     assert len(decode("clips/rl-video-step-0-to-step-40.mp4")[0]) == 41 - envs.dropped_frames
 
 
+def test_a_clip_keeps_its_timing_over_dropped_frames(own):
+    envs = recording(own, 100_000, drop_frames=True)
+    recorder().suspend()
+    step(envs, 20)
+    recorder().resume()
+    wait_until(lambda: step(envs, 1) or len(envs.recorded_frames) - envs.dropped_frames > 10)
+    recorder().suspend()
+    step(envs, 20)
+    recorder().resume()
+    length = len(envs.recorded_frames)
+    envs.close()
+    frames, facts = decode("clips/rl-video-step-0-to-step-100000.mp4")
+    *shown, last = (round(time * 125) for time in facts["times"])
+    assert max(np.diff(shown)) > 14 and last == length - 1
+    expected = [30 * (index % 7) for index in (*shown, shown[-1])]
+    assert [frame[-1, 0, 2] for frame in frames] == pytest.approx(expected, abs=10)
+
+
 def test_a_full_disk_spoils_no_finished_clip(own):
     os.mkdir("clips")
     for name in ("5-to-step-9", "10-to-step-14"):
@@ -117,7 +184,7 @@ def test_a_full_disk_spoils_no_finished_clip(own):
 
 def test_a_write_that_fails_in_mid_clip_leaves_its_first_fragments(own):
     envs = recording(own, 2000, fps=20)
-    recorder().rlimit(resource.RLIMIT_FSIZE, (8000, 8000))
+    ffmpeg().rlimit(resource.RLIMIT_FSIZE, (8000, 8000))
     with pytest.warns(RuntimeWarning, match="File too large"):
         step(envs, 2000)
     assert os.path.getsize("clips/rl-video-step-0-to-step-2000.mp4") == 8000
@@ -144,7 +211,11 @@ def test_with_no_gl_the_message_names_the_package(own, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     for backend in ("egl", "osmesa"):
         monkeypatch.setitem(sys.modules, f"mujoco.{backend}", None)
-    envs = own(envring.RecordVideo(envring.make_vec("Hopper-v5", render_mode="rgb_array"), "clips"))
+    envs = own(
+        envring.RecordVideo(
+            envring.make_vec("Hopper-v5", render_mode="rgb_array", vector_kwargs={"context": "fork"}), "clips"
+        )
+    )
     with pytest.warns(RuntimeWarning, match="apt install libosmesa6") as caught:
         envs.reset()
         envs.step(np.zeros((1, 3)))

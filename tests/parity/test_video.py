@@ -77,6 +77,7 @@ def test_a_wrapper_that_changes_the_frames_is_honoured():
         {},
         {"episode_trigger": lambda episode: episode % 2 == 1, "record_first_only": True},
         {"step_trigger": lambda step: step % 10 == 0, "video_length": 5, "fps": 12.5, "video_aspect_ratio": (6, 1)},
+        {"fps": 29.97},
     ],
 )
 def test_gymnasiums_recorder(cls, keywords):
@@ -125,6 +126,30 @@ def test_the_encoders_that_stand_in_for_h264(monkeypatch, encoder, codec):
     frames, facts = decode("clips/rl-video-episode-0.mp4")
     assert_alike(frames, drawn)
     assert facts["codec"] == codec
+
+
+@pytest.mark.parametrize(
+    "make", ["AsyncVectorEnv(env_fns)", "AsyncVectorEnv(env_fns, workers=1)", "SyncVectorEnv(env_fns)"]
+)
+def test_an_envs_own_recorder_finds_a_headless_gl(tmp_path, monkeypatch, make):
+    for name in ("DISPLAY", "WAYLAND_DISPLAY", "MUJOCO_GL"):
+        monkeypatch.delenv(name, raising=False)
+    script = f"""
+        import envring, functools, gymnasium as gym, numpy as np
+        def recorded(name):
+            return gym.wrappers.RecordVideo(gym.make("Hopper-v5", render_mode="rgb_array", width=96, height=64), name)
+        env_fns = [functools.partial(recorded, name) for name in "ab"]
+        if __name__ == "__main__":
+            envs = envring.{make}
+            envs.reset(seed=[0, 0])
+            for _ in range(5):
+                envs.step(np.ones((2, 3)))
+            envs.close()
+        """
+    run_script(tmp_path, script)
+    first, second = (decode(f"{name}/rl-video-episode-0.mp4")[0] for name in "ab")
+    assert len(first) == 6 and min(frame.std() for frame in first) > 5
+    assert np.array_equal(first, second)
 
 
 def test_envring_run_swaps_both_recorders(tmp_path):

@@ -8,12 +8,13 @@ import logging
 import os
 import platform
 import resource
-import subprocess
 import sys
 import textwrap
 import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
+
+import gymnasium as gym
 
 import envring
 from envring import _client, _core
@@ -22,7 +23,7 @@ from envring._envs import contexts
 from envring._envs.catalogue import NATIVE_IDS
 from envring._envs.explaining import Stack
 from envring._shared import errors
-from envring._shared.programs import RECORDER
+from envring._video import ffmpeg
 
 
 class Finding(NamedTuple):
@@ -47,7 +48,7 @@ def _versions() -> Iterator[Finding]:
         try:
             yield Finding(f"{package} {importlib.metadata.version(package)}")
         except importlib.metadata.PackageNotFoundError:
-            name = "'gymnasium[mujoco]'" if package == "mujoco" else package
+            name = f"'gymnasium[{package}]'" if package in ("mujoco", "box2d") else package
             yield Finding(f"{package} is not installed", f"For {purpose}: pip install {name}")
 
 
@@ -68,6 +69,8 @@ def _verdict_on(env: str, was_asked_for: bool) -> Finding:
         remedy = (
             "Check the id, function or path. If a package registers the id, name it first, as in ale_py:ALE/Pong-v5."
         )
+        if isinstance(error, gym.error.DependencyNotInstalled):
+            remedy = "Install the package that the message names."
         return Finding(f"cannot be made: {error}", remedy, was_asked_for)
     details = explanation if was_asked_for else ""
     in_python = [row for row in stack if row.reason]
@@ -107,29 +110,23 @@ def _drawing() -> Iterator[Finding]:
     if importlib.util.find_spec("mujoco") is None:
         return
     chosen = os.environ.get("MUJOCO_GL") or ("glfw" if os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY") else "")
-    if working := next(filter(contexts.works, [chosen.lower()] if chosen else ["egl", "osmesa"]), None):
+    if working := next(filter(contexts.works, [chosen.lower()]), None) if chosen else contexts.headless_backend():
         yield Finding(f"MuJoCo draws with {working}")
     else:
         undo = "Unset MUJOCO_GL and DISPLAY, so that envring chooses. " if chosen else ""
         yield Finding(
-            f"MuJoCo cannot draw with {chosen or 'EGL or OSMesa'}", f"{undo}On Debian: apt install libosmesa6"
+            f"MuJoCo cannot draw with {chosen or 'EGL or OSMesa'}", f"{undo}Install one ({contexts.GL_PACKAGES})."
         )
 
 
 def _encoders() -> Iterator[Finding]:
-    rebuild = "Install FFmpeg's headers (on Debian: libavformat-dev libavcodec-dev libswscale-dev), then envring again."
-    if not os.path.exists(RECORDER):
-        yield Finding("no video: this envring was built without FFmpeg's headers", rebuild)
+    try:
+        encoder = ffmpeg.choose()
+    except errors.Error as error:
+        yield Finding("no video", str(error))
         return
-    probe = subprocess.run([RECORDER, "--encoders"], capture_output=True, text=True)
-    if probe.returncode != 0:
-        yield Finding(
-            f"no video: {probe.stderr.strip()}", rebuild if probe.returncode == 127 else "Check ENVRING_VIDEO_ENCODER."
-        )
-        return
-    chosen, *present = probe.stdout.split()
-    remedy = "" if "264" in chosen else "For H.264, install an FFmpeg that has libx264 or libopenh264."
-    yield Finding(f"clips use {chosen}; FFmpeg has {', '.join(present)}", remedy)
+    remedy = "" if "264" in encoder.name else "For H.264, unset ENVRING_VIDEO_ENCODER and IMAGEIO_FFMPEG_EXE."
+    yield Finding(f"clips use {encoder.name}, through {encoder.program}", remedy)
 
 
 def _limits() -> Iterator[Finding]:
@@ -138,7 +135,7 @@ def _limits() -> Iterator[Finding]:
         f"{memory:.1f} GiB of memory is available", "Free some, or raise the cgroup's limit." if memory < 1 else ""
     )
     for limit, what, least, flag in (
-        (resource.RLIMIT_NOFILE, "open files, of which the server needs two a worker", 4096, "-Hn"),
+        (resource.RLIMIT_NOFILE, "open files, of which the server needs about three a worker", 4096, "-Hn"),
         (resource.RLIMIT_NPROC, "processes and threads", 1024, "-u"),
     ):
         most = resource.getrlimit(limit)[limit == resource.RLIMIT_NOFILE]

@@ -6,7 +6,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from envring._envs import explaining, fusing, monitor_logs
+from envring._envs import contexts, explaining, fusing, monitor_logs
 from envring._envs.calls import layers
 from envring._envs.monitor_logs import Log
 from envring._face.attributes import Computed
@@ -24,6 +24,7 @@ class Serial(Saving):
 
     @staticmethod
     def _checking(env_fns: Iterable[Any]) -> list[Any]:
+        contexts.prepare_to_draw()
         return [functools.partial(make_of_one_agent, env_fn) if callable(env_fn) else env_fn for env_fn in env_fns]
 
     def _fuse_envs(self, backend: str | None) -> None:

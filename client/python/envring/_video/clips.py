@@ -13,6 +13,7 @@ from envring import _client
 from envring._shared import errors
 from envring._shared.programs import SERVER
 from envring._shared.tiles import Place, deliver
+from envring._video import ffmpeg
 
 # From the number of tiles and their height and width, to the rows and the columns.
 Grid = Callable[[int, int, int], tuple[int, int]]
@@ -55,7 +56,8 @@ class Clips:
         rate: Any = frames_per_second
         if not isinstance(rate, numbers.Real) or not 0 < float(rate) < math.inf:
             raise ValueError(f"the frame rate must be a number above zero, got {frames_per_second!r}")
-        self._pool, self._rate, self._drops = pool, float(frames_per_second), drop_frames
+        self._pool, self._rate, self._drops = pool, ffmpeg.frame_rate(float(frames_per_second)), drop_frames
+        self._encoder = ffmpeg.choose()
         self._recorder = _client.Recorder(SERVER, pool.handle if pool else None)
         self._reshapes = pool and pool.reshapes
         self.close = weakref.finalize(self, self._recorder.close)
@@ -64,6 +66,7 @@ class Clips:
         self._said: set[str] = set()
         self._length = 0
         self._tile: tuple[int, ...] | None = None  # its shape
+        self._last = (0, 0, 0)  # the index, the offset and the size of the last frame that was not dropped
 
     def __len__(self) -> int:
         return self._length
@@ -92,6 +95,7 @@ class Clips:
             places = [(offset + tile * size, size) for tile in range(len(envs))]
             self._check(self._write(places, first) if first else self._draw(envs, places, render, follow))
             self._recorder.commit(index)
+            self._last = index, offset, size * len(envs)
         except Exception as error:
             # If it is the pool that has failed, the next step raises that.
             with contextlib.suppress(errors.Error):
@@ -114,7 +118,10 @@ class Clips:
         self._check([tile.shape for tile in tiles])
         with self._file or open(self._name, "wb") as file:
             grid = self._grid(len(tiles), height, width)
-            self._recorder.open(file.fileno(), width, height, len(tiles), *grid, self._rate)
+            command = self._encoder.command(width * height * math.prod(grid), self._rate)
+            self._recorder.open(
+                file.fileno(), width, height, len(tiles), *grid, *self._rate.as_integer_ratio(), command
+            )
         return tiles
 
     def _check(self, shapes: list[tuple[int, ...]]) -> None:
@@ -130,10 +137,21 @@ class Clips:
         """Returns when the file is whole."""
         try:
             if self.problem is None:
+                self._fill_dropped_end()
                 self._recorder.finish()
-        except errors.Error as error:
+        except (errors.Error, OSError) as error:
             self._fail(error)
         self._length = 0
+
+    def _fill_dropped_end(self) -> None:
+        """If the last frame was dropped, the latest one that was kept stands in, or the clip would end early."""
+        index, offset, size = self._last
+        if index < self._length - 1:
+            frames, target = self._recorder.frames(), self._recorder.reserve(True)
+            assert target is not None
+            os.pwrite(frames, os.pread(frames, size, offset), target)
+            self._recorder.commit(self._length - 1)
+            self.dropped -= 1
 
     def _fail(self, error: Exception) -> None:
         known = isinstance(error, errors.Error | ValueError)

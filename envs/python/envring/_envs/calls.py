@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 from envring._core import Call
-from envring._envs import contexts, monitor_logs, opaque, teams
+from envring._envs import monitor_logs, opaque, teams
 from envring._shared.pickling import MAIN_NAMES
 from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 
@@ -63,8 +63,6 @@ def set_wrapper_attr(env: gym.Env, name: str, value: Any) -> None:
 
 
 def method(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if name == "render":
-        prepare_to_render(env)
     return env.get_wrapper_attr(name)(*args, **kwargs)
 
 
@@ -73,19 +71,7 @@ def invoke(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any
     if name in ("reset", "step", "close"):
         raise ValueError(f"`call` cannot run {name}(); use the vector env's own {name}()")
     value = env.get_wrapper_attr(name)
-    if name == "render":
-        prepare_to_render(env)
     return value(*args, **kwargs) if callable(value) else value
-
-
-def prepare_to_render(env: gym.Env) -> None:
-    renderer = getattr(env.unwrapped, "mujoco_renderer", None)
-    if renderer is None or env.unwrapped.render_mode is None:
-        return
-    if renderer.viewer is None:
-        contexts.choose_mujoco_backend()
-    else:
-        renderer.viewer.make_context_current()  # another env in this worker may have drawn since
 
 
 def render(env: gym.Env) -> Any:

@@ -1,14 +1,20 @@
 """GPU and OpenGL contexts: whether one forbids a fork, and which kind works without a display."""
 
 import ctypes
+import functools
 import importlib
 import os
 import re
 import sys
+from typing import Any
 
 from envring._shared import threads
 from envring._shared.errors import Error
+from envring._shared.imports import when_imported
 
+GL_PACKAGES = (
+    "on Debian or Ubuntu: apt install libosmesa6; with no root: conda install -c conda-forge mesalib libegl libopengl"
+)
 _CURRENT_CONTEXT = {
     "libOSMesa": "OSMesaGetCurrentContext",
     "libEGL": "eglGetCurrentContext",
@@ -57,14 +63,44 @@ def works(backend: str) -> bool:
     return os.waitpid(pid, 0)[1] == 0
 
 
-def choose_mujoco_backend() -> None:
+def headless_backend() -> str | None:
+    """The first of MuJoCo's backends that works with no display."""
+    backend = next(filter(works, ("egl", "osmesa")), None)
+    drivers = f"{sys.base_prefix}/share/glvnd/egl_vendor.d"  # conda's Mesa is here, where EGL does not look
+    if backend is None and os.path.isdir(drivers):
+        os.environ.setdefault("__EGL_VENDOR_LIBRARY_DIRS", drivers)
+        return "egl" if works("egl") else None
+    return backend
+
+
+def _choose_mujoco_backend() -> None:
     """With no display and no MUJOCO_GL, sets that to a backend that works."""
     if any(os.environ.get(name) for name in ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")):
         return
-    backend = next(filter(works, ("egl", "osmesa")), None)
+    backend = headless_backend()
     if backend is None:
         raise Error(
             "MuJoCo cannot draw here: there is no display, and neither EGL nor OSMesa works. "
-            "Install one (on Debian or Ubuntu: apt install libosmesa6), or set MUJOCO_GL."
+            f"Install one ({GL_PACKAGES}), or set MUJOCO_GL."
         )
     os.environ["MUJOCO_GL"] = backend
+
+
+def _guard_renderer(module: Any) -> None:
+    render = module.MujocoRenderer.render
+
+    @functools.wraps(render)
+    def render_in_own_context(self: Any, render_mode: str | None, *args: Any, **kwargs: Any) -> Any:
+        if self.viewer is not None:
+            self.viewer.make_context_current()  # another env in this process may have drawn since
+        elif render_mode not in (None, "human"):
+            _choose_mujoco_backend()
+        return render(self, render_mode, *args, **kwargs)
+
+    module.MujocoRenderer.render = render_in_own_context
+
+
+@functools.cache
+def prepare_to_draw() -> None:
+    """From now on this process's MuJoCo envs find a GL that works, whichever code asks them for a frame."""
+    when_imported("gymnasium.envs.mujoco.mujoco_rendering", _guard_renderer)

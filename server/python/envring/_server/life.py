@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from envring import _core, _loop
+from envring._envs import contexts
 from envring._server import debugger, entropy, libraries, mujoco_log
 from envring._server.child import Child, tracker
 from envring._server.host import Host
@@ -78,6 +79,7 @@ def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) ->
     `prepare` gets the first env's number, and returns the envs' source, or None if Build messages name the envs.
     """
     _settle(birth, child)
+    contexts.prepare_to_draw()
     imports = libraries.Watch()
     source: Source | BaseException | None
     try:

@@ -7,7 +7,6 @@ from envring import _core
 _FOLDER = os.path.dirname(_core.__file__)
 SERVER = os.path.join(_FOLDER, "envring-server")
 WORKER = os.path.join(_FOLDER, "envring-worker")
-RECORDER = os.path.join(_FOLDER, "envring-recorder")
 BUILT_IN_ENVS = os.path.join(_FOLDER, "libenvring_envs.so")
 CHECK = os.path.join(_FOLDER, "envring-check")
 
