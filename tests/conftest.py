@@ -2,6 +2,7 @@ import contextlib
 import gc
 import resource
 import signal
+import sys
 import tempfile
 
 import envring
@@ -11,6 +12,9 @@ from hypothesis import HealthCheck, settings
 
 assert envring._client.__file__.startswith(SANITIZED or "/"), "the sanitized bindings are not the ones in use"
 pytest.register_assert_rewrite("compare", "conformance")
+
+if sys.version_info < (3, 11):  # which PettingZoo 1.28 and Tianshou need
+    collect_ignore = [f"parity/test_{name}.py" for name in ("concat", "pettingzoo", "tianshou")]
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

@@ -91,11 +91,11 @@ def is_interrupted(function, after):
         disarm()
 
 
-def start(arguments, cwd, env=None, **options):
+def start(arguments, cwd, env=None, prefix=(), **options):
     variables = {**os.environ, **(env or {})}
     variables["PYTHONPATH"] = os.pathsep.join(filter(None, [variables.get("PYTHONPATH"), str(ROOT / "tests")]))
     return subprocess.Popen(
-        ["prlimit", f"--data={MEMORY_CAP}", "--core=0", sys.executable, *map(str, arguments)],
+        [*prefix, "prlimit", f"--data={MEMORY_CAP}", "--core=0", sys.executable, *map(str, arguments)],
         cwd=cwd, env=variables, text=True,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
     )  # fmt: skip

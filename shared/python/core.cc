@@ -1,4 +1,6 @@
 // envring._core: the protocol's enums, and what both sides' Python asks of the machine.
+#include <sys/mman.h>
+
 #include <nanobind/nanobind.h>
 #include <nanobind/stl/vector.h>
 
@@ -27,6 +29,14 @@ const char* name_of_autoreset(envring::Autoreset mode) {
   return mode == envring::Autoreset::kSameStep ? "SameStep" : "Disabled";
 }
 
+// conda's Python is built for a glibc with no memfd_create, so its `os` lacks that.
+int open_memfd(const char* name) {
+  const int fd = memfd_create(name, MFD_CLOEXEC);
+  if (fd >= 0) return fd;
+  PyErr_SetFromErrno(PyExc_OSError);
+  throw nb::python_error();
+}
+
 }  // namespace
 
 NB_MODULE(_core, module) {
@@ -44,6 +54,7 @@ NB_MODULE(_core, module) {
 
   module.def("available_memory", &available_memory);
   module.def("usable_cores", &usable_cores);
+  module.def("open_memfd", &open_memfd);
   module.def("limit_behind", &limit_behind);
   module.attr("JOB_SIGNALS") = std::vector(kJobSignals.begin(), kJobSignals.end());
 }

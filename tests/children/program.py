@@ -116,6 +116,7 @@ def main(face, method):
     os.umask(0o27)
     util.get_logger().setLevel(logging.ERROR)
     signal.signal(signal.SIGWINCH, lambda *_: None)
+    mp.set_forkserver_preload([])  # or the newest Pythons would import this script once for all of their workers
     for ours in (False, True):
         process._process_counter = itertools.count(1)  # so that both sides get the same numbers
         envs, call = open_envs(face, method, ours)

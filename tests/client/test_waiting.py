@@ -33,6 +33,7 @@ def with_openmp(folder, source, **variables):
     return run_script(folder, f"{TWO_CORES}\n{BRAKES}\n{source}", {"OMP_NUM_THREADS": "2", **variables})[0].split()
 
 
+@pytest.mark.venv_only  # PyPI's PyTorch has GNU OpenMP
 def test_the_brake_lasts_only_while_the_pool_is_stepped(tmp_path):
     source = """
 import torch, envring
@@ -65,6 +66,7 @@ print(step_until_braked(envs, 5000))
     assert with_openmp(tmp_path, source, **variables) == ["False"]
 
 
+@pytest.mark.venv_only  # PyPI's PyTorch has GNU OpenMP
 def test_weights_are_the_same_under_the_brake(tmp_path):
     source = """
 import hashlib, torch

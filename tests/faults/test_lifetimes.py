@@ -37,9 +37,10 @@ TRAINER = """
 @pytest.mark.parametrize("ending", ["exit", "exception", "interrupt", "kill", "fork and kill"])
 def test_nothing_is_left(tmp_path, ending):
     (tmp_path / "temp").mkdir()
-    shared_files = set(os.listdir("/dev/shm"))
+    (tmp_path / "shm").mkdir()
+    own_shm = ["unshare", "--map-root-user", "--mount", "sh", "-c", 'mount --bind shm /dev/shm && exec "$@"', "-"]
     variables = {"ENDING": ending, "TMPDIR": str(tmp_path / "temp")}
-    trainer = start_script(tmp_path, TRAINER, variables, stdin=subprocess.PIPE, start_new_session=True)
+    trainer = start_script(tmp_path, TRAINER, variables, prefix=own_shm, stdin=subprocess.PIPE, start_new_session=True)
     assert trainer.stdout.readline() == "\n"
     # The trainer's own fork stays in its process group. Ours all leave it.
     ours = [process for process in descendants(trainer.pid) if os.getpgid(process.pid) != trainer.pid]
@@ -53,8 +54,7 @@ def test_nothing_is_left(tmp_path, ending):
     wait_until_gone(ours)
     _, errors = finish(trainer, status=None)
     assert errors.count("Traceback") == (ending in ("exception", "interrupt"))
-    assert {path.name for path in tmp_path.rglob("*")} == {"script.py", "temp", "closed"}
-    assert set(os.listdir("/dev/shm")) == shared_files
+    assert {path.name for path in tmp_path.rglob("*")} == {"script.py", "temp", "shm", "closed"}
 
 
 def test_close_closes_every_env_even_beside_a_hanging_one(tmp_path):

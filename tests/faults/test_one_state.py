@@ -223,7 +223,7 @@ def test_a_new_twin_whose_envs_differ_is_refused(own, tmp_path):
     envs.reset()
     processes_of(envs)["twin"].kill()
     (tmp_path / "changed").touch()
-    with pytest.raises(envring.WorkerDied, match=r"no longer equal the native ones.*ClipReward"):
+    with pytest.raises(envring.WorkerDied, match=r"differ from their rebuilt Python copies.*ClipReward"):
         envs.get_attr("gravity")
     envs.step(NOTHING)
     (tmp_path / "changed").unlink()

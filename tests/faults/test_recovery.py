@@ -126,8 +126,8 @@ def test_misuse_is_an_error_and_no_restart(own):
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
 def test_a_leaking_worker_is_replaced_between_episodes_with_the_same_numbers(own, mode):
     # Not forks of this process, whose free heap would take the leak in with no growth.
-    baseline = own(envring.AsyncVectorEnv([Faulty], context="forkserver")).stats()["workers"][0]["rss_bytes"]
     env_fns = [lambda: Faulty(leak=10 << 20), Faulty]
+    baseline = own(envring.AsyncVectorEnv(env_fns, context="forkserver")).stats()["workers"][1]["rss_bytes"]
     ours = own(
         envring.AsyncVectorEnv(
             env_fns, context="forkserver", autoreset_mode=mode, max_worker_memory=baseline + (80 << 20)

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import gc
+import sys
 
 import envring
 import gymnasium as gym
@@ -77,6 +78,19 @@ def test_a_users_wrapper_may_change_the_world(own, env_id, kwargs):
     ours, theirs = pair_of(own, lambda: Storm(gym.make(env_id, **kwargs)), envring.SyncVectorEnv)
     play_gymnasium(ours, theirs, 200)
     assert ours.explain().count("Python:") == 1
+
+
+@pytest.mark.parametrize("env_id", ["LunarLander-v3", "BipedalWalker-v3"])
+def test_envs_that_share_a_process_all_step_in_cpp(own, env_id):
+    envs, called = own(envring.SyncVectorEnv([functools.partial(gym.make, env_id)] * 3)), set()
+    envs.reset(seed=0)
+    envs.step(envs.action_space.sample())
+    sys.setprofile(lambda frame, *_: called.add((frame.f_globals["__name__"], frame.f_code.co_name)))
+    try:
+        envs.step(envs.action_space.sample())
+    finally:
+        sys.setprofile(None)
+    assert called and (type(envs.envs[0].unwrapped).__module__, "step") not in called
 
 
 def test_a_changed_constant_takes_effect(own, monkeypatch):

@@ -318,6 +318,7 @@ def test_a_full_disk_loses_no_checkpoint_and_does_not_end_training(tmp_path):
     run("unshare", "--map-root-user", "--mount", "sh", "-c", shell, "-", sys.executable, "-c", FULL_DISK, env=variables)
 
 
+@pytest.mark.venv_only  # the fixture holds objects that an older SB3 lacks
 def test_version_1_opens(tmp_path):
     """The fixture is what crash() leaves of that model."""
 

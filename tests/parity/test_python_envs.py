@@ -173,7 +173,7 @@ def test_an_unknown_env_gets_a_process_to_itself_wherever_it_is(own):
 
     shared = cart()
     for env_fns in ([Faulty] * 5, [cart] * 4 + [lambda: Mine(cart())], [lambda: shared] * 5):
-        envs = own(envring.AsyncVectorEnv(env_fns, backend="python"))
+        envs = own(envring.AsyncVectorEnv(env_fns, context="fork", backend="python"))
         assert [worker["envs"] for worker in envs.stats()["workers"]] == [[env] for env in range(5)]
 
 

@@ -125,6 +125,7 @@ def test_a_snapshot_needs_envs_that_were_reset_and_are_at_rest(own):
     assert envs.recv()[-1].tolist() == [1]
 
 
+@pytest.mark.venv_only
 def test_one_from_another_mujoco_opens_with_a_warning(own, tmp_path):
     script = "import envring; e = envring.make_vec('Ant-v5', 2); e.reset(); open('saved', 'wb').write(e.snapshot())"
     run_script(tmp_path, script, {"PYTHONPATH": str(ROOT / "build/old-mujoco")})

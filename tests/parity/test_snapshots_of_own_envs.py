@@ -2,6 +2,7 @@
 
 import functools
 import multiprocessing
+import sys
 import threading
 
 import envring
@@ -199,6 +200,32 @@ def test_the_scripts_classes_and_functions_are_those_of_the_new_run(tmp_path):
     ways = [f"envring.AsyncVectorEnv([make], context='{method}')" for method in ("forkserver", "fork", "spawn")]
     for envs in (*ways, "envring.SyncVectorEnv([make])"):
         assert run_script(tmp_path, SCRIPT.format(envs=envs))[0] == "26.0\n"
+
+
+@pytest.mark.parametrize("decorator", ["", "@dataclasses.dataclass"])
+def test_annotations_are_no_state(tmp_path, decorator):
+    later = "Later | None" if sys.version_info >= (3, 14) else '"Later"'
+    script = f"""
+        import dataclasses, envring, toy_envs
+        {decorator}
+        class Settings:
+            speed: float = 2.0
+            following: {later} = None
+        class Later: pass
+        class Configured(toy_envs.Faulty):
+            settings: Settings
+            def __init__(self) -> None:
+                super().__init__()
+                self.settings = Settings()
+        envs, epoch = envring.SyncVectorEnv([Configured]), 1
+        envs.reset()
+        saved, members = envs.snapshot(), dict(vars(Settings))
+        for epoch in (2, 3):
+            envs.envs[0].settings.speed = added = 9
+            envs.restore(saved, allow_pickle=True)
+        print(envs.envs[0].settings.speed, epoch, added, all(vars(Settings)[name] is members[name] for name in members))
+        """
+    assert run_script(tmp_path, script)[0].split() == ["2.0", "3", "9", "True"]
 
 
 def test_version_2_opens(own):

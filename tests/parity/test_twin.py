@@ -71,11 +71,14 @@ def test_a_subclass_or_a_patch_stays_in_python_and_says_why_once(own, monkeypatc
     assert own(envring.AsyncVectorEnv([Subclass])).backend == "python"
     step = CartPoleEnv.step
     monkeypatch.setattr(CartPoleEnv, "step", lambda self, action: step(self, action))
+    forked = {"context": "fork"}  # so that the workers have the patch
     with caplog.at_level(logging.WARNING, "envring"):
-        assert [own(envring.make_vec("CartPole-v1", 2)).backend for _ in range(2)] == ["python"] * 2
+        assert [own(envring.make_vec("CartPole-v1", 2, vector_kwargs=forked)).backend for _ in range(2)] == [
+            "python"
+        ] * 2
     assert len(caplog.records) == 1 and "CartPoleEnv.step has been patched" in caplog.text
     with pytest.raises(envring.Error, match="patched"):
-        envring.make_vec("CartPole-v1", 2, backend="native")
+        envring.make_vec("CartPole-v1", 2, vector_kwargs=forked, backend="native")
 
 
 def test_the_check_catches_a_gymnasium_that_differs_by_one_bit(tmp_path):
@@ -98,6 +101,7 @@ def test_the_check_catches_a_gymnasium_that_differs_by_one_bit(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.venv_only
 def test_the_same_build_equals_gymnasium_on_an_old_mujoco(tmp_path):
     old = {"PYTHONPATH": str(ROOT / "build/old-mujoco")}
     assert run_script(tmp_path, "import mujoco; print(mujoco.__version__)", old)[0].strip() == "3.3.7"
@@ -155,7 +159,7 @@ def test_frames_are_gymnasiums_with_no_display(own, monkeypatch, env_id, backend
     size = {"width": 160, "height": 120} if env_id[0] == "H" else {}
     ours = own(envring.make_vec(env_id, 3, render_mode="rgb_array", backend=backend, **size))
     monkeypatch.setenv("MUJOCO_GL", "osmesa")
-    theirs = own(gym.make_vec(env_id, 3, "async", render_mode="rgb_array", **size))
+    theirs = own(gym.make_vec(env_id, 3, "async", {"context": "fork"}, render_mode="rgb_array", **size))
     for seed in (0, 1):
         play_gymnasium(ours, theirs, 4 * seed, seed)
         frames = ours.render()

@@ -14,6 +14,7 @@ from envring._envs.switches import members_of
 def _prepare(core: Any, plan: Plan) -> None:
     """Adds to the plan each upper-case constant of the env's module as a setting, since users change them."""
     box2d_library.mend_leak()
+    box2d_library.mend_listeners()
     box2d, module = sys.modules["Box2D"], vars(sys.modules[type(core).__module__])
     for name in (name for name in module if name.isupper() or name == "ContactDetector"):
         plan.watches.append((module, name))

@@ -1,4 +1,4 @@
-"""Looks into the installed Box2D for envs/box2d/library.h, and mends the leak in its binding."""
+"""Looks into the installed Box2D for envs/box2d/library.h, and mends two faults of its binding."""
 
 import ctypes
 import functools
@@ -88,3 +88,19 @@ def mend_leak() -> None:
             shape.thisown = True
 
     cls.shape = property(get_shape, set_shape, doc=original.__doc__)
+
+
+@functools.cache
+def mend_listeners() -> None:
+    """In box2d-py, which Gymnasium takes on Python 3.14, all worlds keep their listeners in one dict of the class.
+
+    So `world.contactListener` reads what any world was given last. From now on in this process, each has its own.
+    """
+    cls = sys.modules["Box2D"].b2World
+    original = cls._b2World__SetData
+
+    def set_data(self: Any, *arguments: Any) -> None:
+        vars(self).setdefault("_b2World__data", {})
+        original(self, *arguments)
+
+    cls._b2World__SetData = set_data

@@ -111,7 +111,7 @@ class Launcher:
         return TemplateProcess(pid), courier
 
     def _spawn(self, theirs: socket.socket) -> tuple[TemplateProcess, Courier]:
-        with open(os.memfd_create("envring-inheritance"), "wb") as file:
+        with open(_core.open_memfd("envring-inheritance"), "wb") as file:
             packer = Packer(file)
             with packer.spawning():
                 inheritance = Inheritance(self._source, self._child, packer)

@@ -73,7 +73,7 @@ class _Noting(pickling.SharingPickler):
             self._packer.modules[obj.__module__ or "builtins"] |= "<" not in obj.__qualname__
             if isinstance(obj, type) and obj.__module__ in pickling.MAIN_NAMES:
                 self._packer.classes[pickling.tracking_id(obj)] = obj.__qualname__
-        elif type(obj).__module__.startswith("multiprocessing."):
+        elif str(type(obj).__module__).startswith("multiprocessing."):  # some types have a descriptor there
             self._packer.kept.append(obj)
         return super().reducer_override(obj)
 

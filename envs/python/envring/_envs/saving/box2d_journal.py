@@ -119,8 +119,10 @@ class Box2DJournal(Journal):
             )
         vars(self.base)["_destroy"](core)
         vars(core).update({name: value for name, value in vars(env).items() if name in self.parts})
-        if core.world.contactListener is not None:
-            core.world.contactListener.env = core
+        # Not through world.contactListener, which in box2d-py reads what any world was given last.
+        for name, listener in (*vars(core).items(), *vars(core.world).items()):
+            if name.startswith("contactListener_"):
+                listener.env = core
         super().load(saved)
         self._is_too_long = False
 

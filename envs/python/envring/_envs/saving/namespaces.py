@@ -29,6 +29,8 @@ _KNOWN = (
     "stable_baselines3",
     "typing",
 )
+# From Python 3.14 on, a class's annotations are a function, which captures the class's own __dict__.
+_UNFOLLOWED = ("render", "__repr__", "__annotate__", "__annotate_func__")
 _CONSTANTS = (type(None), int, float, str, bytes, frozenset, range, np.generic)
 _DATA = (dict, list, set, collections.deque, np.ndarray, np.random.Generator, np.random.RandomState, random.Random)
 
@@ -173,7 +175,7 @@ class Finder:
         self.classes.append(cls)
         if not issubclass(cls, enum.Enum):
             self._add(f"class {cls.__name__}", Namespace(cls, kinds.is_a_library(kinds.module_of(cls))))
-        return (_function_in(member) for name, member in vars(cls).items() if name not in ("render", "__repr__"))
+        return (_function_in(member) for name, member in vars(cls).items() if name not in _UNFOLLOWED)
 
     def _use(self, scope: dict[str, Any], names: Iterable[str]) -> list[Any]:
         if id(scope) not in self._scopes:
