@@ -31,7 +31,7 @@ def _builds(arguments: argparse.Namespace) -> dict[str, str]:
 def against(arguments: argparse.Namespace) -> None:
     """tight loops, beside the envring that the interpreter after --other has"""
     pythons = _builds(arguments)
-    print("\n| Steps/s as a multiple of the other build's | Gymnasium's face | SB3's face |\n|---|--:|--:|")
+    print("\n| Steps/s as a multiple of the other build's | envring | envring.sb3 |\n|---|--:|--:|")
     for env, count, backend in WORKLOADS:
         field = [
             Contender(f"{face} {build}", face, {"backend": backend}, python)

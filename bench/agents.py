@@ -1,4 +1,4 @@
-"""Multi-agent envs beside SuperSuit, and Tianshou's face beside its own class."""
+"""Multi-agent envs beside SuperSuit, and envring.tianshou beside Tianshou's own class."""
 
 import argparse
 import contextlib
@@ -123,7 +123,7 @@ def agents(arguments: argparse.Namespace) -> None:
 
 
 def tianshou(arguments: argparse.Namespace) -> None:
-    """Tianshou's face, beside its own classes"""
+    """envring.tianshou, beside Tianshou's own classes"""
     classes = ("envring", "SubprocVectorEnv", "ShmemVectorEnv", "DummyVectorEnv")
     ours, *others = (Contender(cls, "agents:by_ids", {"cls": cls}) for cls in classes)
     _table("HalfCheetah-v5", [ours], others, arguments)

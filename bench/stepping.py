@@ -42,14 +42,14 @@ def native(arguments: argparse.Namespace) -> None:
     race(arguments, "CartPole-v1", 1024, "native", [OURS], ["EnvPool", "Gymnasium's NumPy version", LIMIT])
     core = [min(os.sched_getaffinity(0))]
     pinned = [
-        Contender("envring on one core, SB3's face", "envring_sb3", cores=core),
+        Contender("envring.sb3 on one core", "envring_sb3", cores=core),
         Contender("in-process loop", "plain_loop", cores=core),
     ]
     show(arguments, "CartPole-v1", pinned)
 
 
 def few(arguments: argparse.Namespace) -> None:
-    """1, 2 and 4 envs through SB3's face, beside DummyVecEnv"""
+    """1, 2 and 4 envs through envring.sb3, beside DummyVecEnv"""
     print("\n| Env | Envs | DummyVecEnv, steps/s | native is x | Python is x |\n|---|--:|--:|--:|--:|")
     field = [Contender(backend, "envring_sb3", {"backend": backend}) for backend in ("native", "python")]
     field.append(Contender("dummy", "sb3", {"cls": "DummyVecEnv"}))

@@ -19,7 +19,9 @@ def test_it_compares_a_users_own_env_and_writes_its_files(tmp_path):
     data = json.loads((tmp_path / "out.json").read_text())
     ran = data["contenders"]
     assert {"envring", "SubprocVecEnv", "DummyVecEnv", "AsyncVectorEnv", "Limit"} <= ran.keys()
-    assert all(f"| {label} " in out and len(ran[label]["rounds"]) == 3 for label in ran)
+    shown = {"envring, SB3's face": "envring.sb3"}
+    assert shown.keys() <= ran.keys()
+    assert all(f"| {shown.get(label, label)} " in out and len(ran[label]["rounds"]) == 3 for label in ran)
     ratios = sorted(a / b for a, b in zip(ran["envring"]["rounds"], ran["Limit"]["rounds"], strict=True))
     assert ran["Limit"]["envring_ratio"]["median"] == pytest.approx(ratios[1])
     assert "EnvPool" in data["not_run"] and "Not run: EnvPool" in out

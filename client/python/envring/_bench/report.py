@@ -8,10 +8,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from envring import _core
-from envring._bench.lineup import LIMIT, OURS
+from envring._bench.lineup import LIMIT, OURS, OURS_SB3
 from envring._bench.rounds import Result
 
 _CHOICES = ("workers", "copy", "num_threads", "num_workers", "batch_size")
+
+
+def _shown(label: str) -> str:
+    """The JSON file keeps the labels as they are, since programs read it by them."""
+    return label.replace(OURS_SB3, "envring.sb3")
 
 
 def _remarks(result: Result, label: str) -> str:
@@ -32,11 +37,11 @@ def markdown(rows: list[list[str]]) -> str:
 def table(result: Result, ours: Sequence[str] = (OURS,)) -> str:
     """The result as a table. Each label in `ours` gets a column of its speed as a multiple of the row's."""
     ours = [label for label in ours if label in result.rates]
-    rows = [[f"{result.num_envs} x {result.env}", "steps/s", *(f"{label} is x" for label in ours), "Notes"]]
+    rows = [[f"{result.num_envs} x {result.env}", "steps/s", *(f"{_shown(label)} is x" for label in ours), "Notes"]]
     for label in sorted(result.rates, key=lambda label: -result.rate(label).median):
         ratios = ("" if mine == label else str(result.ratio(mine, label)) for mine in ours)
-        rows.append([label, str(result.rate(label)), *ratios, _remarks(result, label)])
-    return "\n".join([markdown(rows), *(f"\nNot run: {label}: {why}" for label, why in result.missing.items())])
+        rows.append([_shown(label), str(result.rate(label)), *ratios, _remarks(result, label)])
+    return "\n".join([markdown(rows), *(f"\nNot run: {_shown(label)}: {why}" for label, why in result.missing.items())])
 
 
 def machine() -> dict[str, Any]:
@@ -79,7 +84,9 @@ def draw(results: Sequence[Result], path: str) -> None:
         colours = [
             "#1f6feb" if label.startswith(OURS) else "#d0d7de" if label == LIMIT else "#8c959f" for label in labels
         ]
-        bars = axes.barh(labels, [r.median for r in rates], xerr=whiskers, color=colours, error_kw={"lw": 0.8})
+        bars = axes.barh(
+            [*map(_shown, labels)], [r.median for r in rates], xerr=whiskers, color=colours, error_kw={"lw": 0.8}
+        )
         axes.bar_label(bars, [f"{r.median:,.0f}" for r in rates], padding=3, fontsize=8)
         axes.set(title=f"{result.num_envs} x {result.env} ({result.notes[OURS]})", xlabel="env steps/s")
         if rates[-1].median > 30 * rates[0].median:
