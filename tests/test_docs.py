@@ -3,39 +3,28 @@
 import re
 
 import pytest
-from helpers import ROOT, envring_command, run, run_script
+from helpers import ROOT
+from manual import blocks, run_block
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LENGTHY = re.compile(r"stable_baselines3|envring.sb3|rl_zoo3|tianshou|shimmy|envring (bench|doctor)")
 
 
-def snippets(language):
-    """All but those that a comment hands to another test. tests/ray runs Ray's, and tests/install those in C++."""
-    return [
-        pytest.param(code, id=f"{page.stem}-{i}", marks=[pytest.mark.slow] * bool(LENGTHY.search(code)))
-        for page in PAGES
-        for i, code in enumerate(re.findall(rf"(?<!-->\n)```{language}\n(.*?)```", page.read_text(), re.DOTALL))
-        if page.stem != "ray"
-    ]
+# tests/ray runs Ray's, and tests/install those in C++.
+BLOCKS = [
+    pytest.param(
+        language, code, id=f"{page.stem}-{language}-{i}", marks=[pytest.mark.slow] * bool(LENGTHY.search(code))
+    )
+    for page in PAGES
+    for language in ("python", "sh", "toml")
+    for i, code in enumerate(blocks(page.read_text(), language))
+    if page.stem != "ray"
+]
 
 
-@pytest.mark.parametrize("code", snippets("sh"))
-def test_a_shell_snippet_runs(code, tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
-    run("bash", "-ec", code)
-
-
-@pytest.mark.parametrize("code", snippets("python"))
-def test_a_python_snippet_runs(code, tmp_path, serve):
-    if "name=" in code:
-        serve()
-    assert "Traceback" not in run_script(tmp_path, code)[1]
-
-
-@pytest.mark.parametrize("code", snippets("toml"))
-def test_a_config_snippet_is_understood(code, tmp_path):
-    (tmp_path / "config.toml").write_text(code)
-    assert "pool " in envring_command("serve", "--check", "config.toml", cwd=tmp_path)[0]
+@pytest.mark.parametrize(("language", "code"), BLOCKS)
+def test_a_snippet_runs(language, code, tmp_path, serve):
+    run_block(language, code, tmp_path, ROOT / "examples", serve)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

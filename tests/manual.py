@@ -1,0 +1,23 @@
+"""Finds and runs the code blocks of a manual: today's, or a release's."""
+
+import re
+
+from helpers import envring_command, run, run_script
+
+
+def blocks(text, language):
+    """All but those that a comment hands to another test."""
+    return re.findall(rf"(?<!-->\n)```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def run_block(language, code, folder, examples, serve):
+    if language == "sh":
+        (folder / "examples").symlink_to(examples)
+        run("bash", "-ec", code)
+    elif language == "toml":
+        (folder / "config.toml").write_text(code)
+        assert "pool " in envring_command("serve", "--check", "config.toml", cwd=folder)[0]
+    else:
+        if "name=" in code:
+            serve()
+        assert "Traceback" not in run_script(folder, code)[1]
