@@ -1,4 +1,4 @@
-# docker compose -f docker/compose.yaml up --build --exit-code-from trainer
+# ./dev wheel 3.11 && docker compose -f docker/compose.yaml up --build --exit-code-from trainer
 services:
   daemon:
     build:

@@ -20,7 +20,7 @@ test_cpp() {
 
 # One build serves the C++ tests, the Python bindings and the fuzzers. It sets $asan to the runtime.
 configure_address() {
-  if has_apt; then install_debian_packages clang-16 libclang-rt-16-dev; fi
+  if uses_apt; then install_debian_packages clang-16 libclang-rt-16-dev; fi
   local compiler
   compiler=$(command -v clang++-16 || command -v clang++) || die "the sanitizers and fuzzers need Clang 16 or later"
   asan=$("$compiler" -print-file-name="libclang_rt.asan-$(uname -m).so")
@@ -57,11 +57,8 @@ install_old_mujoco() {
   pip install --upgrade --no-deps --target build/old-mujoco "mujoco==$OLD_MUJOCO" etils importlib_resources zipp
 }
 
-# And the oldest Gymnasium that pyproject.toml allows.
-OLD_GYMNASIUM=1.1.0
-install_old_gymnasium() {
-  pip install --upgrade --no-deps --target build/old-gymnasium "gymnasium==$OLD_GYMNASIUM"
-}
+# And the oldest Gymnasium and SB3 that pyproject.toml allows.
+OLDEST=(gymnasium==1.1.0 stable-baselines3==2.6.0 sb3-contrib==2.6.0)
 
 run_pytest() {
   # Two at a time, with one thread of PyTorch each, since its threads spin against other work.
@@ -72,7 +69,8 @@ prepare_tests() {
   configure release
   cmake --build build/release -- --quiet
   once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
-  once build/.old-gymnasium $OLD_GYMNASIUM "Installing Gymnasium $OLD_GYMNASIUM too" install_old_gymnasium
+  once build/.old-gymnasium "${OLDEST[*]}" "Installing ${OLDEST[*]} too" \
+    pip install --upgrade --no-deps --target build/old-gymnasium "${OLDEST[@]}"
   # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
   python -m compileall -q {shared,envs,server,client}/python tests/*.py
 }

@@ -173,3 +173,13 @@ def test_the_games_are_native_and_equal_on_the_oldest_gymnasium(name):
     chosen = [f"tests/parity/test_{name}.py", "-k", "not Taxi and not Cliff and not 8x8 and not snapshot"]
     old = {"PYTHONPATH": str(ROOT / "build/old-gymnasium")}
     finish(start(["-m", "pytest", "-qx", "-p", "no:cacheprovider", *chosen], ROOT, old))
+
+
+@pytest.mark.slow
+def test_sb3s_wrappers_classes_and_checkpoints_work_on_the_oldest_sb3(tmp_path):
+    old = {"PYTHONPATH": str(ROOT / "build/old-gymnasium")}
+    assert run_script(tmp_path, "import stable_baselines3 as sb3; print(sb3.__version__)", old)[0].strip() == "2.6.0"
+    files = [f"tests/parity/test_{name}.py" for name in ("vec_wrappers", "serial", "checkpoints")]
+    # That one test counts on the newest Gymnasium's env checker.
+    chosen = [*files, "-m", "not slow and not venv_only", "-k", "not usual_step"]
+    finish(start(["-m", "pytest", "-qx", "-p", "no:cacheprovider", *chosen], ROOT, old))

@@ -1,5 +1,6 @@
 """Vector envs that run in worker processes and hand their results over in shared memory."""
 
+from envring import _versions  # noqa: F401  first, since the rest would fail obscurely on an old Gymnasium
 from envring._gymnasium.factory import attach, make_vec
 from envring._gymnasium.serial import SyncVectorEnv
 from envring._gymnasium.vector_env import AsyncVectorEnv
@@ -7,7 +8,7 @@ from envring._gymnasium.video import RecordVideo
 from envring._shared.errors import Error, ServerGone, StepTimeout, WorkerDied
 from envring._shared.programs import get_include
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "AsyncVectorEnv",
     "Error",
