@@ -4,6 +4,7 @@ import copy
 import gc
 import inspect
 import pickle
+import pickletools
 import sys
 import weakref
 from unittest import mock
@@ -190,7 +191,9 @@ def test_a_step_can_be_mocked_and_pickled(own):
         with mock.patch.object(cls, "step", autospec=True, side_effect=cls.step) as spy:
             envs.step(envs.action_space.sample())
         assert spy.call_count == 1
-    assert envs.backend == "native" and b"envring" not in cloudpickle.dumps(envs.envs[0].step)
+    # Not a search of the bytes, which hold the paths of source files, and so the name of the clone's folder.
+    packages = {str(name).partition(".")[0] for _, name, _ in pickletools.genops(cloudpickle.dumps(envs.envs[0].step))}
+    assert envs.backend == "native" and "gymnasium" in packages and "envring" not in packages
 
 
 def test_envs_that_are_never_closed_are_collected():
