@@ -13,7 +13,7 @@ create_conda_environment() {
   local folder=$1
   shift
   rm -rf "$folder"
-  "$conda" create --yes --quiet --prefix "$folder" --override-channels --channel conda-forge "$@"
+  "$conda" create --yes --prefix "$folder" --override-channels --channel conda-forge "$@"
 }
 
 conda_environment() {

@@ -13,7 +13,11 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 SMOKE = ROOT / "tests/install/smoke.py"
 # The same as in the checkout's own build, so that a compiler cache has most of the work done.
-LIKE_OURS = ["-Cbuild-dir=build/python", "-Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON"]
+# Debian 12's pip has no -C.
+LIKE_OURS = [
+    "--config-settings=build-dir=build/python",
+    "--config-settings=cmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON",
+]
 
 
 class Environment:
