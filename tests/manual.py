@@ -2,12 +2,28 @@
 
 import re
 
-from helpers import envring_command, run, run_script
+from helpers import ROOT, envring_command, run, run_script
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(text, language):
     """All but those that a comment hands to another test."""
     return re.findall(rf"(?<!-->\n)```{language}\n(.*?)```", text, re.DOTALL)
+
+
+def runnable(pages):
+    """(id, language, code) for the blocks of {name: text}. Ray's need a network of their own."""
+    return [
+        (f"{page}-{language}-{i}", language, code)
+        for page, text in pages.items()
+        for language in ("python", "sh", "toml")
+        for i, code in enumerate(blocks(text, language))
+        if page != "ray"
+    ]
+
+
+TODAYS_BLOCKS = runnable({page.stem: page.read_text() for page in PAGES})
 
 
 def run_block(language, code, folder, examples, serve):

@@ -4,21 +4,15 @@ import re
 
 import pytest
 from helpers import ROOT
-from manual import blocks, run_block
+from manual import PAGES, TODAYS_BLOCKS, run_block
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 LENGTHY = re.compile(r"stable_baselines3|envring.sb3|rl_zoo3|tianshou|shimmy|envring (bench|doctor)")
 
 
 # tests/ray runs Ray's, and tests/install those in C++.
 BLOCKS = [
-    pytest.param(
-        language, code, id=f"{page.stem}-{language}-{i}", marks=[pytest.mark.slow] * bool(LENGTHY.search(code))
-    )
-    for page in PAGES
-    for language in ("python", "sh", "toml")
-    for i, code in enumerate(blocks(page.read_text(), language))
-    if page.stem != "ray"
+    pytest.param(language, code, id=name, marks=[pytest.mark.slow] * bool(LENGTHY.search(code)))
+    for name, language, code in TODAYS_BLOCKS
 ]
 
 

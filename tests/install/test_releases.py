@@ -15,7 +15,7 @@ import envring
 import numpy as np
 import pytest
 from helpers import ROOT, envring_command, run
-from manual import blocks, run_block
+from manual import TODAYS_BLOCKS, blocks, run_block, runnable
 
 pytestmark = pytest.mark.slow
 
@@ -27,13 +27,9 @@ with tarfile.open(ARCHIVE) as archive:
         if name.endswith(".md")
     }
     SNAPSHOTS = [Path(name).stem for name in archive.getnames() if name.endswith(".bin")]
-BLOCKS = [
-    pytest.param(language, code, id=f"{page}-{language}-{i}")
-    for page, text in PAGES.items()
-    for language in ("python", "sh", "toml")
-    for i, code in enumerate(blocks(text, language))
-    if page != "ray"
-]
+# test_docs.py runs the blocks that today's manual still has to the letter, but with today's examples.
+RUN_ALREADY = {code for _, _, code in TODAYS_BLOCKS if "examples" not in code}
+BLOCKS = [pytest.param(language, code, id=name) for name, language, code in runnable(PAGES) if code not in RUN_ALREADY]
 
 
 @pytest.fixture(scope="module")
