@@ -41,11 +41,12 @@ test_sanitized_bindings() {
   echo 'import sys; sys.meta_path[:] = [f for f in sys.meta_path if "envring" not in type(f).__module__]' \
     >"$site/sitecustomize.py"
   # A report from a worker need not fail a test, so any report fails the run.
+  # The test of a leak is left to the plain build, since the sanitizer's quarantine moves a worker's size by megabytes.
   local options=log_path=$site/reports/report status=0
   PYTHONPATH=$site LD_PRELOAD="$asan libstdc++.so.6" UBSAN_OPTIONS=$options ENVRING_SANITIZED=$site \
     ASAN_OPTIONS=$options:detect_leaks=0:handle_segv=0:hard_rss_limit_mb=6000:malloc_context_size=5 \
-    run_pytest -m 'not slow' tests/parity/test_python_envs.py tests/faults/test_{bad_input,crashes,recovery}.py \
-    tests/client/test_first_ready.py tests/parity/test_{serial,atari,box2d,toy_text}.py \
+    run_pytest -m 'not slow' -k 'not lander_does_not_leak' tests/parity/test_python_envs.py \
+    tests/faults/test_{bad_input,crashes,recovery}.py tests/client/test_first_ready.py tests/parity/test_{serial,atari,box2d,toy_text}.py \
     tests/parity/test_stacks.py::test_sync_vector_env_equals_gymnasiums || status=$?
   ! grep -r '' "$site/reports" || die "a sanitizer has reported the above"
   return $status
