@@ -18,6 +18,7 @@ def test_it_gives_a_remedy_for_each_shortage():
     variables = {"MUJOCO_GL": "glfw", "DISPLAY": "", "ENVRING_VIDEO_ENCODER": "nothing"}
     out, _ = finish(start(["-m", "envring", "doctor", "CartPole-v1"], None, variables))
     assert "cannot draw with glfw\n       -> Unset MUJOCO_GL" in out and "-> Check ENVRING_VIDEO_ENCODER" in out
+    assert "Install EGL" not in out
     limited = ["prlimit", "--nofile=256", "taskset", "-c", min(os.sched_getaffinity(0))]
     out = run(*limited, sys.executable, "-m", "envring", "doctor", "CartPole-v1")
-    assert "1 usable, of 1 in the affinity mask" in out and "-> For many workers: ulimit -Hn" in out
+    assert "1 usable, of 1 in the affinity mask" in out and "Raise `nofile` to 4096 in /etc/security" in out

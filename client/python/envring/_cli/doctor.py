@@ -67,7 +67,8 @@ def _verdict_on(env: str, was_asked_for: bool) -> Finding:
         (stack,), explanation = _try_env(env, "auto")
     except Exception as error:
         remedy = (
-            "Check the id, function or path. If a package registers the id, name it first, as in ale_py:ALE/Pong-v5."
+            "Check the id, function or path. If a package registers the id, install it and name it first, "
+            "as in ale_py:ALE/Pong-v5."
         )
         if isinstance(error, gym.error.DependencyNotInstalled):
             remedy = "Install the package that the message names."
@@ -113,10 +114,10 @@ def _drawing() -> Iterator[Finding]:
     if working := next(filter(contexts.works, [chosen.lower()]), None) if chosen else contexts.headless_backend():
         yield Finding(f"MuJoCo draws with {working}")
     else:
-        undo = "Unset MUJOCO_GL and DISPLAY, so that envring chooses. " if chosen else ""
-        yield Finding(
-            f"MuJoCo cannot draw with {chosen or 'EGL or OSMesa'}", f"{undo}Install one ({contexts.GL_PACKAGES})."
-        )
+        remedy = f"Install EGL or OSMesa ({contexts.GL_PACKAGES})."
+        if chosen:
+            remedy = "Unset MUJOCO_GL and DISPLAY, so that envring chooses, and run this again."
+        yield Finding(f"MuJoCo cannot draw with {chosen or 'EGL or OSMesa'}", remedy)
 
 
 def _encoders() -> Iterator[Finding]:
@@ -129,23 +130,28 @@ def _encoders() -> Iterator[Finding]:
     yield Finding(f"clips use {encoder.name}, through {encoder.program}", remedy)
 
 
+def _raising(name: str, value: object) -> str:
+    return (
+        f"Raise `{name}` to {value} in /etc/security/limits.conf or with docker run --ulimit, "
+        f"or set systemd's Limit{name.upper()}=."
+    )
+
+
 def _limits() -> Iterator[Finding]:
     memory = _core.available_memory() / 2**30
     yield Finding(
         f"{memory:.1f} GiB of memory is available", "Free some, or raise the cgroup's limit." if memory < 1 else ""
     )
-    for limit, what, least, flag in (
-        (resource.RLIMIT_NOFILE, "open files, of which the server needs about three a worker", 4096, "-Hn"),
-        (resource.RLIMIT_NPROC, "processes and threads", 1024, "-u"),
+    for limit, what, least, name in (
+        (resource.RLIMIT_NOFILE, "open files, of which the server needs about three a worker", 4096, "nofile"),
+        (resource.RLIMIT_NPROC, "processes and threads", 1024, "nproc"),
     ):
         most = resource.getrlimit(limit)[limit == resource.RLIMIT_NOFILE]
-        low = 0 <= most < least
-        yield Finding(
-            f"{most if most >= 0 else 'unlimited'} {what}", f"For many workers: ulimit {flag} {least}" if low else ""
-        )
+        remedy = f"That is too few for many workers. {_raising(name, least)}" if 0 <= most < least else ""
+        yield Finding(f"{most if most >= 0 else 'unlimited'} {what}", remedy)
     if resource.getrlimit(resource.RLIMIT_FSIZE)[0] != resource.RLIM_INFINITY:
         yield Finding(
-            "the size of files is limited, and large infos and frames use a sparse one", "ulimit -f unlimited"
+            "the size of files is limited, and large infos and frames use a sparse one", _raising("fsize", "unlimited")
         )
 
 
