@@ -6,7 +6,7 @@ services:
       dockerfile: docker/Dockerfile
     image: envring
     pull_policy: build
-    stop_grace_period: 15s # the envs get 8 s to close
+    stop_grace_period: 320s # the envs get five minutes to close
     network_mode: none
     volumes:
       - socket:/run/envring

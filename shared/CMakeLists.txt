@@ -1,6 +1,6 @@
 add_library(envring_shared STATIC
-  address.cc batch.cc channel.cc codec.cc doorbell.cc fd.cc fields.cc machine.cc plugin.cc
-  process.cc recipe.cc records.cc segment.cc shield.cc spill.cc value.cc)
+  address.cc batch.cc channel.cc codec.cc doorbell.cc fd.cc fields.cc grace.cc machine.cc
+  plugin.cc process.cc recipe.cc records.cc segment.cc shield.cc spill.cc value.cc)
 target_link_libraries(envring_shared PUBLIC envring_proto layer_shared Threads::Threads ${CMAKE_DL_LIBS})
 
 add_library(envring_log STATIC log.cc)

@@ -15,9 +15,6 @@ namespace envring {
 // The descriptors passed to a child get consecutive numbers from this one.
 inline constexpr int kFirstInheritedFd = 3;
 
-// How long workers get to close their envs unless the trainer says otherwise.
-inline constexpr Nanos kDefaultGrace = 8 * kSecond;
-
 class Process {
  public:
   Process() = default;

@@ -92,6 +92,7 @@ nb::dict Handle::describe() {
   facts["refusal"] = text_of(pool.refusal);
   facts["has_twin"] = turn->batch().twin.has_value();
   facts["built_twice"] = pool.built_twice;
+  facts["origin"] = bytes_of(as_text(pool.origin));
   facts["reason"] = text_of(pool.reason);
   facts["surprising"] = pool.surprising;
   facts["plugin"] = pool.value.empty() ? nb::none() : codec_.decode(as_text(pool.value));
@@ -131,6 +132,11 @@ bool Handle::needs_reset(uint32_t env) const {
 std::span<const uint32_t> Handle::prepare_step(const Turn& turn, const std::optional<Envs>& envs) {
   if (envs) {
     check_usable(*turn);
+    const auto is_left_over = [&](uint32_t env) {
+      return env < turn->batch().num_envs && turn->exchange().turn(env) != client::Turn::kIdle;
+    };
+    if (std::ranges::any_of(*envs, is_left_over))
+      exclusively([](Session& session) { session.drain_calls(); });
     turn->check_idle(*envs);
   } else {
     drop_pending(turn);
@@ -239,7 +245,19 @@ Handle::Envs Handle::stepping() const {
   Session& session = opened()->session;
   Envs envs;
   std::ranges::copy_if(session.all_envs(), std::back_inserter(envs), [&](uint32_t env) {
-    return session.exchange().turn(env) != client::Turn::kIdle;
+    return session.exchange().turn(env) != client::Turn::kIdle &&
+           session.exchange().last_op(env) == Op::kStep;
+  });
+  return envs;
+}
+
+Handle::Envs Handle::resetting() const {
+  Session& session = opened()->session;
+  Envs envs;
+  if (session.settings().autoreset != Autoreset::kNextStep) return envs;
+  std::ranges::copy_if(session.all_envs(), std::back_inserter(envs), [&](uint32_t env) {
+    return session.exchange().turn(env) == client::Turn::kIdle &&
+           (session.batch().status[env] & kEnded) != 0;
   });
   return envs;
 }
@@ -299,6 +317,7 @@ nb::list Handle::read_replies(const Turn& turn, std::span<const uint32_t> slots)
       if (part == Part::kWarning) turn->settings().warn(std::string(Reader(value).next().data));
     });
   }
+  turn->forget_records();
   if (replies.size() != slots.size()) throw ProtocolError("a worker did not answer a call");
   return replies;
 }
@@ -383,14 +402,17 @@ void Handle::set_parameters(const Envs& envs, const nb::list& values) {
   exclusively([&](Session& session) { client::set_parameters(session, envs, each.items()); });
 }
 
-void Handle::close(std::optional<double> grace_seconds) {
-  if (!open_ || open_->session.forked()) return;
+bool Handle::close(std::optional<double> step_seconds, std::optional<double> seconds) {
+  if (!open_ || open_->session.forked()) return true;
   closing_ = true;
   const auto held = lock();
   closing_ = false;
   const std::shared_ptr<Open> open = std::move(open_);
+  const auto as_limit = [](std::optional<double> time) {
+    return time ? std::optional(from_seconds(*time)) : std::nullopt;
+  };
   const nb::gil_scoped_release gil;
-  if (open) open->session.close(grace_seconds);
+  return !open || open->session.close(as_limit(step_seconds), as_limit(seconds));
 }
 
 }  // namespace envring::python

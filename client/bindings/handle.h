@@ -60,6 +60,8 @@ class Handle {
   nb::object reset_some(const Envs& envs, const nb::list& requests);
   // The envs whose steps have been sent and not received.
   Envs stepping() const;
+  // The idle envs whose next step is a reset, and so takes no action.
+  Envs resetting() const;
   // The content of a snapshot: see client/src/native_state.h.
   nb::object save(bool only_to_undo);
   nb::object load(const nb::dict& content);
@@ -85,8 +87,8 @@ class Handle {
   bool needs_reset(uint32_t env) const;
   std::shared_ptr<Batch> batch() const { return opened()->session.shared_batch(); }
   nb::object stats();
-  // Also unmaps the segment, unless an array view or a recorder still uses it.
-  void close(std::optional<double> grace_seconds);
+  // As Session::close(). Also unmaps the segment, unless an array view or a recorder still uses it.
+  bool close(std::optional<double> step_seconds, std::optional<double> seconds);
 
  private:
   struct Open {

@@ -19,7 +19,8 @@ PyArrayObject* as_rows(const ActionRules& rules, nb::handle actions, size_t coun
   PyArrayObject* array = as_array(actions.ptr());
   const bool fits = array != nullptr && has_shape(array, rules.shape(), 1) &&
                     PyArray_ISCARRAY_RO(array) && std::cmp_equal(PyArray_DIM(array, 0), count) &&
-                    rules.takes(type_of(PyArray_DESCR(array)));
+                    rules.takes(type_of(PyArray_DESCR(array))) &&
+                    rules.are_in_range(PyArray_DATA(array), count);
   return fits ? array : nullptr;
 }
 
@@ -27,13 +28,9 @@ void bind_rules(nb::module_& module) {
   nb::class_<ActionRules>(module, "ActionRules")
       .def(nb::new_(
           [](nb::handle leaf, bool native) { return ActionRules(*leaf_from(leaf), native); }))
-      .def("accept",
-           [](const ActionRules& rules, nb::handle actions, const std::vector<uint32_t>& envs) {
-             PyArrayObject* rows = as_rows(rules, actions, envs.size());
-             if (rows != nullptr)
-               rules.check(type_of(PyArray_DESCR(rows)), PyArray_DATA(rows), envs);
-             return rows != nullptr;
-           });
+      .def("accept", [](const ActionRules& rules, nb::handle actions, size_t count) {
+        return as_rows(rules, actions, count) != nullptr;
+      });
 
   using Ranges = std::vector<std::pair<uint32_t, uint32_t>>;
   nb::class_<Supervisor>(module, "Supervisor")

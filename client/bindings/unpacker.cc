@@ -263,6 +263,9 @@ nb::object Unpacker::results(Envs envs, Envs fresh, bool views, bool by_key) {
     read_record(fresh[i], all ? fresh[i] : i, fields);
   }
 
+  session_.forget_records();
+  trim(items_);
+
   fields[kEnvs] = all ? nb::none() : new_array(ENVRING_INT64, std::ssize(envs));
   if (!all) std::ranges::copy(envs, data_of<int64_t>(fields[kEnvs]));
   fields[kLeaves] = leaves(envs, views);

@@ -17,6 +17,8 @@ class ActionRules {
   const std::vector<uint64_t>& shape() const { return shape_; }
   // Whether rows of this element type reach the envs as they are.
   bool takes(uint8_t type) const;
+  // Whether rows of a type that it takes hold no choice that a native env lacks.
+  bool are_in_range(const void* rows, size_t count) const;
   // `rows` has an action for each of `envs`. Throws std::invalid_argument if a native env cannot
   // take its action.
   void check(uint8_t type, const void* rows, std::span<const uint32_t> envs) const;

@@ -65,7 +65,10 @@ std::optional<Message> Connection::read() {
 
 std::optional<Message> Connection::read_until(uint64_t request) {
   while (std::optional<Message> message = read()) {
-    if (message->body.AsEvent() != nullptr) {
+    const control::EventT* event = message->body.AsEvent();
+    if (event != nullptr && event->news.AsPulse() != nullptr) {
+      had_pulse_ = true;
+    } else if (event != nullptr) {
       std::function{on_event}(*message);  // a copy, since it may be replaced while it runs
     } else if (message->request == request) {
       return message;
@@ -84,6 +87,7 @@ std::optional<Message> Connection::request_within(Nanos limit, Message message) 
       if (const control::FailureT* failed = answer->body.AsFailure()) throw_failure(*failed);
       return answer;
     }
+    if (std::exchange(had_pulse_, false)) waited = RunningClock(2 * kTick);
     // The limit is checked last, so that our own delay neither holds back the request nor hides its
     // answer.
     if (waited.read() >= limit) return std::nullopt;

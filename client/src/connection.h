@@ -26,7 +26,8 @@ class Connection {
   ~Connection() { close(); }
 
   // Sends a request and returns its answer, or nothing if `limit` passes first. Time for which the
-  // job is suspended does not count. Throws if the answer is a Failure.
+  // job is suspended does not count, and each Pulse starts the time again. Throws if the answer is
+  // a Failure.
   std::optional<Message> request_within(Nanos limit, Message message);
   // As request_within(), but throws ServerGone if `limit` passes.
   Message request(Message message, Nanos limit = kNever);
@@ -50,6 +51,7 @@ class Connection {
   Channel channel_;
   ForkGuard guard_{[this] { channel_.close(); }};
   uint64_t last_request_ = 0;
+  bool had_pulse_ = false;
 };
 
 }  // namespace envring::client

@@ -85,19 +85,21 @@ Value Lookout::ask(Message message) {
   return Value::decode(answer->body.AsReport()->value);
 }
 
-void Lookout::release(Nanos grace) {
+bool Lookout::release(Nanos grace, Nanos stuck) {
   connection_->on_event = [](Message&) {};
   control::ReleaseT request;
   request.grace_seconds = to_seconds(grace);
+  request.stuck_seconds = to_seconds(stuck);
+  bool answered = false;
   try {
     // A server that hangs must not hang us.
-    const bool answered =
-        connection_->request_within(grace + (3 * kSecond), Message(request)).has_value();
+    answered = connection_->request_within(kLongWait, Message(request)).has_value();
     if (!answered) connection_->close(0);
   } catch (const Error&) {
-    connection_->close(kSecond);  // the pool is gone already, which is all that was asked
+    connection_->close(kSecond);  // the server is gone, and so the pool ends by itself
   }
   connection_->close();
+  return answered;
 }
 
 void Lookout::exchange_for(uint32_t missing, Nanos timeout) {
@@ -186,7 +188,8 @@ void Lookout::replace(size_t worker, bool gently, const std::string& reason) {
   restart.reason = reason.substr(0, reason.find('\n'));
   supervisor_.on_replacing(worker);
   exchange_.restart(worker);
-  const Nanos limit = watchdog_ ? patience_ + (gently ? kDefaultGrace : 0) : kNever;
+  const Nanos limit =
+      watchdog_ ? patience_ + (gently ? unattended_grace(settings_.close_timeout) : 0) : kNever;
   const std::optional<Message> answer = request(limit, Message(restart));
   if (!answer) {
     give_up(worker, death(Cause::BuildStuck,

@@ -40,8 +40,9 @@ class Lookout {
   void wait_once(uint32_t missing, Nanos deadline);
   // Sends a request that the server answers at once with a Report, and returns its value.
   Value ask(Message request);
-  // Ends the pool or the attachment.
-  void release(Nanos grace);
+  // Ends the pool or the attachment, with the times of a control::Release. Returns whether the
+  // server has confirmed it.
+  bool release(Nanos grace, Nanos stuck);
 
   // Runs `work`, which needs one worker and calls replace() and run(). Returns false if the worker
   // is lost on the way. If anything else ends the work, such as Ctrl-C, the worker counts as lost

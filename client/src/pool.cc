@@ -148,7 +148,9 @@ Pool Pool::attach(const std::string& name, const Options& options) {
 Pool::Pool(Pool&& other) noexcept = default;
 Pool& Pool::operator=(Pool&& other) noexcept = default;
 Pool::~Pool() = default;
-void Pool::close() { impl_.reset(); }
+void Pool::close() {
+  if (const std::unique_ptr<Impl> impl = std::move(impl_)) impl->session.close();
+}
 
 Pool::Impl& Pool::open() const {
   if (!impl_) throw Error("the pool is closed");

@@ -35,6 +35,7 @@ void Recovery::remember(uint32_t env, const std::string& key,
 }
 
 void Recovery::push(Op op, uint32_t begin, uint32_t end) {
+  trim(buffer_);
   for (uint32_t env = begin; episodes_.any() && op == Op::kStep && env < end; ++env) {
     if (!episodes_.is_lost(env)) continue;
     if (env > begin) exchange_.push(settings_.command(op, begin, env));

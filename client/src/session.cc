@@ -1,7 +1,7 @@
 #include "client/src/session.h"
 
 #include <algorithm>
-#include <cstdlib>
+#include <cstdio>
 #include <cstring>
 #include <numeric>
 #include <stdexcept>
@@ -67,18 +67,49 @@ Session::Session(Grant grant, Settings settings)
 
 Session::~Session() {
   if (state() != PoolState::kClosed) connection().on_tick = [] {};
-  close();
+  close(std::nullopt, unattended_grace(settings_.close_timeout));
 }
 
-void Session::close(std::optional<double> grace_seconds) {
-  if (forked()) return brake_.forget();
+bool Session::close(std::optional<Nanos> step_limit, std::optional<Nanos> limit) {
+  if (forked()) {
+    brake_.forget();
+    return true;
+  }
   brake_.release();
-  if (state() == PoolState::kClosed) return;
-  supervisor_.end(PoolState::kClosed, {});
-  batch_->spill.reset();
-  const char* configured = std::getenv("ENVRING_CLOSE_TIMEOUT");
-  lookout_.release(from_seconds(grace_seconds.value_or(
-      configured != nullptr ? std::strtod(configured, nullptr) : to_seconds(kDefaultGrace))));
+  if (state() == PoolState::kClosed) return true;
+  const Nanos grace = limit.value_or(settings_.close_timeout.value_or(kNever));
+  // Whoever has set a limit on steps does not expect to wait for one that no signal interrupts.
+  const Nanos stuck = step_limit || settings_.step_timeout > 0 ? kLongWait : grace;
+  const auto release = [&](Nanos time) {
+    supervisor_.end(PoolState::kClosed, {});
+    batch_->spill.reset();
+    return lookout_.release(time, std::min(time, stuck));
+  };
+  try {
+    finish_commands(std::min(grace, step_limit.value_or(kNever)));
+    return release(grace);
+  } catch (...) {
+    connection().on_tick = [] {};
+    release(0);
+    throw;
+  }
+}
+
+void Session::finish_commands(Nanos limit) {
+  if (gave_up_waiting_ || pool().is_named || exchange_.busy() == 0) return;
+  const Nanos deadline = limit == kNever ? kNever : now() + limit;
+  try {
+    if (wait(exchange_.pending(), std::min(deadline, now() + kLongWait)) || now() >= deadline)
+      return;
+    const uint32_t env = exchange_.find(Turn::kBusy, 0);
+    std::fprintf(stderr,
+                 "envring: still waiting for the pending step or call of %s, before closing it. "
+                 "Ctrl-C ends the wait, and ENVRING_CLOSE_TIMEOUT limits it.\n",
+                 describe_envs(env, env + 1).c_str());
+    wait(exchange_.pending(), deadline);
+  } catch (const Error&) {
+    return;  // a worker is dead or stuck, and the pool must close all the same
+  }
 }
 
 void Session::check_usable() {
@@ -137,6 +168,7 @@ void Session::write_actions(uint8_t type, const void* rows, std::span<const uint
 
 void Session::send(Op op, std::span<const uint32_t> envs) {
   if (envs.empty()) return;
+  forget_records();
   for (size_t first = 0, next = is_all(envs) ? envs.size() : 1; first < envs.size(); ++next) {
     if (next < envs.size() && envs[next] == envs[next - 1] + 1) continue;
     recovery_.push(op, envs[first], envs[next - 1] + 1);
@@ -148,11 +180,15 @@ void Session::send(Op op, std::span<const uint32_t> envs) {
 }
 
 bool Session::wait(uint32_t count, Nanos deadline) {
+  gave_up_waiting_ = true;
   for (bool late = false;; late = deadline != kNever && now() >= deadline) {
     do {
       check_usable();
     } while (may_replace_ && recovery_.inspect());
-    if (exchange_.ready() >= count) return true;
+    if (exchange_.ready() >= count) {
+      gave_up_waiting_ = false;
+      return true;
+    }
     if (late) return false;
     lookout_.wait_once(count - exchange_.ready(), deadline);
   }

@@ -87,6 +87,8 @@ class Session {
   void check_results(std::span<const uint32_t> slots);
   // The slot's result record, valid until the next call.
   std::string_view record(uint32_t slot) { return batch_->results.read(slot, buffer_); }
+  // Frees the memory that a large record has taken.
+  void forget_records() { trim(buffer_); }
   std::span<const uint32_t> all_envs() const { return all_; }
   bool is_all(std::span<const uint32_t> envs) const {
     return envs.data() == all_.data() && envs.size() == all_.size();
@@ -104,12 +106,17 @@ class Session {
   Grant reshape();
 
   Value stats();
-  // Ends the pool or the attachment. The segment stays mapped while this object lives.
-  void close(std::optional<double> grace_seconds = std::nullopt);
+  // Ends the pool or the attachment, and returns whether the server has confirmed that. Pending
+  // commands get `step_limit` to finish, and the envs then get `limit` to close. If on_tick throws,
+  // the workers are killed. The segment stays mapped while this object lives.
+  bool close(std::optional<Nanos> step_limit = std::nullopt,
+             std::optional<Nanos> limit = std::nullopt);
 
  private:
   // Waits until `count` slots are ready. Returns false if the deadline came first.
   bool wait(uint32_t count, Nanos deadline = kNever);
+  // Lets the pending commands finish, unless the trainer has already given up a wait for them.
+  void finish_commands(Nanos limit);
   void await(std::span<const uint32_t> envs);
   // Hands the ready envs to the user.
   std::span<const uint32_t> take();
@@ -133,6 +140,7 @@ class Session {
   std::vector<uint8_t> was_reset_;
   uint32_t unreset_;
   bool insists_on_reset_;
+  bool gave_up_waiting_ = false;  // whether the last wait ended in an error or a timeout
   std::vector<uint32_t> all_;
   std::vector<uint32_t> taken_;
   std::vector<uint8_t> marks_;

@@ -3,10 +3,12 @@
 
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <string>
 
 #include "proto/layout.h"
 #include "shared/channel.h"
+#include "shared/grace.h"
 
 namespace envring::client {
 
@@ -18,6 +20,7 @@ struct Settings {
   Autoreset autoreset = Autoreset::kNextStep;
   bool report_episodes = false;
   Nanos step_timeout = 0;  // zero for none
+  std::optional<Nanos> close_timeout = envring::close_timeout();
   bool restart = false;
   uint32_t max_in_flight = 0;
   std::function<void(const std::string&)> warn;

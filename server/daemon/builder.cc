@@ -32,12 +32,14 @@ void Builder::begin() {
   native_ = !request_.use_python;
   native_recipe_ = request_.recipe;
   phase_ = native_ || request_.together ? Phase::kBuilding : Phase::kProbing;
-  if (request_.together && !native_) {
-    require_memory(kPythonWorkerBytes * request_.num_envs, request_.num_envs);
-    for (uint32_t env = 0; env < request_.num_envs; ++env) add(env, env + 1, Role::Python);
-    return;
-  }
+  started_others_ = false;
   add(0, native_ ? request_.num_envs : 1, native_ ? Role::Native : Role::Python);
+  if (request_.together && !native_) start_others(worker_count(false));
+}
+
+void Builder::stop_waiting() {
+  if (phase_ != Phase::kProbing || !may_stop_waiting_ || worker_count(false) == 1) return;
+  start_others(worker_count(false));
 }
 
 Worker& Builder::add(uint32_t begin, uint32_t end, Role role) {
@@ -56,7 +58,8 @@ void Builder::rebuild(Worker& worker) {
 }
 
 void Builder::send_build(Worker& worker, uint32_t begin, bool rebuilt) {
-  const bool looks = worker.role == Role::Twin || (phase_ == Phase::kProbing && may_go_native_);
+  const bool looks =
+      worker.role == Role::Twin || (phase_ == Phase::kProbing && may_go_native_ && begin == 0);
   control::BuildT build;
   build.begin = begin;
   build.end = worker.end;
@@ -77,7 +80,8 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
     surprising = built.surprising;
   }
   if (label.empty()) label = built.label;
-  if (phase_ == Phase::kProbing) {
+  if (origin.empty()) origin = built.origin;
+  if (phase_ == Phase::kProbing && worker.begin == 0) {
     on_probed(worker, built);
   } else if (worker.role == Role::Native || (request_.together && worker.begin == 0)) {
     if (!built.spaces) throw ProtocolError("a worker reported no spaces");
@@ -95,7 +99,15 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
 }
 
 void Builder::on_probed(Worker& first, control::BuiltT& built) {
+  cores_ = std::max(1U, built.cores);
   if (built.verdict == Verdict::Again) return start_over();
+  const bool is_known =
+      built.verdict == Verdict::GoNative || worker_count(built.packable) != set_.workers.size();
+  if (started_others_ && is_known) {
+    // Env 0 was only slow, and its envs are better placed than the other workers have them.
+    may_stop_waiting_ = false;
+    return stop_all();
+  }
   phase_ = Phase::kBuilding;
   if (built.verdict == Verdict::GoNative) {
     native_ = true;
@@ -110,26 +122,38 @@ void Builder::on_probed(Worker& first, control::BuiltT& built) {
   spread(first, built);
 }
 
-void Builder::spread(Worker& first, const control::BuiltT& built) {
-  const uint64_t envs = request_.num_envs;
-  cores_ = std::max(1U, built.cores);
-  preload_ = built.preload;
-  uint64_t count = built.packable && may_pack_ ? cores_ : envs;
+uint64_t Builder::worker_count(bool packable) const {
+  uint64_t count = packable && may_pack_ ? cores_ : request_.num_envs;
   if (request_.workers != 0) count = request_.workers;
-  if (request_.max_worker_memory != 0) count = envs;
-  count = std::min(count, envs);
-  require_memory((Batch::bytes_per_env(spaces_) * static_cast<double>(envs)) +
-                     (kPythonWorkerBytes * static_cast<double>(count)),
-                 request_.num_envs);
+  if (request_.max_worker_memory != 0) count = request_.num_envs;
+  return std::min<uint64_t>(count, request_.num_envs);
+}
 
-  first.end = envs / count;
-  if (first.end > 1) send_build(first, 1, false);
+void Builder::start_others(uint64_t count) {
+  const uint64_t envs = request_.num_envs;
+  require_memory(kPythonWorkerBytes * static_cast<double>(count), request_.num_envs);
+  started_others_ = true;
   for (uint64_t i = 1; i < count; ++i) add(envs * i / count, envs * (i + 1) / count, Role::Python);
 }
 
+void Builder::spread(Worker& first, const control::BuiltT& built) {
+  const uint64_t count = worker_count(built.packable);
+  preload_ = built.preload;
+  require_memory((Batch::bytes_per_env(spaces_) * request_.num_envs) +
+                     (kPythonWorkerBytes * static_cast<double>(count)),
+                 request_.num_envs);
+  first.end = request_.num_envs / count;
+  if (first.end > 1) send_build(first, 1, false);
+  if (!started_others_) start_others(count);
+}
+
 void Builder::start_over() {
-  phase_ = Phase::kStartingOver;
   may_go_native_ = false;
+  stop_all();
+}
+
+void Builder::stop_all() {
+  phase_ = Phase::kStartingOver;
   reason.clear();
   for (Worker& worker : set_.workers) WorkerSet::stop(worker);
 }

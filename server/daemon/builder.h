@@ -2,7 +2,8 @@
 //
 // A first Python worker builds env 0 and looks at it. Then either it becomes the twin of a native
 // worker, or the other envs go to Python workers: packed if env 0 is known to be safe, else one
-// each. Envs that must be built together skip that look.
+// each. Envs that must be built together skip that look. The others do not wait long for env 0
+// either, since it may be waiting for them, as the host of a game does for its players.
 #pragma once
 
 #include <cstdint>
@@ -22,6 +23,8 @@ class Builder {
   // Takes a worker's Built answer, and returns whether every worker is now built.
   bool on_built(Worker& worker, control::BuiltT& built);
   void on_stopped();
+  // Starts the other workers, though env 0 is still being built.
+  void stop_waiting();
 
   // Starts a worker in place of one that is gone.
   void rebuild(Worker& worker);
@@ -34,21 +37,26 @@ class Builder {
   std::vector<Worker*> order() const;
   bool is_threaded() const { return native_; }
 
-  bool started_over() const { return !may_go_native_; }
+  bool started_over() const { return !may_go_native_ || !may_stop_waiting_; }
 
   std::string label;
   std::string refusal;  // these three are as in control::Attached
   std::string reason;
   bool surprising = false;
   std::vector<uint8_t> facts;
+  std::vector<uint8_t> origin;
 
  private:
   enum class Phase { kProbing, kBuilding, kStartingOver };
 
   void on_probed(Worker& first, control::BuiltT& built);
+  uint64_t worker_count(bool packable) const;
+  void start_others(uint64_t count);
   void spread(Worker& first, const control::BuiltT& built);
   Worker& add(uint32_t begin, uint32_t end, control::Role role);
   void send_build(Worker& worker, uint32_t begin, bool rebuilt);
+  // Begins again once the present workers have stopped. After start_over(), none will be native.
+  void stop_all();
   void start_over();
 
   const control::CreateT& request_;
@@ -58,6 +66,8 @@ class Builder {
   bool may_go_native_ = true;
   bool reshaped_ = false;
   bool may_pack_ = true;
+  bool may_stop_waiting_ = true;
+  bool started_others_ = false;
   uint32_t cores_ = 1;
   std::vector<std::string> preload_;
   std::vector<uint8_t> native_recipe_;

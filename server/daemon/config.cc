@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <numeric>
@@ -25,10 +26,45 @@ namespace fs = std::filesystem;
 
 using Setter = std::function<void(const toml::node&)>;
 
+constexpr size_t kMaxFileBytes = 16U << 20;
+// The parser recurses for each part of a dotted key, and has no limit of its own for them.
+constexpr int kMaxKeyParts = 64;
+
 // An error whose text already names the line of the file.
 struct Located : std::invalid_argument {
   using std::invalid_argument::invalid_argument;
 };
+
+std::string shortened(const std::string& text) {
+  constexpr size_t kShown = 200;
+  return text.size() <= kShown ? text : text.substr(0, kShown) + "...";
+}
+
+// The place after the comment or the quoted text that starts at `at`.
+size_t skip_text(std::string_view toml, size_t at) {
+  if (toml[at] == '#') return std::min(toml.find('\n', at), toml.size());
+  const std::string triple(3, toml[at]);
+  const std::string_view quote = toml.substr(at, toml.substr(at, 3) == triple ? 3 : 1);
+  for (at += quote.size(); at < toml.size() && !toml.substr(at).starts_with(quote); ++at) {
+    if (toml[at] == '\\' && quote[0] == '"') ++at;
+  }
+  // A long text may end with quotes of its own, just before its closing three.
+  const size_t end = quote.size() == 3 ? toml.find_first_not_of(quote[0], at) : at + 1;
+  return std::min(end, toml.size());
+}
+
+// The line of the first key that has too many parts, or zero.
+size_t line_of_deep_key(std::string_view toml) {
+  int parts = 1;
+  for (size_t at = 0; at < toml.size();) {
+    const char letter = toml[at];
+    if (std::string_view("=,\n").find(letter) != std::string_view::npos) parts = 1;
+    if (letter == '.' && ++parts > kMaxKeyParts)
+      return 1 + std::ranges::count(toml.substr(0, at), '\n');
+    at = letter == '#' || letter == '"' || letter == '\'' ? skip_text(toml, at) : at + 1;
+  }
+  return 0;
+}
 
 size_t edit_distance(std::string_view a, std::string_view b) {
   std::vector<size_t> row(b.size() + 1);
@@ -53,7 +89,8 @@ std::string text_of(const toml::node& node) {
 
 uint32_t count_of(const toml::node& node) {
   const std::optional<int64_t> count = node.is_number() ? node.value<int64_t>() : std::nullopt;
-  if (!count || *count < 1 || *count > kMaxEnvs) {
+  if (count > kMaxEnvs) throw std::invalid_argument("must be at most " + std::to_string(kMaxEnvs));
+  if (!count || *count < 1) {
     throw std::invalid_argument("must be a whole number above zero, without quotes");
   }
   return *count;
@@ -70,16 +107,20 @@ const toml::table& table_of(const toml::node& node) {
   return *node.as_table();
 }
 
-Value value_of(const toml::node& node) {
+Value value_of(const toml::node& node, int depth = 0) {
+  // A recipe holds the kwargs one level down.
+  if (depth >= kMaxDepth)
+    throw std::invalid_argument("is nested more than " + std::to_string(kMaxDepth - 1) + " deep");
   if (node.is_boolean()) return Value::boolean(node.as_boolean()->get());
   if (node.is_integer()) return Value::integer(node.as_integer()->get());
   if (node.is_floating_point()) return Value::real(node.as_floating_point()->get());
   if (node.is_string()) return Value::text(node.as_string()->get());
   Value result = node.is_array() ? Value::list() : Value::dict();
   if (node.is_array()) {
-    for (const toml::node& item : *node.as_array()) result.append(value_of(item));
+    for (const toml::node& item : *node.as_array()) result.append(value_of(item, depth + 1));
   } else if (node.is_table()) {
-    for (const auto& [key, item] : *node.as_table()) result.set(key.str(), value_of(item));
+    for (const auto& [key, item] : *node.as_table())
+      result.set(key.str(), value_of(item, depth + 1));
   } else {
     throw std::invalid_argument("holds a date or a time, which no env takes; put it in quotes");
   }
@@ -117,9 +158,17 @@ class Parser {
       throw Located("cannot read " + path_ + ": " +
                     std::strerror(fs::is_directory(path_) ? EISDIR : errno));
     }
-    const std::string content = read_file(path_);
+    std::string content(kMaxFileBytes + 1, '\0');
+    content.resize(std::ifstream(path_).read(content.data(), std::ssize(content)).gcount());
+    if (content.size() > kMaxFileBytes) {
+      throw Located(path_ + " is over 16 MiB, which is the limit of a config file");
+    }
     if (content.find('\0') != std::string::npos) {
       throw Located(path_ + ", line 1: the file is UTF-16 or not text at all. Save it as UTF-8.");
+    }
+    if (const size_t line = line_of_deep_key(content)) {
+      throw Located(path_ + ", line " + std::to_string(line) + ": a key has more than " +
+                    std::to_string(kMaxKeyParts) + " dotted parts");
     }
     try {
       return toml::parse(content);
@@ -128,7 +177,8 @@ class Parser {
       std::string line;
       for (uint32_t i = 0; i < error.source().begin.line; ++i) std::getline(lines, line);
       fail(error.source(),
-           std::string(error.description()) + "\n    " + line.substr(0, line.find('\r')) +
+           std::string(error.description()) + "\n    " +
+               shortened(line.substr(0, line.find('\r'))) +
                "\nThe file is TOML in UTF-8. Texts, sizes and durations go in straight quotes, "
                "as in max_worker_memory = \"2GB\".");
     }
@@ -137,7 +187,7 @@ class Parser {
   void read(const toml::table& table, const std::string& place,
             const std::map<std::string, Setter>& setters) const {
     for (const auto& [key, node] : table) {
-      const std::string name(key.str());
+      const std::string name = shortened(std::string(key.str()));
       const auto setter = setters.find(name);
       if (setter == setters.end())
         fail(key.source(), "unknown key '" + name + "' " + place + ". " + hint(name, setters));
@@ -202,6 +252,7 @@ class Parser {
   void read_pool(const std::string& name, const toml::node& source) {
     if (!source.is_table() || name.empty())
       fail(source.source(), "each pool needs a name and a table of its own: [pools.NAME]");
+    if (name.size() > kMaxNameBytes) fail(source.source(), "a pool's name has at most 128 bytes");
     PoolConfig& pool = config_.pools.emplace_back();
     control::CreateT& request = pool.request;
     request.name = name;

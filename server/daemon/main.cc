@@ -12,6 +12,7 @@
 #include "server/daemon/init.h"
 #include "shared/address.h"
 #include "shared/errors.h"
+#include "shared/grace.h"
 #include "shared/log.h"
 #include "shared/shield.h"
 
@@ -37,6 +38,7 @@ void run_private() {
 }
 
 void run_daemon(Config config) {
+  close_timeout();  // a bad value must stop the daemon now, and not when a pool closes
   fill_standard_streams();
   std::signal(SIGXFSZ, SIG_IGN);
   leave_init_behind();

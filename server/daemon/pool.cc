@@ -7,6 +7,7 @@
 #include "proto/signals.h"
 #include "server/daemon/pool_report.h"
 #include "shared/doorbell.h"
+#include "shared/grace.h"
 #include "shared/log.h"
 
 namespace envring::server {
@@ -17,8 +18,6 @@ using control::Role;
 using State = Worker::State;
 
 constexpr Nanos kTick = 500 * kMillisecond;
-// A worker that is still in a command this long after a stop is interrupted.
-constexpr Nanos kInterruptAfter = kSecond;
 // How long a new trainer waits for the commands that the last one left, before the worker is
 // replaced.
 constexpr Nanos kLeftoverLimit = 10 * kSecond;
@@ -41,16 +40,17 @@ Pool::Pool(EventLoop& loop, control::CreateT request, Fd socket, Process process
             },
             [this] { on_measured(); },
             [this] {
-              if (phase_ == Phase::kClosing) return hurry(0);
-              close(0, failure(Fault::WorkerDied,
-                               "the pool's template (the process from which its workers are "
-                               "forked) ended, and the workers with it. "
-                               "If it printed an error, that is the cause."));
+              if (phase_ == Phase::kClosing) return closer_->look();
+              close({}, failure(Fault::WorkerDied,
+                                "the pool's template (the process from which its workers are "
+                                "forked) ended, and the workers with it. "
+                                "If it printed an error, that is the cause."));
             }}),
       builder_(request_, set_),
       ticker_(loop),
       waiter_(loop),
-      killer_(loop) {
+      build_timer_(loop),
+      loop_(loop) {
   builder_.label = request_.label;
   // Begin from the event loop, so that the trainer is attached by the time that a build can fail.
   ticker_.after(0, [this] { or_close([&] { builder_.begin(); }); });
@@ -61,9 +61,9 @@ void Pool::or_close(const Step& step) {
   try {
     step();
   } catch (const TooLarge& error) {
-    close(kDefaultGrace, failure(Fault::NoMemory, error.what()));
+    close(Patience::unattended(), failure(Fault::NoMemory, error.what()));
   } catch (const std::exception& error) {
-    close(kDefaultGrace, failure(Fault::Other, error.what()));
+    close(Patience::unattended(), failure(Fault::Other, error.what()));
   }
 }
 
@@ -79,12 +79,16 @@ const WorkerView* Pool::view_of(const Worker& worker) const {
 
 void Pool::on_answer(Worker& worker, Message& message) {
   if (worker.state != State::kBuilding) throw ProtocolError("a worker spoke out of turn");
+  if (const control::MakingT* making = message.body.AsMaking()) {
+    if (making->done) return build_timer_.cancel();
+    return build_timer_.after(kLongWait, [this] { or_close([&] { builder_.stop_waiting(); }); });
+  }
   control::BuiltT* built = message.body.AsBuilt();
   const control::FailureT* failed = message.body.AsFailure();
   if (built == nullptr && failed == nullptr) throw ProtocolError("a worker gave no answer");
 
   if (phase_ == Phase::kBuilding) {
-    if (failed != nullptr) return close(kDefaultGrace, *failed);
+    if (failed != nullptr) return close(Patience::unattended(), *failed);
     if (builder_.on_built(worker, *built)) open();
     return;
   }
@@ -104,7 +108,7 @@ void Pool::on_answer(Worker& worker, Message& message) {
 void Pool::on_exit(Worker& worker, State was, const control::ExitedT& exit) {
   worker.killer.cancel();
   if (phase_ == Phase::kClosing) {
-    if (set_.all(State::kGone)) hurry(0);
+    if (set_.all(State::kGone)) closer_->look();
     return;
   }
   if (was == State::kStopping) {
@@ -117,7 +121,7 @@ void Pool::on_exit(Worker& worker, State was, const control::ExitedT& exit) {
   const control::DeathT report =
       report_death(worker, exit, was == State::kServing ? view_of(worker) : nullptr, step);
   if (phase_ == Phase::kBuilding) {
-    return close(kDefaultGrace, failure(Fault::WorkerDied, report.text));
+    return close(Patience::unattended(), failure(Fault::WorkerDied, report.text));
   }
   log::info(title() + ": " + report.text);
   if (was == State::kBuilding) return end_restart(worker, report);
@@ -194,7 +198,9 @@ void Pool::admit() {
   attached.surprising = builder_.surprising;
   attached.build_seconds = to_seconds(build_time_);
   attached.value = builder_.facts;
+  attached.origin = builder_.origin;
   attached.max_worker_memory = request_.max_worker_memory;
+  attached.is_named = !request_.name.empty();
   attached.fresh = trainer_->fresh;
   attached.built_twice = trainer_->fresh && builder_.started_over();
   trainer_->link->answer(
@@ -236,7 +242,7 @@ void Pool::restart(Worker& worker, uint64_t request, bool gently) {
   if (worker.state == State::kGone) return rebuild(worker);
   // on_exit() starts the new process once the old one is gone.
   stop(worker);
-  worker.killer.after(gently ? kDefaultGrace : 0,
+  worker.killer.after(gently ? unattended_grace() : 0,
                       [this, &worker] { set_.signal(worker, SIGKILL); });
 }
 
@@ -249,7 +255,7 @@ void Pool::reshape(uint64_t request) {
   for (Worker* worker : order_) {
     if (worker->state == State::kGone) continue;
     stop(*worker);
-    worker->killer.after(kDefaultGrace, [this, worker] { set_.signal(*worker, SIGKILL); });
+    worker->killer.after(unattended_grace(), [this, worker] { set_.signal(*worker, SIGKILL); });
   }
   order_.clear();
   phase_ = Phase::kBuilding;
@@ -266,7 +272,7 @@ void Pool::end_restart(Worker& worker, std::optional<control::DeathT> failed) {
   if (request != 0) {
     trainer_->link->answer(request, failed ? Message(*failed) : Message(control::DoneT()));
   } else if (failed && trainer_) {
-    close(kDefaultGrace, failure(Fault::WorkerDied, failed->text));
+    close(Patience::unattended(), failure(Fault::WorkerDied, failed->text));
   }
 }
 
@@ -280,8 +286,8 @@ void Pool::stop(Worker& worker) {
   WorkerSet::stop(worker);
 }
 
-void Pool::close(Nanos grace, std::optional<control::FailureT> why) {
-  if (phase_ >= Phase::kClosing) return;
+void Pool::close(Patience patience, std::optional<control::FailureT> why) {
+  if (closer_) return closer_->hurry(patience);
   phase_ = Phase::kClosing;
   if (why && !tell(Message::event(*why)) && trainer_) {
     trainer_->link->answer(trainer_->attaching, Message(*why));
@@ -291,48 +297,22 @@ void Pool::close(Nanos grace, std::optional<control::FailureT> why) {
   }
   ticker_.cancel();
   waiter_.cancel();
-  std::vector<Worker*> building;
+  build_timer_.cancel();
+  std::vector<const Worker*> building;
   for (Worker& worker : set_.workers) {
     if (worker.state == State::kBuilding) building.push_back(&worker);
     stop(worker);
   }
-  const Nanos deadline = now() + grace;
-  killer_.after(
-      set_.all(State::kGone) ? 0 : std::min(grace, kInterruptAfter), [this, building, deadline] {
-        for (Worker& worker : set_.workers) {
-          const WorkerView* view = view_of(worker);
-          const auto working = [](const LaneView& lane) { return lane.block->working.load() != 0; };
-          if (std::ranges::count(building, &worker) > 0 ||
-              (view != nullptr && std::ranges::any_of(view->lanes, working))) {
-            set_.signal(worker, kInterruptSignal);
-          }
-        }
-        hurry(deadline);
-      });
-}
-
-void Pool::hurry(Nanos deadline) {
-  killer_.cancel();
-  if (set_.all(State::kGone)) {
-    return set_.finish([this] {
-      phase_ = Phase::kClosed;
-      const Callback last = on_closed_;
-      last();
-    });
-  }
-  killer_.after(deadline - now(), [this] {
-    for (const Worker& worker : set_.workers) {
-      if (worker.state == State::kGone) continue;
-      log::warn(name_of(worker) +
-                " did not close its envs in time, and is killed. "
-                "ENVRING_CLOSE_TIMEOUT gives it more seconds.");
-      set_.signal(worker, SIGKILL);
-    }
-    // A template that does not answer must not keep the pool open.
-    killer_.after(kSecond, [this] {
-      set_.write_off();
-      hurry(0);
-    });
+  const auto is_busy = [this, building](const Worker& worker) {
+    const WorkerView* view = view_of(worker);
+    const auto working = [](const LaneView& lane) { return lane.block->working.load() != 0; };
+    return std::ranges::count(building, &worker) > 0 ||
+           (view != nullptr && std::ranges::any_of(view->lanes, working));
+  };
+  closer_ = std::make_unique<Closer>(loop_, set_, patience, is_busy, [this] {
+    phase_ = Phase::kClosed;
+    const Callback last = on_closed_;
+    last();
   });
 }
 
@@ -344,16 +324,18 @@ void Pool::tick() {
       std::ranges::any_of(order_,
                           [](const Worker* worker) { return worker->replacing.has_value(); })) {
     return close(
-        0, failure(Fault::WorkerDied,
-                   "a worker must be replaced, and the pool's template (the process from which "
-                   "workers are forked) does not answer. It may have been stopped. Close this pool "
-                   "and make a new one."));
+        {},
+        failure(Fault::WorkerDied,
+                "a worker must be replaced, and the pool's template (the process from which "
+                "workers are forked) does not answer. It may have been stopped. Close this pool "
+                "and make a new one."));
   }
   set_.measure();
   ticker_.after(kTick, [this] { tick(); });
 }
 
 void Pool::on_measured() {
+  if (closer_) closer_->on_template_answered();
   if (phase_ != Phase::kReady) return;
   mute_ticks_ = 0;
   // Sample memory only while the pool steps, so that a pause does not hide a leak.

@@ -18,6 +18,7 @@
 #include <vector>
 
 #include "server/daemon/builder.h"
+#include "server/daemon/closer.h"
 #include "server/daemon/step_window.h"
 #include "server/daemon/worker_set.h"
 #include "shared/batch.h"
@@ -47,8 +48,12 @@ class Pool {
   void handle(const Message& request);
   // Sends an Event to the trainer, if there is a trainer.
   bool tell(Message event);
-  // Closes the pool. The trainer, if there is one, is told `why`.
-  void close(Nanos grace, std::optional<control::FailureT> why = std::nullopt);
+  // Closes the pool. The trainer, if there is one, is told `why`. A later call can only
+  // shorten the patience.
+  void close(Patience patience, std::optional<control::FailureT> why = std::nullopt);
+
+  // The template's process, if the server started it and it still waits for what envs left running.
+  Process take_lingering() { return set_.take_lingering(); }
 
   Value stats() const;
 
@@ -77,7 +82,6 @@ class Pool {
   void end_restart(Worker& worker, std::optional<control::DeathT> failed);
   void answer_stats();
   void stop(Worker& worker);
-  void hurry(Nanos deadline);
   void tick();
   bool admitted() const { return trainer_ && trainer_->attaching == 0; }
   const WorkerView* view_of(const Worker& worker) const;
@@ -99,7 +103,9 @@ class Pool {
   bool stepped_ = false;    // whether there were steps since the last measurement
   Timer ticker_;
   Timer waiter_;
-  Timer killer_;
+  Timer build_timer_;
+  EventLoop& loop_;
+  std::unique_ptr<Closer> closer_;  // from kClosing on
 };
 
 }  // namespace envring::server

@@ -12,9 +12,8 @@ namespace {
 
 constexpr const char* kDeadlockAdvice =
     "\nIt is a fork of a trainer that has threads, such as JAX's or a thread pool's. A fork does "
-    "not "
-    "have them, so an env that waits for one would wait for ever. Use the start method "
-    "\"forkserver\" or \"spawn\".";
+    "not have them, so an env that waits for one would wait for ever. Use the start method "
+    "\"forkserver\" or \"spawn\", and make the envs under `if __name__ == \"__main__\":`.";
 
 control::Cause cause_of(const control::ExitedT& exit) {
   if (exit.deadlocked) return control::Cause::Deadlocked;

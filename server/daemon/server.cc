@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "shared/address.h"
+#include "shared/grace.h"
 #include "shared/log.h"
 
 namespace envring::server {
@@ -16,7 +17,6 @@ namespace {
 using control::Fault;
 
 constexpr uint32_t kMaxRequestBytes = 16U << 20;
-constexpr size_t kMaxNameBytes = 128;
 // A client that has not sent one whole message by then is dropped.
 constexpr Nanos kSilenceLimit = 10 * kSecond;
 
@@ -43,7 +43,9 @@ Server::Server(EventLoop& loop, ServerOptions options)
 void Server::run(int listener) {
   listener_ = listener;
   listening_.emplace(loop_, listener);
-  loop_.on_termination([this] { shut_down("the server was stopped by a signal"); });
+  loop_.on_termination([this] {
+    shut_down("the server was stopped by a signal", ending_ ? Patience() : Patience::unattended());
+  });
   accept_pending();
   loop_.run();
 }
@@ -102,7 +104,8 @@ Server::Answer Server::carry_out(Client& client, Message& message) {
       return attach(client, message);
     case control::Body::Release:
       return release(client, message.request,
-                     from_seconds(message.body.AsRelease()->grace_seconds));
+                     {from_seconds(message.body.AsRelease()->grace_seconds),
+                      from_seconds(message.body.AsRelease()->stuck_seconds)});
     case control::Body::Stop:
       return stop(client, message);
     case control::Body::StartRecorder:
@@ -226,13 +229,13 @@ Server::Answer Server::attach(Client& client, const Message& message) {
   return std::nullopt;
 }
 
-Server::Answer Server::release(Client& client, uint64_t request, Nanos grace) {
-  Pool* pool = std::exchange(client.pool, nullptr);
-  if (pool != nullptr) pool->detach();
+Server::Answer Server::release(Client& client, uint64_t request, Patience patience) {
+  if (client.pool != nullptr) client.pool->detach();
+  Pool* pool = client.pool != nullptr ? std::exchange(client.pool, nullptr) : client.awaited;
   if (pool == nullptr || !pool->request().name.empty()) return Message(control::DoneT());
   client.awaited = pool;
   client.awaited_by = request;
-  pool->close(grace);
+  pool->close(patience);
   return std::nullopt;
 }
 
@@ -240,14 +243,15 @@ Server::Answer Server::stop(Client& client, const Message& message) {
   const std::string& name = message.body.AsStop()->name;
   if (name.empty()) {
     // The client learns that all is over when its socket closes.
-    shut_down("the server was stopped with `envring stop`");
+    shut_down("the server was stopped with `envring stop`", Patience::unattended());
     return Message(control::DoneT());
   }
   Pool* pool = find(name);
   if (pool == nullptr) return refusal(Fault::NoSuchPool, "there is no pool called '" + name + "'");
   client.awaited = pool;
   client.awaited_by = message.request;
-  pool->close(kDefaultGrace, failure(Fault::Stopped, "the pool was stopped with `envring stop`"));
+  pool->close(Patience::unattended(),
+              failure(Fault::Stopped, "the pool was stopped with `envring stop`"));
   return std::nullopt;
 }
 
@@ -283,14 +287,14 @@ void Server::drop(Client& client, const std::string& problem) {
     log::info("dropped the client with pid " + std::to_string(client.pid) + ": " + problem);
     client.link->send(Message::event(failure(Fault::Other, problem)));
   }
-  release(client, 0, kDefaultGrace);
+  release(client, 0, Patience::unattended());
   if (client.recorder.pid() != 0) finishing_.push_back(std::move(client.recorder));
   const bool was_ours = options_.is_private && client.trusted;
   clients_.remove_if([&](const Client& other) { return &other == &client; });
-  if (was_ours) shut_down("the trainer is gone");
+  if (was_ours) shut_down("the trainer is gone", Patience::unattended());
 }
 
-void Server::on_closed(const Pool* pool) {
+void Server::on_closed(Pool* pool) {
   log::info(pool->title() + ": closed");
   for (Client& client : clients_) {
     if (client.pool == pool) client.pool = nullptr;
@@ -298,30 +302,29 @@ void Server::on_closed(const Pool* pool) {
     client.awaited = nullptr;
     client.link->answer(client.awaited_by, Message(control::DoneT()));
   }
+  finishing_.push_back(pool->take_lingering());
   pools_.remove_if([&](const Slot& slot) { return slot.pool.get() == pool; });
   stop_if_done();
 }
 
-void Server::shut_down(const std::string& why) {
-  if (!std::exchange(ending_, true)) {
-    log::info("shutting down: " + why);
-    ending_since_ = now();
-  }
-  for (const Slot& slot : pools_) slot.pool->close(kDefaultGrace, failure(Fault::Stopped, why));
+void Server::shut_down(const std::string& why, Patience patience) {
+  if (!std::exchange(ending_, true)) log::info("shutting down: " + why);
+  end_by_ = std::min(end_by_, now() + patience.grace + kLongWait);
+  for (const Slot& slot : pools_) slot.pool->close(patience, failure(Fault::Stopped, why));
   stop_if_done();
 }
 
 void Server::stop_if_done() {
-  finishing_.remove_if([](Process& recorder) { return recorder.wait(0); });
+  finishing_.remove_if([](Process& process) { return process.wait(0); });
   if (!ending_ || !pools_.empty()) return;
-  // A recorder whose trainer is gone still has a clip to finish.
-  if (finishing_.empty() || now() - ending_since_ > kDefaultGrace) return loop_.stop();
+  if (finishing_.empty() || now() > end_by_) return loop_.stop();
   ender_.after(2 * kMillisecond, [this] { stop_if_done(); });
 }
 
 void Server::sweep() {
   for (auto client = clients_.begin(); client != clients_.end();) {
     Client& current = *client++;
+    if (current.awaited != nullptr) current.link->send(Message::event(control::PulseT()));
     if (now() - current.silent_since > kSilenceLimit)
       drop(current, "it sent nothing for 10 seconds");
   }
@@ -331,7 +334,7 @@ void Server::sweep() {
         now() - pool.idle_since() < slot.idle_timeout)
       continue;
     log::info(pool.title() + ": idle for too long");
-    pool.close(kDefaultGrace);
+    pool.close(Patience::unattended());
   }
   stop_if_done();
   sweeper_.after(500 * kMillisecond, [this] { sweep(); });

@@ -13,6 +13,8 @@
 
 namespace envring::server {
 
+inline constexpr size_t kMaxNameBytes = 128;
+
 struct ServerOptions {
   // A private server serves one trainer's one pool, and ends with it. Others may only watch or
   // stop.
@@ -42,15 +44,15 @@ class Server {
     Nanos silent_since = kNever;  // kNever once it has spoken
     Pool* pool = nullptr;         // the pool that this client holds
     Process recorder;
-    const Pool* awaited = nullptr;  // the client gets Done when this pool has closed
-    uint64_t awaited_by = 0;        // the number of the request that this Done answers
+    Pool* awaited = nullptr;  // the client gets Done when this pool has closed
+    uint64_t awaited_by = 0;  // the number of the request that this Done answers
   };
   struct Slot {
     std::unique_ptr<Pool> pool;
     Nanos idle_timeout = kNever;
   };
 
-  void shut_down(const std::string& why);
+  void shut_down(const std::string& why, Patience patience);
   void accept_pending();
   void handle(Client& client, Message& message);
   // The handlers below return the request's answer, unless it is sent later.
@@ -58,13 +60,13 @@ class Server {
   Answer carry_out(Client& client, Message& message);
   Answer create(Client& client, Message& message);
   Answer attach(Client& client, const Message& message);
-  Answer release(Client& client, uint64_t request, Nanos grace);
+  Answer release(Client& client, uint64_t request, Patience patience);
   Answer stop(Client& client, const Message& message);
   static Message start_recorder(Client& client, const Message& message);
   Message tap(Message& message) const;
   Message report() const;
   void drop(Client& client, const std::string& problem);
-  void on_closed(const Pool* pool);
+  void on_closed(Pool* pool);
   void sweep();
   void stop_if_done();
   Pool* find(const std::string& name) const;
@@ -73,14 +75,15 @@ class Server {
   ServerOptions options_;
   std::list<Client> clients_;
   std::list<Slot> pools_;
-  std::list<Process> finishing_;  // recorders whose clients have left
+  // Recorders whose clients have left, which still have a clip to finish, and lingering templates.
+  std::list<Process> finishing_;
   int listener_ = -1;
   std::optional<Watch> listening_;
   Timer sweeper_;
   Timer retry_;
   Timer ender_;
   bool ending_ = false;
-  Nanos ending_since_ = 0;
+  Nanos end_by_ = kNever;
 };
 
 }  // namespace envring::server

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "shared/errors.h"
+#include "shared/grace.h"
 #include "shared/log.h"
 
 namespace envring::server {
@@ -92,6 +93,11 @@ void WorkerSet::finish(const Callback& done) {
   link_.reset();
   const bool gone = process_.wait(0) || --polls_left_ <= 0;
   timer_.after(gone ? 0 : 2 * kMillisecond, gone ? done : [this, done] { finish(done); });
+}
+
+Process WorkerSet::take_lingering() {
+  const std::string name = read_file("/proc/" + std::to_string(process_.pid()) + "/comm");
+  return name.starts_with(kLingeringName) ? std::move(process_) : Process();
 }
 
 Worker* WorkerSet::find(uint32_t id) {

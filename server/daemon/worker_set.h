@@ -79,8 +79,9 @@ class WorkerSet {
   // Counts every worker as gone, for when the template cannot say so.
   void write_off();
 
-  // Ends the template, and calls back once it is gone.
+  // Ends the template, and calls back once it is gone, or has had two seconds.
   void finish(const Callback& done);
+  Process take_lingering();
 
   std::deque<Worker> workers;  // a deque, so that references stay valid as it grows
 

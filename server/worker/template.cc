@@ -8,13 +8,16 @@
 
 #include <array>
 #include <csignal>
+#include <iterator>
 #include <map>
 #include <sstream>
 #include <utility>
 
+#include "proto/signals.h"
 #include "server/worker/deadlocks.h"
 #include "shared/channel.h"
 #include "shared/errors.h"
+#include "shared/grace.h"
 #include "shared/machine.h"
 #include "shared/process.h"
 #include "shared/shield.h"
@@ -22,8 +25,11 @@
 namespace envring::worker {
 namespace {
 
-// How long workers get to close their envs when the server has died and cannot time them.
-constexpr Nanos kOrphanGrace = 5 * kSecond;
+std::vector<pid_t> own_children() {
+  const std::string self = std::to_string(getpid());
+  std::istringstream listed(read_file("/proc/" + self + "/task/" + self + "/children"));
+  return {std::istream_iterator<pid_t>(listed), {}};
+}
 
 // Makes SIGCHLD readable. A signalfd would miss it, since an imported library's threads may take
 // it.
@@ -115,6 +121,11 @@ class Template {
       dup2(fds[2].get(), STDOUT_FILENO);
       dup2(fds[3].get(), STDERR_FILENO);
     }
+    // A new env may need what a closed env's programs still hold, such as a port.
+    for (auto& [pid, group] : left_) {
+      if (group != 0 && getpgid(pid) == group) kill(-group, SIGTERM);
+      group = 0;
+    }
     const bool native = request.role == control::Role::Native;
     const pid_t parent = getpid();
     const sigset_t held = job_signals();
@@ -149,8 +160,13 @@ class Template {
     while (waitid(P_ALL, 0, &child, WEXITED | WNOHANG | WNOWAIT) == 0 && child.si_pid != 0) {
       const pid_t pid = std::exchange(child.si_pid, 0);
       const auto worker = workers_.extract(pid);
-      // The worker keeps its pid until it is reaped, so this process group is certainly its own.
-      if (worker) kill(-pid, SIGKILL);
+      left_.erase(pid);
+      if (worker && child.si_code == CLD_EXITED && child.si_status == 0) {
+        note_orphans_of(pid);
+      } else if (worker) {
+        // The worker keeps its pid until it is reaped, so this process group is certainly its own.
+        kill(-pid, SIGKILL);
+      }
       control::ExitedT exited;
       waitpid(pid, &exited.status, 0);
       if (!worker) continue;
@@ -161,20 +177,40 @@ class Template {
     return ended;
   }
 
+  void note_orphans_of(pid_t worker) {
+    for (const pid_t pid : own_children()) {
+      if (pid == worker || workers_.contains(pid)) continue;
+      if (getpgid(pid) == worker) left_[pid] = worker;
+      left_.try_emplace(pid, 0);
+    }
+  }
+
+  // Reaps until `running` is empty or the deadline has passed. Returns whether it is empty.
+  template <class Processes>
+  bool wait_for(const Processes& running, Nanos deadline) {
+    for (reap(); !running.empty() && now() < deadline; reap()) {
+      wait_for_fd(children_.fd(), POLLIN, deadline - now());
+    }
+    return running.empty();
+  }
+
+  // Workers remain only if the server has died, and so cannot time them.
   void end_all() {
-    const Nanos grace = now() + kOrphanGrace;
-    for (reap(); !workers_.empty() && now() < grace; reap()) {
-      wait_for_fd(children_.fd(), POLLIN, grace - now());
+    const Nanos deadline = now() + unattended_grace();
+    const auto soon = [&] { return std::min(deadline, now() + kInterruptAfter); };
+    if (!wait_for(workers_, soon())) {
+      for (const auto& worker : workers_) kill(worker.first, kInterruptSignal);
+    }
+    if (wait_for(workers_, deadline) && !wait_for(left_, soon())) {
+      prctl(PR_SET_NAME, kLingeringName);
+      wait_for(left_, deadline);
     }
     // Killing a child hands us its children, so go on until there are none.
-    const std::string self = std::to_string(getpid());
-    const std::string list = "/proc/" + self + "/task/" + self + "/children";
     for (const Nanos limit = now() + kSecond; now() < limit; reap()) {
-      std::istringstream listed(read_file(list));
-      bool any = !workers_.empty();
+      const std::vector<pid_t> children = own_children();
+      if (children.empty() && workers_.empty()) return;
       for (const auto& worker : workers_) kill(worker.first, SIGKILL);
-      for (pid_t pid = 0; listed >> pid; any = true) kill(pid, SIGKILL);
-      if (!any) return;
+      for (const pid_t pid : children) kill(pid, SIGKILL);
       wait_for_fd(children_.fd(), POLLIN, 10 * kMillisecond);
     }
   }
@@ -184,6 +220,9 @@ class Template {
   ChildSignal children_;
   Deadlocks deadlocks_;
   std::map<pid_t, uint32_t> workers_;
+  // The programs that closed envs have left running, such as an encoder that is finishing its file.
+  // Each has its worker's process group, until it has been asked to end.
+  std::map<pid_t, pid_t> left_;
 };
 
 }  // namespace

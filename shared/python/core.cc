@@ -2,11 +2,13 @@
 #include <sys/mman.h>
 
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/vector.h>
 
 #include "control_generated.h"
 #include "proto/layout.h"
 #include "shared/errors.h"
+#include "shared/grace.h"
 #include "shared/machine.h"
 #include "shared/shield.h"
 
@@ -56,5 +58,11 @@ NB_MODULE(_core, module) {
   module.def("usable_cores", &usable_cores);
   module.def("open_memfd", &open_memfd);
   module.def("limit_behind", &limit_behind);
+  module.def("unattended_grace", [] { return to_seconds(unattended_grace()); });
+  module.def("close_timeout", [] {
+    const std::optional<Nanos> timeout = close_timeout();
+    return timeout ? std::optional(to_seconds(*timeout)) : std::nullopt;
+  });
+  module.attr("LINGERING_NAME") = kLingeringName;
   module.attr("JOB_SIGNALS") = std::vector(kJobSignals.begin(), kJobSignals.end());
 }

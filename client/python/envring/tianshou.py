@@ -167,7 +167,12 @@ class SubprocVectorEnv(Face, _Replaced):
             envs = self._ids(id, must_be_ready=action is not None)
             if action is not None and len(action) != len(envs):
                 raise AssertionError(f"expected actions for {len(envs)} envs, got {len(action)}")
-            return self._step_first_ready(action, envs) if self.is_async else self._step_together(action, envs)
+            if self.is_async:
+                return self._step_first_ready(action, envs)
+            step = self._step_together(action, envs)
+        for info, given in zip(step[-1], () if id is None else self._wrap_id(id), strict=False):
+            info["env_id"] = given if given < 0 else info["env_id"]  # Tianshou repeats an id that counts from the end
+        return step
 
     def _step_together(self, action: Any, envs: list[int]) -> Step:
         if action is None:

@@ -19,7 +19,7 @@ _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
 
 Runs a Python program with envring's classes in place of SB3's DummyVecEnv, SubprocVecEnv,
 VecNormalize, VecFrameStack and VecVideoRecorder, and of Gymnasium's SyncVectorEnv, AsyncVectorEnv
-and vector RecordVideo. It replaces SuperSuit's concat_vec_envs_v1 too.
+and vector RecordVideo. It replaces SuperSuit's concat_vec_envs_v1 too, where that uses several CPUs.
 When the program ends, one line says which of them it has used.
 Set ENVRING_BACKEND=python to keep every env in Python."""
 _SB3 = {

@@ -53,9 +53,8 @@ def stop(arguments: argparse.Namespace) -> None:
         address, name = pool["socket"], pool["name"] or ""
     _client.stop(address, name)
     # A server answers at once, and is gone when its envs are closed.
-    deadline = time.monotonic() + 15
     with contextlib.suppress(ServerGone):
-        while not name and time.monotonic() < deadline:
+        while not name:
             _client.server_stats(address)
             time.sleep(0.02)
     print(f"stopped {'the daemon' if arguments.pool is None else printable(arguments.pool)}")

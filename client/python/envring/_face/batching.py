@@ -31,6 +31,9 @@ class Batcher:
         out: Any = create_empty_array(leaf.space, len(values)) if leaf.kind else None
         return concatenate(leaf.space, values, out)
 
+    def takes_shape(self, leaf: Leaf, shape: tuple[int, ...]) -> bool:
+        return shape == leaf.shape
+
     def _stack_or_explain(self, leaf: Leaf, values: list[Any], envs: Any) -> Any:
         try:
             return self.stack_leaf(leaf, values)
@@ -39,7 +42,7 @@ class Batcher:
             for row, value in enumerate(values):
                 array = np.asarray(value, dtype=object if isinstance(value, list) else None)
                 where = f"the observation{key} of env {row if envs is None else envs[row]}"
-                if leaf.kind and array.shape != leaf.shape:
+                if leaf.kind and not self.takes_shape(leaf, array.shape):
                     raise ValueError(
                         f"{where} has shape {array.shape}, and its space has shape {leaf.shape}"
                     ) from error

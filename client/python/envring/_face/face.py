@@ -18,7 +18,8 @@ from envring._pool.protocol import Pool, Results
 from envring._shared.source import Source
 from envring._shared.start import Start
 
-_HALVES = ("step_async", "step_wait")
+# step() bypasses these methods, unless a subclass or the object has its own.
+_BYPASSED = ("step_async", "step_wait", "_add_info")
 # A plug-in's arrays are flat, but MuJoCo's users expect these parameters to have three columns.
 _THREE_COLUMNS = ("body_inertia", "geom_friction")
 
@@ -27,23 +28,25 @@ class Face(Saving):
     _open_pool: Callable[[Source, Options, Start], Pool] = LocalPool
     _batcher: Batcher
     _serial: ClassVar[str]  # how to ask for the class that keeps its envs in the trainer
-    _our_halves: ClassVar[dict[str, Any]]
+    _our_methods: ClassVar[dict[str, Any]]
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
         if Face in cls.__bases__:
-            cls._our_halves = {name: getattr(cls, name, None) for name in _HALVES}
+            cls._our_methods = {name: getattr(cls, name, None) for name in _BYPASSED}
 
     def _open(self, env_fns: Any, options: Options, start: Start) -> None:
         self._pool = type(self)._open_pool(Source.of(env_fns), options, start)
         self._turns = self._pool.turns
         self._contention = Contention()
-        # step() may bypass step_async() and step_wait(), unless a subclass has overridden them.
-        self._has_our_halves = all(getattr(type(self), name, None) is self._our_halves[name] for name in _HALVES)
+        self._may_bypass = not any(map(self._has_own, _BYPASSED))
+
+    def _has_own(self, method: str) -> bool:
+        return method in vars(self) or getattr(type(self), method, None) is not self._our_methods[method]
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name in _HALVES:
-            self._has_our_halves = False
+        if name in _BYPASSED:
+            self._may_bypass = False
         super().__setattr__(name, value)
 
     def _settle(self, method: str) -> None:
@@ -59,6 +62,15 @@ class Face(Saving):
             f"this {type(self).__name__} has no `envs`, since its envs are in worker processes. "
             f"Use its get_attr() and set_attr(), or {self._serial}"
         )
+
+    @Computed
+    def remotes(self) -> Any:
+        raise AttributeError(
+            f"this {type(self).__name__} has no pipes to its workers, which share memory with the trainer. "
+            "Use its own methods to call the envs, or the original class."
+        )
+
+    parent_pipes = remotes
 
     @Computed
     def backend(self) -> str:

@@ -13,8 +13,8 @@ from envring._face.attributes import Computed
 from envring._face.saving import Saving
 from envring._face.serial_state import Last, SerialState
 from envring._pool.options import Options, say_once
-from envring._shared import errors
-from envring._shared.agents import make_of_one_agent
+from envring._shared import errors, memory
+from envring._shared.agents import of_one_agent
 
 
 class Serial(Saving):
@@ -25,7 +25,14 @@ class Serial(Saving):
     @staticmethod
     def _checking(env_fns: Iterable[Any]) -> list[Any]:
         contexts.prepare_to_draw()
-        return [functools.partial(make_of_one_agent, env_fn) if callable(env_fn) else env_fn for env_fn in env_fns]
+        env_fns = list(env_fns)
+        forecast = memory.Forecast(len(env_fns))
+
+        def make(env_fn: Any) -> gym.Env:
+            forecast.count_one()
+            return of_one_agent(env_fn())
+
+        return [functools.partial(make, env_fn) for env_fn in env_fns]
 
     def _fuse_envs(self, backend: str | None) -> None:
         wanted = Options(backend).backend

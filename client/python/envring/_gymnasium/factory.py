@@ -13,16 +13,26 @@ from gymnasium.vector import AutoresetMode
 
 from envring import _client
 from envring._envs import plugin_env
+from envring._gymnasium.serial import SyncVectorEnv
 from envring._gymnasium.vector_env import AsyncVectorEnv
-from envring._pool.options import KEYWORDS, kwargs_for_each, log_once, pool_size
+from envring._pool.options import KEYWORDS, for_serial_class, kwargs_for_each, log_once, needs_workers, pool_size
 from envring._shared.source import EXISTING, Source, make_env
 
 _NOT_ALES = (
     "envring.make_vec gives an Atari id's own env, as gym.make_vec's \"sync\" mode does. By default gym.make_vec "
     "gives ale-py's AtariVectorEnv, whose frames are grey, 84x84 and stacked. For such frames, pass frameskip=1 and "
-    'wrappers=[AtariPreprocessing, partial(FrameStackObservation, stack_size=4)]. vectorization_mode="async" '
-    "turns this note off."
+    'wrappers=[AtariPreprocessing, partial(FrameStackObservation, stack_size=4)], or ask for '
+    'vectorization_mode="vector_entry_point". vectorization_mode="async" turns this note off.'
 )
+
+
+def _refuse_what_needs_a_pool(spec: EnvSpec, keywords: dict[str, Any]) -> None:
+    for key in ("max_worker_memory", "nodes", "on_failure", "per_env_kwargs", "step_timeout"):
+        if keywords.get(key) is not None:
+            raise ValueError(
+                f"{spec.id} makes its vector env itself, in its vector entry point, so `{key}` cannot apply. Start the "
+                "program with `envring run` to have that entry point use envring's classes."
+            )
 
 
 def make_vec(
@@ -36,13 +46,16 @@ def make_vec(
     per_env_kwargs: Sequence[dict[str, Any]] | None = None,
     **kwargs: Any,
 ) -> AsyncVectorEnv:
-    """gymnasium.make_vec on an envring pool, with the results of its "sync" mode.
+    """gymnasium.make_vec with envring's classes, and "async" as the default mode.
+
+    "sync" gives our SyncVectorEnv, unless a keyword needs workers. "vector_entry_point", and an id with no other entry
+    point, give the env's own vector env.
 
     `id` may also be a function that makes an env, or the path of a plug-in. `backend`, `workers`, `step_timeout`,
     `on_failure`, `max_worker_memory` and `name` go to the pool, and all other keywords to the envs. Each env's entry in
     `per_env_kwargs` overrides those keywords.
     """
-    face = kwargs.pop("_face", AsyncVectorEnv)  # envring.ray passes its own class
+    face = kwargs.pop("_face", None)  # envring.ray passes its own class
     ours = {key: kwargs.pop(key) for key in KEYWORDS if key in kwargs}
     if autoreset_mode is not None:
         ours["autoreset_mode"] = autoreset_mode
@@ -58,14 +71,20 @@ def make_vec(
         vector_kwargs = saved.pop("vector_kwargs", vector_kwargs)
         wrappers = saved.pop("wrappers", wrappers)
         kwargs = {**saved, **kwargs}
-        is_default = VectorizeMode(vectorization_mode or "vector_entry_point") == VectorizeMode.VECTOR_ENTRY_POINT
-        if is_default and not wrappers and str(target.vector_entry_point).startswith("ale_py"):
+        default = "vector_entry_point" if target.entry_point is None and target.vector_entry_point else "async"
+        if VectorizeMode(vectorization_mode or default) == VectorizeMode.VECTOR_ENTRY_POINT:
+            _refuse_what_needs_a_pool(target, {**ours, "per_env_kwargs": per_env_kwargs, "nodes": face})
+            made: Any = gym.make_vec(target, num_envs, "vector_entry_point", vector_kwargs, wrappers, **kwargs | ours)
+            return made
+        if vectorization_mode is None and not wrappers and str(target.vector_entry_point).startswith("ale_py"):
             log_once(logging.WARNING, _NOT_ALES)
     elif not callable(target) and not is_plugin:
         raise gym.error.Error(f"Invalid id type: {type(id)}. Expected an id, an EnvSpec, a function or a path")
-    if is_plugin and wrappers:
+    mode, keywords = VectorizeMode(vectorization_mode or "async"), {**(vector_kwargs or {}), **ours}
+    if face is None and mode == VectorizeMode.SYNC and not needs_workers(keywords):
+        face, keywords = SyncVectorEnv, for_serial_class(keywords)
+    if is_plugin and (wrappers or face is SyncVectorEnv):
         target = functools.partial(plugin_env.make, os.path.abspath(target))
-    mode = VectorizeMode(vectorization_mode or "async")
     num_envs = pool_size("num_envs", num_envs)
 
     env_fn = functools.partial(make_env, target, kwargs, tuple(wrappers or ()))
@@ -75,7 +94,7 @@ def make_vec(
         each = kwargs_for_each(kwargs, per_env_kwargs, num_envs)
         env_fns = [functools.partial(make_env, target, own, tuple(wrappers or ())) for own in each]
         source = Source(env_fns, recipe=source.recipe and (source.recipe[0], each))
-    envs = face(source, **{**(vector_kwargs or {}), **ours})
+    envs = (face or AsyncVectorEnv)(source, **keywords)
     if isinstance(target, EnvSpec):
         shown = {"num_envs": num_envs != 1 and num_envs, "vector_kwargs": vector_kwargs, "wrappers": wrappers}
         envs.spec = copy.deepcopy(target)

@@ -1,13 +1,34 @@
-"""The rare cases of Gymnasium's infos and rewards."""
+"""The rare cases of Gymnasium's observations, infos, rewards and flags."""
 
+import contextlib
+import math
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium.vector import VectorEnv
 
+from envring._client import Layout
+from envring._face.batching import Batcher
 from envring._pool.protocol import Results
 from envring._shared import errors
+from envring._shared.spaces import Leaf
+
+
+class CastingBatcher(Batcher):
+    """Batches as AsyncVectorEnv's shared memory does, which casts any observation and copies it flat."""
+
+    def stack_leaf(self, leaf: Leaf, values: list[Any]) -> Any:
+        if not leaf.kind:
+            return super().stack_leaf(leaf, values)
+        rows = np.empty((len(values), *leaf.shape), leaf.dtype)
+        for row, value in zip(rows.reshape(len(values), -1), values, strict=True):
+            row[:] = np.asarray(value, leaf.dtype).ravel()
+        return rows
+
+    def takes_shape(self, leaf: Leaf, shape: tuple[int, ...]) -> bool:
+        return math.prod(shape) in (1, math.prod(leaf.shape))
 
 
 class _Columns(types.SimpleNamespace):
@@ -45,13 +66,44 @@ def add_info(infos: dict[Any, Any], info: dict[Any, Any], row: int, rows: int) -
     _Columns(num_envs=rows)._add_info(infos, info, row)
 
 
-def fill_in_rewards(results: Results) -> None:
-    """Writes the rewards of unusual types into `results.rewards`. An array of one element counts as that element."""
-    for row, (reward, *_) in results.outcomes.items():
+def infos_through(add: Callable[..., dict[str, Any]], layout: Layout, results: Results) -> dict[str, Any]:
+    """Batches the infos with a subclass's own _add_info(), which gets what Gymnasium's workers would send."""
+    infos: dict[str, Any] = {}
+    after_resets = layout.reset_infos(results, [None] * len(results.rewards))
+    for row, info in enumerate(layout.infos_by_env(results)):
+        if row in results.resets:
+            info = {"final_info": info, "final_obs": results.resets[row][0], **after_resets[row]}
+        infos = add(infos, info, row)
+    return infos
+
+
+def outcomes_of(results: Results) -> list[np.ndarray]:
+    """The rewards and both flags, when some are of unusual types, such as a reward for each of several objectives."""
+    usual = {"reward": results.rewards, "`terminated`": results.terminated, "`truncated`": results.truncated}
+    # The step that resets an env gives a zero, which Gymnasium cannot stack with other envs' arrays.
+    is_blank = ~np.any(list(usual.values()), axis=0)
+    is_blank[list(results.outcomes)] = False
+    columns = []
+    for place, (name, column) in enumerate(usual.items()):
+        values = [results.outcomes[row][place] if row in results.outcomes else one for row, one in enumerate(column)]
+        columns.append(_stack(name, values, column.dtype, is_blank, results.envs))
+    return columns
+
+
+def _stack(name: str, values: list[Any], dtype: Any, is_blank: np.ndarray, envs: Any) -> np.ndarray:
+    """Any shape will do that the envs agree on. Otherwise each value must be one number."""
+    with contextlib.suppress(ValueError, TypeError, RuntimeError):
+        given = np.array([value for value, blank in zip(values, is_blank, strict=True) if not blank], dtype)
+        stacked = np.zeros((len(values), *given.shape[1:]), dtype)
+        stacked[~is_blank] = given
+        return stacked
+    numbers = np.zeros(len(values), dtype)
+    for row, value in enumerate(values):
         try:
-            results.rewards[row] = reward if np.ndim(reward) == 0 else np.asarray(reward).item()
+            numbers[row] = np.asarray(value).item()
         except (ValueError, TypeError, RuntimeError) as error:
-            env = row if results.envs is None else results.envs[row]
             raise ValueError(
-                f"the reward of env {env} must be one number, and it is {errors.describe_value(reward)}"
+                f"the {name} of env {row if envs is None else envs[row]} must be one number, or have the shape of the "
+                f"other envs', and it is {errors.describe_value(value)}"
             ) from error
+    return numbers

@@ -21,11 +21,11 @@ from envring import _client
 from envring._core import Autoreset, Call
 from envring._face.batching import Batcher
 from envring._face.face import Face
-from envring._gymnasium.results import add_info, fill_in_rewards
+from envring._gymnasium.results import CastingBatcher, add_info, infos_through, outcomes_of
 from envring._pool.options import Options, chosen_envs, positive_integer
 from envring._pool.protocol import Results, Split
 from envring._shared import pickling
-from envring._shared.source import EnvFn
+from envring._shared.source import EnvFn, Source
 from envring._shared.start import Start
 
 StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
@@ -39,7 +39,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     """
 
     _serial = "envring.SyncVectorEnv, which keeps the envs in this process."
-    _rehearses = True  # see envring._server.rehearsal
+    _rehearses = True  # see envring._pool.rehearsal
 
     def __init__(
         self,
@@ -77,10 +77,12 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
             Autoreset[self.autoreset_mode.value], max_concurrency,
         )  # fmt: skip
 
-        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, rehearses=self._rehearses)
-        self._open(env_fns, options, start)
+        source = Source.of(env_fns)
+        rehearsals = self._rehearses * (1 + len(source) * (observation_mode == "different"))
+        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, rehearsals=rehearsals)
+        self._open(source, options, start)
         self._first_ready = False
-        self._batcher = Batcher(self._pool.observation_space)
+        self._batcher: Batcher = CastingBatcher(self._pool.observation_space)
         self._layout = _client.Layout(pickling.loads, self._batcher, add_info)
         self.num_envs = self._pool.num_envs
         try:
@@ -104,7 +106,11 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         else:
             self.observation_space = batch_differing_spaces(pool.call_all((Call.GetAttr, "observation_space")))
 
-        fits = pool.call_all((Call.CheckSpaces, mode == "same", self.single_observation_space, pool.action_space))
+        self._check_spaces()
+
+    def _check_spaces(self) -> None:
+        pool, mode = self._pool, self.observation_mode
+        fits = pool.call_all((Call.CheckSpaces, mode == "same", self.single_observation_space, self.single_action_space))
         for env, (observations_fit, actions_fit) in enumerate(fits):
             if not observations_fit and mode == "same":
                 raise RuntimeError(
@@ -189,11 +195,16 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
 
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
         results = self._end("reset", timeout, not self.copy)
-        return self._batcher.batch(results.leaves, None), self._layout.infos_by_key(results)
+        return self._batcher.batch(results.leaves, None), self._infos(results)
+
+    def _infos(self, results: Results) -> dict[str, Any]:
+        if self._has_own("_add_info"):
+            return infos_through(self._add_info, self._layout, results)
+        return self._layout.infos_by_key(results)
 
     def step(self, actions: Any) -> StepResult:
         turns = self._turns
-        if self._has_our_halves and not (turns.begun or turns.aside or self._first_ready):  # noqa: SIM102
+        if self._may_bypass and not (turns.begun or turns.aside or self._first_ready):  # noqa: SIM102
             if results := self._pool.try_step(actions, not self.copy, True):
                 return self._step_result(results) if results.outcomes else self._layout.step_by_key(results)
         try:
@@ -216,9 +227,11 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         return self._step_result(self._end("step", timeout, not self.copy))
 
     def _step_result(self, results: Results) -> StepResult:
-        if results.outcomes:
-            fill_in_rewards(results)
-        return self._layout.step_by_key(results)
+        if self._may_bypass and not results.outcomes:
+            return self._layout.step_by_key(results)
+        usual = [results.rewards, results.terminated, results.truncated]
+        rewards, terminated, truncated = outcomes_of(results) if results.outcomes else usual
+        return self._batcher.batch(results.leaves, results.envs), rewards, terminated, truncated, self._infos(results)
 
     def send(self, actions: Any, env_ids: Iterable[int] | None = None) -> None:
         """Starts a step of `env_ids`, or of all envs, and returns at once. `actions` has a row for each of them."""
@@ -252,13 +265,13 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
 
     def _settle(self, method: str) -> None:
         self._begin(method)
-        if not self._first_ready:
+        if not self._first_ready or (self._pool.pending() and not self._pool.stepping()):
             self._pool.drain()
 
     def _refuse_first_ready(self, method: str) -> None:
         if self._first_ready:
             self._pool.check()
-            if self._pool.pending():
+            if self._pool.stepping():
                 raise AlreadyPendingCallError(
                     f"Calling `{method}` before `recv` has returned every env that was sent.", "send"
                 )
@@ -295,13 +308,13 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
             self._pool.call([(Call.SetWrapperAttr, name, value) for value in values], self._pool.all)
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
-        """Closes the pool. The envs get `timeout` seconds to close, or 0.2 seconds with `terminate`."""
+        """Closes the pool. A pending call gets `timeout` seconds. With `terminate`, the envs get only 0.2 to close."""
         self.closed = True
         try:
             if (state := self._state) is not AsyncState.DEFAULT:
                 gym.logger.warn(f"Calling `close` while waiting for a pending call to `{state.value}` to complete.")
         finally:
-            self._pool.close(0.2 if terminate else timeout and max(timeout, 0.2))
+            self._pool.close(*((0, 0.2) if terminate else (timeout, None)))
 
     def __del__(self) -> None:
         """Does nothing: the pool closes itself when it is collected, and gives the envs time to close."""

@@ -10,7 +10,7 @@ import gymnasium as gym
 from gymnasium.vector import VectorEnv, VectorWrapper
 
 from envring._gymnasium.vector_env import AsyncVectorEnv
-from envring._video.clips import Clips, Painter, make_folder
+from envring._video.clips import Clips, Painter, make_folder, may_stream
 
 
 class _TooOld(VectorWrapper):
@@ -43,7 +43,8 @@ class RecordVideo(_Replaced):
 
     The triggers, names and grid are the parent class's own. `gc_trigger` and `disable_logger` change
     nothing. With `drop_frames`, a frame is left out when the recorder is behind, and counted in
-    `dropped_frames`.
+    `dropped_frames`. A subclass keeps each clip's frames in `recorded_frames` until the clip ends,
+    as Gymnasium's class does.
     """
 
     def __init__(
@@ -74,7 +75,6 @@ class RecordVideo(_Replaced):
         core = env.unwrapped
         self._copies = core._pool.num_envs if isinstance(core, AsyncVectorEnv) else self.num_envs
         self._clips = Clips(_pool_under(env), self.frames_per_sec, drop_frames)
-        self.recorded_frames = self._clips  # type: ignore[assignment]
 
     @property
     def dropped_frames(self) -> int:
@@ -105,20 +105,30 @@ class RecordVideo(_Replaced):
         return result
 
     def _grid(self, tiles: int, height: int, width: int) -> tuple[int, int]:
-        self._get_concat_frame_shape(tiles, height, width)
+        if -1 in (self.frame_rows, self.frame_cols):
+            self._get_concat_frame_shape(tiles, height, width)
         return self.frame_rows, self.frame_cols
 
     def start_recording(self, video_name: str) -> None:
         super().start_recording(video_name)
-        self._clips.begin(os.path.join(self.video_folder, f"{video_name}.mp4"), self._grid)
+        hooks = ("_capture_frame", "_concat_frames", "stop_recording", "close")
+        # Gymnasium's class cannot draw a pool that has several rows for each env.
+        if may_stream(self, RecordVideo, hooks) or self._copies != self.num_envs:
+            self.recorded_frames = self._clips  # type: ignore[assignment]
+            self._clips.begin(self._path(), self._grid, self.frames_per_sec)
+
+    def _path(self) -> str:
+        return os.path.join(self.video_folder, f"{self._video_name}.mp4")
 
     def _capture_frame(self) -> None:
+        if isinstance(self.recorded_frames, list):
+            return super()._capture_frame()
         self._clips.capture(range(1 if self.record_first_only else self._copies), lambda: self.env.render() or [None])
 
     def stop_recording(self) -> None:
         assert self.recording, "no clip is being recorded"
-        self._clips.finish()
-        self.recording, self._video_name = False, None
+        self._clips.end(self.recorded_frames, self._path(), self.frames_per_sec)
+        self.recorded_frames, self.recording, self._video_name = [], False, None
 
     def render(self) -> Any:
         return self.env.render()
@@ -130,4 +140,6 @@ class RecordVideo(_Replaced):
             self._clips.close()
 
     def __del__(self) -> None:
-        """Does nothing: an open clip is finished when its recorder is collected."""
+        """A clip that streams is finished when its recorder is collected."""
+        if isinstance(vars(self).get("recorded_frames"), list):
+            super().__del__()

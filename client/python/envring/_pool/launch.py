@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import pickle
+import shlex
 
 import cloudpickle
 
@@ -9,8 +11,10 @@ from envring import _client
 from envring._core import Backend
 from envring._pool import surroundings
 from envring._pool.options import Options
-from envring._server.entry import Launcher, TemplateProcess
+from envring._pool.rehearsal import rehearse
+from envring._server.entry import TemplateProcess, start_template
 from envring._shared import errors
+from envring._shared.origin import Origin
 from envring._shared.pickling import Courier
 from envring._shared.programs import SERVER
 from envring._shared.source import EXISTING, Source
@@ -20,19 +24,20 @@ from envring._shared.start import Start
 Opened = tuple[_client.Handle, Courier, TemplateProcess | None]
 
 
-def _create(request: _client.Request, source: Source, options: Options, launcher: Launcher, rehearses: bool) -> Opened:
-    socket, template, courier = launcher.start(rehearses)
+def _create(request: _client.Request, source: Source, options: Options, start: Start) -> Opened:
+    workers = min(len(source), options.workers or len(source))
+    socket, template, courier = start_template(source, start, workers, options.name is not None)
     try:
         handle = _client.create(request, socket.detach(), SERVER, options, courier)
     except BaseException:
         template.reap(patience=0.5 if options.name is None else 9)
         raise
     if source.recipe is None and (facts := handle.describe())["built_twice"]:
-        workers = "" if options.workers else f" and workers={len(source)}"
+        own_workers = "" if options.workers else f" and workers={len(source)}"
         errors.warn(
             "envring has run some env functions a second time, in new workers: "
-            f"{facts['refusal'] or 'a later env cannot share a process as env 0 can'}. "
-            f'To run each once, pass backend="python"{workers}.'
+            f"{facts['refusal'] or 'env 0 was no guide to where the others can run'}. "
+            f'To run each once, pass backend="python"{own_workers}.'
         )
     if options.name is None:
         return handle, courier, template
@@ -40,29 +45,22 @@ def _create(request: _client.Request, source: Source, options: Options, launcher
     return handle, courier, None
 
 
-def _rehearse(source: Source) -> None:
-    """Builds and closes env 0 in the trainer, as Gymnasium does. See envring._server.rehearsal."""
-    # The function has worked in a worker, so an error is only about this process, such as a thread that may not set
-    # signal handlers.
-    with contextlib.suppress(Exception):
-        source[0]().close()
-    errors.warn(
-        "envring has run env 0's function once more than Gymnasium would. The function uses a global random "
-        "generator or sets a signal's handler, so it had to run in the trainer too, as it does there. The results "
-        "are Gymnasium's. To avoid the extra run, do that in reset() and not while the env is built."
-    )
+def _reuse(request: _client.Request, options: Options, origin: Origin, courier: Courier) -> _client.Handle:
+    handle = _client.attach(options.name, request.settings, options, courier)
+    recorded = handle.describe()["origin"]
+    if difference := recorded and origin.difference_from(pickle.loads(recorded)):
+        handle.close(None, None)
+        raise ValueError(
+            f"the pool {options.name!r} runs older code: {difference} since it was made. End it with "
+            f"`envring stop {shlex.quote(options.name or '')}` to get the new code, or take it as it is with attach()."
+        )
+    return handle
 
 
 @surroundings.starting()
 def open_pool(source: Source, options: Options, start: Start) -> Opened:
-    start, courier = (
-        dataclasses.replace(
-            start.resolved(),
-            restarts=options.restarts,
-            shapes_workers=bool(options.workers or options.max_worker_memory),
-        ),
-        Courier(),
-    )
+    start = dataclasses.replace(start.resolved(), shapes_workers=bool(options.workers or options.max_worker_memory))
+    courier = Courier()
     if source is EXISTING:
         return _client.attach(options.name, "", options, courier), courier, None
     if len(source) == 0:
@@ -76,18 +74,14 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
     elif options.name is not None:
         request.set_settings(source.fingerprint())
     if options.name is not None:
+        start = dataclasses.replace(start, origin=Origin.of(source))
         with contextlib.suppress(errors.NoSuchPool):
-            return _client.attach(options.name, request.settings, options, courier), courier, None
+            return _reuse(request, options, start.origin, courier), courier, None
     if is_plugin:
         return _client.create(request, -1, SERVER, options, courier), courier, None
 
     request.forget_recipe()  # the template gets the envs itself, however large they are
-    shares = source.shares_objects()
-    request.together = shares and options.wanted != Backend.Native and options.workers is None
-    workers = min(len(source), options.workers or len(source))
-    launcher = Launcher(source, start, workers, options.name is not None)
-    if start.rehearses and not shares and options.name is None:
-        with contextlib.suppress(errors.RehearsalNeeded):
-            return _create(request, source, options, launcher, rehearses=True)
-        _rehearse(source)
-    return _create(request, source, options, launcher, rehearses=False)
+    request.together = source.shares_objects() and options.wanted != Backend.Native and options.workers is None
+    if start.rehearsals:
+        rehearse(source, start.rehearsals)
+    return _create(request, source, options, start)

@@ -31,13 +31,15 @@ from envring._video.tap import Tap
 Answer = TypeVar("Answer")
 
 
-def _release(handle: _client.Handle, template: Any, monitors: Monitors, grace: list[float | None]) -> None:
+def _release(handle: _client.Handle, template: Any, monitors: Monitors, limits: list[float | None]) -> None:
+    patience = 0.5
     try:
-        handle.close(grace[0])
+        # With no server to say that the workers are gone, the template may still be waiting for them.
+        patience = 7 + (0 if handle.close(*limits) else _core.unattended_grace())
     finally:
         monitors.close()
         if template is not None:
-            template.reap(patience=7)
+            template.reap(patience)
 
 
 class LocalPool(Pool):
@@ -50,9 +52,9 @@ class LocalPool(Pool):
         self.reshapes = 0
         self._taps: list[Tap] = []
         self._stepped = False  # whether a step was sent last, and not a reset
-        self._grace: list[float | None] = [None]
-        # The pool is also released at exit, and when it is collected.
-        self._finalizer = weakref.finalize(self, _release, self.handle, template, self._monitors, self._grace)
+        # The pool is also released at exit, and when it is collected. Nobody has asked for that wait, so it is limited.
+        self._limits: list[float | None] = [None, _core.unattended_grace()]
+        self._finalizer = weakref.finalize(self, _release, self.handle, template, self._monitors, self._limits)
         try:
             facts = self.handle.describe()
             say_once(facts["reason"], facts["surprising"])
@@ -110,8 +112,10 @@ class LocalPool(Pool):
         self._stepped = True
         if self.handle.send_rows(actions, envs):
             return
+        if envs is None:
+            self.handle.drain()  # first, since that may end episodes
         try:
-            prepared = self._actions.prepare(actions, self.all if envs is None else envs, split)
+            prepared = self._actions.prepare(actions, self.all if envs is None else envs, split, self.handle.resetting)
         except errors.NeedsWorkers as need:
             if not isinstance(self._envs, TwinnedEnvs) or (envs is not None and self.pending()):
                 raise ValueError(str(need)) from None
@@ -192,7 +196,7 @@ class LocalPool(Pool):
             return "in the threads of a native worker", []
         advice = []
         if workers > _core.usable_cores():
-            advice.append(f"If the envs share no global state, pass workers={_core.usable_cores()}: one for each core.")
+            advice.append(f"If your envs and wrappers share no global state, pass workers={_core.usable_cores()}: one for each core.")
         return f"in {workers} Python worker{'s' * (workers > 1)}", advice
 
     def has_state(self) -> bool:
@@ -243,8 +247,8 @@ class LocalPool(Pool):
             return [WorkerProcess(worker["pid"]) for worker in self.stats()["workers"] for _ in worker["envs"]]
         return []
 
-    def close(self, grace: float | None = None) -> None:
+    def close(self, step_limit: float | None = None, limit: float | None = None) -> None:
         while self._taps:
             self._taps.pop().end()
-        self._grace[0] = grace
+        self._limits[:] = step_limit, limit
         self._finalizer()

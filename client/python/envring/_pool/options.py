@@ -10,12 +10,25 @@ from typing import Any
 
 import numpy as np
 
-from envring import _client
+from envring import _client, _core
 from envring._core import Autoreset, Backend
 from envring._shared import errors
 
 _LEAST_BYTES_PER_ENV = 1500.0
 KEYWORDS = ("backend", "workers", "step_timeout", "on_failure", "max_worker_memory", "name")
+
+
+def needs_workers(keywords: dict[str, Any]) -> bool:
+    """Whether any of these keywords asks for something that only worker processes have."""
+    defaults = {field.name: field.default for field in dataclasses.fields(Options)}
+    return any(keywords.get(key, defaults[key]) != defaults[key] for key in KEYWORDS if key != "backend")
+
+
+def for_serial_class(keywords: dict[str, Any]) -> dict[str, Any]:
+    """The keywords, less those about workers that have their default values."""
+    return {key: value for key, value in keywords.items() if key not in KEYWORDS[1:] or needs_workers({key: value})}
+
+
 _said: set[str] = set()
 
 
@@ -79,6 +92,7 @@ class Options:
     max_concurrency: int | None = None
 
     def __post_init__(self) -> None:
+        _core.close_timeout()  # refuses a bad value before any env is built
         source = "`backend`"
         if self.backend is None:
             source, self.backend = "ENVRING_BACKEND", os.environ.get("ENVRING_BACKEND") or "auto"

@@ -97,6 +97,10 @@ class Pool(abc.ABC):
         """How many envs have a result that has not been received."""
 
     @abc.abstractmethod
+    def stepping(self) -> list[int]:
+        """The envs whose steps have been sent and not received."""
+
+    @abc.abstractmethod
     def drain(self) -> None:
         """Waits for the pending results, and drops them."""
 
@@ -160,5 +164,8 @@ class Pool(abc.ABC):
         """The process of each env, if they are on this machine. Envs that share a worker have the same one."""
 
     @abc.abstractmethod
-    def close(self, grace: float | None = None) -> None:
-        """Closes the pool, giving the envs `grace` seconds to close. It may be called again, and from any thread."""
+    def close(self, step_limit: float | None = None, limit: float | None = None) -> None:
+        """Closes the pool. It may be called again, and from any thread.
+
+        Pending steps get `step_limit` seconds, and the envs then get `limit` to close. By default both are waited for.
+        """

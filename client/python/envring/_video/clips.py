@@ -4,10 +4,12 @@ import contextlib
 import math
 import numbers
 import os
+import shutil
 import tempfile
 import weakref
 from collections.abc import Callable, Sequence
-from typing import Any, BinaryIO, Protocol
+from fractions import Fraction
+from typing import Any, BinaryIO, NoReturn, Protocol
 
 from envring import _client
 from envring._shared import errors
@@ -45,6 +47,19 @@ def make_folder(folder: str) -> None:
         ) from None
 
 
+def may_stream(recorder: Any, ours: type, hooks: Sequence[str]) -> bool:
+    """Whether only our own code handles this recorder's frames. A subclass or a patch may read or change them."""
+    functions = (getattr(getattr(recorder, name), "__func__", None) for name in hooks)
+    homes = (getattr(function, "__globals__", {}).get("__name__") for function in functions)
+    return type(recorder) is ours and all(home in (ours.__module__, ours.__mro__[1].__module__) for home in homes)
+
+
+def _rate_of(frames_per_second: Any) -> Fraction:
+    if not isinstance(frames_per_second, numbers.Real) or not 0 < float(frames_per_second) < math.inf:
+        raise ValueError(f"the frame rate must be a number above zero, got {frames_per_second!r}")
+    return ffmpeg.frame_rate(float(frames_per_second))
+
+
 class Clips:
     """Its length is that of the current clip, so that it can stand in for a list of frames.
 
@@ -53,10 +68,7 @@ class Clips:
 
     def __init__(self, pool: Painter | None, frames_per_second: float, drop_frames: bool) -> None:
         """With a pool, its workers or its twin write the frames. Without one, the trainer does."""
-        rate: Any = frames_per_second
-        if not isinstance(rate, numbers.Real) or not 0 < float(rate) < math.inf:
-            raise ValueError(f"the frame rate must be a number above zero, got {frames_per_second!r}")
-        self._pool, self._rate, self._drops = pool, ffmpeg.frame_rate(float(frames_per_second)), drop_frames
+        self._pool, self._rate, self._may_drop = pool, _rate_of(frames_per_second), drop_frames
         self._encoder = ffmpeg.choose()
         self._recorder = _client.Recorder(SERVER, pool.handle if pool else None)
         self._reshapes = pool and pool.reshapes
@@ -71,10 +83,40 @@ class Clips:
     def __len__(self) -> int:
         return self._length
 
-    def begin(self, name: str, grid: Grid, file: BinaryIO | None = None) -> None:
+    def __getitem__(self, _index: Any) -> NoReturn:
+        raise TypeError("envring's recorder encodes each frame as it comes. A subclass of it keeps `recorded_frames`.")
+
+    def begin(self, name: str, grid: Grid, frames_per_second: float, file: BinaryIO | None = None) -> None:
         """`name` is the path, which is opened at the first frame, unless `file` is given."""
-        self._name, self._grid, self._file = name, grid, file
+        self._name, self._grid, self._file, self._rate = name, grid, file, _rate_of(frames_per_second)
         self._length, self._tile, self.problem = 0, None, None
+        self._painter, self._drops = self._pool, self._may_drop
+
+    def write(self, name: str, frames: Sequence[Any], frames_per_second: float) -> None:
+        """Writes a whole clip, of frames that were kept."""
+        self.begin(name, lambda *_: (1, 1), frames_per_second)
+        self._painter, self._drops = None, False
+        tiles = ([frame] for frame in frames)
+        for _ in frames:
+            self.capture([0], tiles.__next__)
+        self.finish()
+
+    def end(self, frames: Any, name: str, frames_per_second: float) -> None:
+        """Ends a recorder's clip. As in the replaced recorders, it gets the name and the rate that are set now.
+
+        `frames` is the recorder's `recorded_frames`: this object, or a list.
+        """
+        if frames is not self:
+            return self.write(name, frames, frames_per_second) if frames else None
+        self.finish()
+        try:
+            if self._tile is not None and self.problem is None:
+                if (rate := _rate_of(frames_per_second)) != self._rate:
+                    self._encoder.retime(self._name, self._rate / rate)
+                if name != self._name:
+                    shutil.move(self._name, name)
+        except (errors.Error, OSError) as error:
+            self._fail(error)
 
     def capture(
         self, envs: Sequence[int], render: Callable[[], Sequence[Any]] | None = None, follow: bool = False
@@ -103,7 +145,7 @@ class Clips:
             self._fail(error)
 
     def _draw(self, envs: Sequence[int], places: Sequence[Place], render: Any, follow: bool) -> list[Any]:
-        pool = self._pool
+        pool = self._painter
         if pool is not None and pool.reshapes == self._reshapes:
             return pool.draw(envs, places, follow)
         return self._write(places, render() if pool is None else pool.draw(envs, [None] * len(envs), follow))

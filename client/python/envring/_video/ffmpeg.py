@@ -6,6 +6,7 @@ import math
 import os
 import subprocess
 import sys
+import tempfile
 from fractions import Fraction
 
 from envring._shared.errors import Error
@@ -45,6 +46,17 @@ class Encoder:
             *_OUTPUT.split(),
             "pipe:4",
         ]
+
+    def retime(self, path: str, slowing: Fraction) -> None:
+        """Makes a finished clip last `slowing` times as long, without encoding it again."""
+        with tempfile.TemporaryDirectory(dir=os.path.dirname(path)) as folder:
+            copy = os.path.join(folder, "clip")
+            timing = f"setts=ts=TS*{slowing}:duration=DURATION*{slowing}"
+            arguments = [*_GENERAL.split(), "-i", f"file:{path}", "-c", "copy", "-bsf:v", timing, *_OUTPUT.split()]
+            done = subprocess.run([self.program, *arguments, f"file:{copy}"], capture_output=True)
+            if done.returncode:
+                raise Error(f"its frame rate could not be changed: {done.stderr.decode(errors='replace').strip()}")
+            os.replace(copy, path)
 
     def opens(self) -> bool:
         """FFmpeg also lists encoders whose library or device is missing, so this encodes a frame."""

@@ -39,7 +39,7 @@ class Tap:
         rate = pool.metadata_of(self.env).get("render_fps") or 30
         self._frames = max(1, round(rate * self._seconds))
         self._clips = Clips(pool, rate, drop_frames=False)
-        self._clips.begin("the clip", lambda *_: (1, 1), self._file)
+        self._clips.begin("the clip", lambda *_: (1, 1), rate, self._file)
         self._say("started")
         return self._clips
 

@@ -15,7 +15,7 @@ class TeamsFace(AsyncVectorEnv):
 
     def _open_teams(self, env_fns: Sequence[Callable[[], Any]], gives_final_state: bool, **keywords: Any) -> None:
         AsyncVectorEnv.__init__(self, source_of(env_fns, gives_final_state), **keywords)
-        self.env_fns, self._has_our_halves = env_fns, False
+        self.env_fns, self._may_bypass = env_fns, False
 
     def _take_spaces(self) -> None:
         self._roster = Roster(self._pool)

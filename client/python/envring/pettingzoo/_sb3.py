@@ -27,7 +27,7 @@ class ConcatVecEnv(SubprocVecEnv):
     def __init__(self, env_fns: list[Callable[[], Any]], **keywords: Any) -> None:
         # SuperSuit uses Python's default start method, so its scripts may have no `__main__` guard.
         super().__init__(source_of(env_fns, False), Start(None).resolved().method, **keywords)
-        self._has_our_halves = False
+        self._may_bypass = False
 
     def _take_spaces(self) -> None:
         self._roster = Roster(self._pool)

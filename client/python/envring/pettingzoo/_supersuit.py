@@ -30,11 +30,12 @@ class _AsInSuperSuit(ConcatVectorEnv):
 def in_place_of(original: Callable[..., Any], note: Callable[[], None]) -> Callable[..., Any]:
     @functools.wraps(original)
     def concat(vec_env: Any, num_vec_envs: int, num_cpus: int = 0, base_class: str = "gymnasium") -> Any:
-        if type(vec_env).__name__ != "MarkovVectorEnv" or base_class not in ("gymnasium", "stable_baselines3"):
+        workers = min(num_cpus, num_vec_envs)
+        is_known = type(vec_env).__name__ == "MarkovVectorEnv" and base_class in ("gymnasium", "stable_baselines3")
+        if workers <= 1 or not is_known:  # with one worker or none, SuperSuit keeps the envs in this process
             return original(vec_env, num_vec_envs, num_cpus, base_class)
         note()
         env_fn = functools.partial(pickle.loads, cloudpickle.dumps(vec_env.par_env))
-        workers = num_cpus if num_cpus > 1 else None
         if base_class == "gymnasium":
             return _AsInSuperSuit([env_fn] * num_vec_envs, workers=workers)
         return concat_vec_envs(env_fn, num_vec_envs, base_class, workers=workers)

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 import ray
 
+from envring import _core
 from envring._client import Supervisor
 from envring._core import Autoreset
 from envring._envs.calls import SETTERS, Request
@@ -30,6 +31,8 @@ from envring._shared.spaces import leaves_of
 from envring._shared.start import Start
 from envring.ray import _merge, _placement
 from envring.ray._share import Share
+
+_BUSY = 10.0  # the seconds that close() waits for a node's earlier messages
 
 
 def _part_of(source: Source, envs: range) -> Source:
@@ -71,7 +74,7 @@ class Cluster(Pool):
                 shares.append(Share(index, envs, node, opening, self._supervisor, relocate))
             backends, threaded, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
         except BaseException:
-            self.close(0)
+            self.close(0, 0)
             raise
         self._native = all(threaded)
         self.backend = "native" if set(backends) == {"native"} else "python"
@@ -201,7 +204,7 @@ class Cluster(Pool):
         if self._unreset and self._native:
             raise_reset_needed(0)
         try:
-            actions = self._actions.prepare(actions, self.all if envs is None else envs, split)
+            actions = self._actions.prepare(actions, self.all if envs is None else envs, split, list)
         except NeedsWorkers:  # each node's pool reshapes itself
             actions = list(split(actions))
         if envs is None:
@@ -298,6 +301,9 @@ class Cluster(Pool):
     def pending(self) -> int:
         return len(self._pending_envs())
 
+    def stepping(self) -> list[int]:
+        return sorted(self._pending_envs())
+
     def drain(self) -> None:
         for share in self._live_shares():
             self._receive_all(share)
@@ -314,11 +320,19 @@ class Cluster(Pool):
     def processes(self) -> list[WorkerProcess]:
         return []
 
-    def close(self, grace: float | None = None) -> None:
+    def close(self, step_limit: float | None = None, limit: float | None = None) -> None:
         self._supervisor.close()
         shares, self._shares = self._shares, []
-        if shares and ray.is_initialized():
-            closing = [share.begin_close(grace) for share in shares]
-            ray.wait(closing, num_returns=len(closing), timeout=3 + (8 if grace is None else grace))
+        if not shares or not ray.is_initialized():
+            return
+        limit = _core.close_timeout() if limit is None else limit
+        try:
+            # A node takes one message at a time. One that stays busy is killed, and its server then closes its envs.
+            busy = [share.calls[-1][0] for share in shares if share.calls]
+            late = ray.wait(busy, num_returns=len(busy), timeout=_BUSY if step_limit is None else step_limit)[1]
+            idle = (share for share in shares if not share.calls or share.calls[-1][0] not in late)
+            closing = [share.begin_close(step_limit, limit) for share in idle]
+            ray.wait(closing, num_returns=len(closing), timeout=None if limit is None else limit + 3)
+        finally:
             for share in shares:
                 share.kill()

@@ -47,7 +47,7 @@ class Node:
                 spec = pickling.loads(pickled)
                 gym.registry.setdefault(spec.id, spec)
         # Never a fork of this process, which has Ray's threads.
-        start = dataclasses.replace(start, method="forkserver", rehearses=False, imports_main=False, same_machine=False)
+        start = dataclasses.replace(start, method="forkserver", rehearsals=0, imports_main=False, same_machine=False)
         pool = self._pool = LocalPool(source, options, start, self._warnings.append)
         return pool.backend, pool.handle.describe()["threaded"], pool.observation_space, pool.action_space
 

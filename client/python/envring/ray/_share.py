@@ -154,8 +154,8 @@ class Share:
         self.calls = collections.deque((self._send(message), message) for message in owed)
         self._supervisor.on_restored(self._index)
 
-    def begin_close(self, grace: float | None) -> Any:
-        return self._send(("on_pool", "close", grace))
+    def begin_close(self, step_limit: float | None, limit: float | None) -> Any:
+        return self._send(("on_pool", "close", step_limit, limit))
 
     def kill(self) -> None:
         self.calls.clear()

@@ -1,4 +1,4 @@
-"""A pool's statistics in SB3's logger, and so in TensorBoard."""
+"""A vector env's statistics in SB3's logger, and so in TensorBoard."""
 
 import math
 import time
@@ -7,6 +7,8 @@ from typing import Any
 from stable_baselines3.common.callbacks import BaseCallback
 
 from envring.sb3._loggers import close_superseded
+from envring.sb3._serial import DummyVecEnv
+from envring.sb3._step_watch import StepWatch
 from envring.sb3._vec_env import SubprocVecEnv
 
 # An off-policy algorithm ends a rollout at every step, and stats() asks the server.
@@ -14,22 +16,26 @@ _SECONDS_BETWEEN_ASKS = 1.0
 
 
 def _flatten(stats: dict[str, Any]) -> dict[str, float]:
-    values = {key: stats[key] for key in ("steps_per_second", "slowest_env")}
+    if not stats:
+        return {}
+    values: dict[str, Any] = {key: stats.get(key) for key in ("steps_per_second", "slowest_env")}
     if total := stats["env_seconds"] + stats["learner_seconds"]:
         for part in ("env", "env_work", "core_wait", "learner"):
-            values[f"{part}_share"] = stats[f"{part}_seconds"] / total
+            if f"{part}_seconds" in stats:
+                values[f"{part}_share"] = stats[f"{part}_seconds"] / total
     for key, seconds in stats["latency_seconds"].items():
         values[f"latency_{key}_ms"] = seconds and 1e3 * seconds
-    workers = stats["workers"]
-    values["worker_rss_mib"] = max(worker["rss_bytes"] for worker in workers) / 2**20
-    values["worker_growth_mib_per_min"] = max(worker["growth_bytes_per_second"] for worker in workers) * 60 / 2**20
-    values["worker_open_fds"] = max(worker["open_fds"] for worker in workers)
-    values["restarts"] = sum(worker["restarts"] for worker in workers)
+    if workers := stats.get("workers"):
+        growth = max(worker["growth_bytes_per_second"] for worker in workers)
+        values["worker_rss_mib"] = max(worker["rss_bytes"] for worker in workers) / 2**20
+        values["worker_growth_mib_per_min"] = growth * 60 / 2**20
+        values["worker_open_fds"] = max(worker["open_fds"] for worker in workers)
+        values["restarts"] = sum(worker["restarts"] for worker in workers)
     return {f"envring/{key}": value for key, value in values.items() if value is not None}
 
 
 class StatsCallback(BaseCallback):
-    """Records the pool's statistics under "envring/". A figure of the workers is the largest among them.
+    """Records the vector env's statistics under "envring/". A figure of the workers is the largest among them.
 
     The callback also closes the logger of the model's previous learn(), unless the user set that logger. Over a vector
     env that is not envring's, it does nothing else.
@@ -42,13 +48,16 @@ class StatsCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         close_superseded(self.model)
+        if isinstance(envs := self.training_env.unwrapped, DummyVecEnv):
+            envs._watch = envs._watch or StepWatch(envs.num_envs)
 
     def _on_step(self) -> bool:
         return True
 
     def _on_rollout_end(self) -> None:
         envs = self.training_env.unwrapped
-        if isinstance(envs, SubprocVecEnv) and abs(time.monotonic() - self._asked) > _SECONDS_BETWEEN_ASKS:
-            self._values, self._asked = _flatten(envs.stats()), time.monotonic()
+        meter = envs if isinstance(envs, SubprocVecEnv) else envs._watch if isinstance(envs, DummyVecEnv) else None
+        if meter is not None and abs(time.monotonic() - self._asked) > _SECONDS_BETWEEN_ASKS:
+            self._values, self._asked = _flatten(meter.stats()), time.monotonic()
         for key, value in self._values.items():
             self.logger.record(key, value)

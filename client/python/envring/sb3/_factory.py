@@ -14,14 +14,14 @@ from stable_baselines3.common.vec_env import VecEnv
 
 from envring import _client
 from envring._envs import plugin_env
-from envring._pool.options import KEYWORDS, kwargs_for_each, pool_size
+from envring._pool.options import KEYWORDS, for_serial_class, kwargs_for_each, needs_workers, pool_size
 from envring._shared.agents import make_of_one_agent
 from envring._shared.monitors import MonitorSettings
 from envring._shared.source import EXISTING, EnvFn, Source, make_env
 from envring.sb3._serial import DummyVecEnv
 from envring.sb3._vec_env import SubprocVecEnv
 
-_OURS = {None: SubprocVecEnv, SubprocVecEnv.__bases__[-1]: SubprocVecEnv, DummyVecEnv.__bases__[-1]: DummyVecEnv}
+_OURS = {SubprocVecEnv.__bases__[-1]: SubprocVecEnv, DummyVecEnv.__bases__[-1]: DummyVecEnv}
 
 
 def make_vec_env(
@@ -40,10 +40,11 @@ def make_vec_env(
     per_env_kwargs: Sequence[dict[str, Any]] | None = None,
     **pool_keywords: Any,
 ) -> VecEnv:
-    """SB3's make_vec_env, with envring's SubprocVecEnv as its default class, and our classes in place of SB3's.
+    """SB3's make_vec_env, with our classes in place of SB3's.
 
-    `env_id` may also be the path of a plug-in. The further keywords are `backend`, `workers`, `step_timeout`,
-    `on_failure`, `max_worker_memory` and `name`. Each env's entry in `per_env_kwargs` overrides `env_kwargs`.
+    The further keywords are `backend`, `workers`, `step_timeout`, `on_failure`, `max_worker_memory` and `name`. The
+    default class is DummyVecEnv, as in SB3, and SubprocVecEnv if a keyword needs workers or `env_id` is the path of a
+    plug-in. Each env's entry in `per_env_kwargs` overrides `env_kwargs`.
     """
     for key in pool_keywords.keys() - set(KEYWORDS):
         raise TypeError(
@@ -51,12 +52,17 @@ def make_vec_env(
         )
     n_envs = pool_size("n_envs", n_envs)
     target: Any = os.fspath(env_id) if isinstance(env_id, os.PathLike) else env_id
-    cls: Any = _OURS.get(vec_env_cls, vec_env_cls) if isinstance(vec_env_cls, type | None) else vec_env_cls
+    is_plugin = isinstance(target, str) and _client.is_plugin_path(target)
     keywords = {**(vec_env_kwargs or {}), **pool_keywords}
+    if vec_env_cls is None:
+        in_workers = is_plugin or "start_method" in keywords or needs_workers(keywords)
+        vec_env_cls = SubprocVecEnv if in_workers else DummyVecEnv
+    cls: Any = _OURS.get(vec_env_cls, vec_env_cls) if isinstance(vec_env_cls, type) else vec_env_cls
+    if cls is DummyVecEnv:
+        keywords = for_serial_class(keywords)
     ours = isinstance(cls, type) and issubclass(cls, SubprocVecEnv)
     each = None if per_env_kwargs is None else kwargs_for_each(env_kwargs or {}, per_env_kwargs, n_envs)
 
-    is_plugin = isinstance(target, str) and _client.is_plugin_path(target)
     if is_plugin and (wrapper_class is not None or not ours):
         target = functools.partial(plugin_env.make, os.path.abspath(target))
     elif is_plugin:

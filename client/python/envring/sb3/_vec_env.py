@@ -44,7 +44,7 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
         name: str | None = None,
     ) -> None:
         options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, Autoreset.SameStep)
-        self._open(env_fns, options, Start(start_method or "forkserver"))
+        self._open(env_fns, options, Start(start_method or "forkserver", converts_old_gym=True))
         self._batcher = batcher_for(self._pool.observation_space)
         self._layout = _client.Layout(pickling.loads, self._batcher, None)
         self.closed = False
@@ -92,7 +92,7 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
 
     def step(self, actions: np.ndarray) -> VecEnvStepReturn:
         turns = self._turns
-        if self._has_our_halves and not (turns.begun or turns.aside):  # noqa: SIM102
+        if self._may_bypass and not (turns.begun or turns.aside):  # noqa: SIM102
             if results := self._pool.try_step(actions, False, False):
                 return self._step_result(results)
         try:

@@ -9,7 +9,7 @@ import gymnasium as gym
 from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from stable_baselines3.common.vec_env.vec_video_recorder import VecVideoRecorder as _Replaced
 
-from envring._video.clips import Clips, Painter, make_folder
+from envring._video.clips import Clips, Painter, make_folder, may_stream
 from envring.sb3._layers import layers_of
 from envring.sb3._vec_env import SubprocVecEnv
 
@@ -35,7 +35,8 @@ class VecVideoRecorder(_Replaced):
     """SB3's VecVideoRecorder, in constant memory and with the encoding in another process.
 
     The trigger and the names are the parent class's own. With `drop_frames`, a frame is left out
-    when the recorder is behind, and counted in `dropped_frames`.
+    when the recorder is behind, and counted in `dropped_frames`. A subclass keeps each clip's frames
+    in `recorded_frames` until the clip ends, as SB3's class does.
     """
 
     def __init__(
@@ -58,7 +59,6 @@ class VecVideoRecorder(_Replaced):
             super().__init__(venv, video_folder, record_video_trigger, video_length, name_prefix)
         self._recorded_pool = _pool_under(venv)
         self._clips = Clips(self._recorded_pool, self.frames_per_sec, drop_frames)
-        self.recorded_frames = self._clips  # type: ignore[assignment]
 
     @property
     def dropped_frames(self) -> int:
@@ -66,17 +66,21 @@ class VecVideoRecorder(_Replaced):
 
     def _start_recording(self) -> None:
         super()._start_recording()
-        self._clips.begin(self.video_path, _grid)
+        if may_stream(self, VecVideoRecorder, ("_capture_frame", "_stop_recording", "close")):
+            self.recorded_frames = self._clips  # type: ignore[assignment]
+            self._clips.begin(self.video_path, _grid, self.frames_per_sec)
 
     def _capture_frame(self) -> None:
+        if isinstance(self.recorded_frames, list):
+            return super()._capture_frame()
         # With no pool to draw the tiles, the vector env's render() gives one frame that is tiled already.
         self._clips.capture(
             range(self._recorded_pool.num_envs if self._recorded_pool else 1), lambda: [self.env.render()]
         )
 
     def _stop_recording(self) -> None:
-        self._clips.finish()
-        self.recording = False
+        self._clips.end(self.recorded_frames, self.video_path, self.frames_per_sec)
+        self.recorded_frames, self.recording = [], False
 
     def close(self) -> None:
         try:
@@ -85,4 +89,6 @@ class VecVideoRecorder(_Replaced):
             self._clips.close()
 
     def __del__(self) -> None:
-        """Does nothing: an open clip is finished when its recorder is collected."""
+        """A clip that streams is finished when its recorder is collected."""
+        if isinstance(vars(self).get("recorded_frames"), list):
+            super().__del__()

@@ -24,13 +24,23 @@ def layers(env: gym.Env) -> Iterator[gym.Env]:
     yield env
 
 
+def core_of(env: gym.Env) -> Any:
+    """As `env.unwrapped`, which an env with no base class lacks."""
+    return list(layers(env))[-1]
+
+
+def label_of(env: gym.Env) -> str:
+    spec = getattr(core := core_of(env), "__dict__", {}).get("spec")
+    return spec.id if isinstance(spec, gym.envs.registration.EnvSpec) else type(core).__name__
+
+
 def get_attr(env: gym.Env, name: str) -> Any:
-    return env.get_wrapper_attr(name)
+    return env.get_wrapper_attr(name) if hasattr(env, "get_wrapper_attr") else getattr(env, name)
 
 
 def has_attr(env: gym.Env, name: str) -> bool:
     try:
-        env.get_wrapper_attr(name)
+        get_attr(env, name)
     except AttributeError:
         return False
     return True
@@ -59,18 +69,18 @@ def set_outer_attr(env: gym.Env, name: str, value: Any) -> None:
 
 
 def set_wrapper_attr(env: gym.Env, name: str, value: Any) -> None:
-    env.set_wrapper_attr(name, value)
+    env.set_wrapper_attr(name, value) if hasattr(env, "set_wrapper_attr") else setattr(env, name, value)
 
 
 def method(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    return env.get_wrapper_attr(name)(*args, **kwargs)
+    return get_attr(env, name)(*args, **kwargs)
 
 
 def invoke(env: gym.Env, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     """Gymnasium's: the attribute, or its result if it can be called."""
     if name in ("reset", "step", "close"):
         raise ValueError(f"`call` cannot run {name}(); use the vector env's own {name}()")
-    value = env.get_wrapper_attr(name)
+    value = get_attr(env, name)
     return value(*args, **kwargs) if callable(value) else value
 
 
@@ -93,20 +103,23 @@ def check_spaces(env: gym.Env, same: bool, observations: gym.Space, actions: gym
 
 def bequeath(env: gym.Env) -> Any:
     """Its random streams. An Atari emulator has one of its own, which comes only with all its state."""
-    core: Any = env.unwrapped
+    core = core_of(env)
     if type(core) is teams.Team:
         return vars(core.parallel_env.unwrapped).get("np_random")
+    if not isinstance(core, gym.Env):
+        return getattr(core, "np_random", None)
     is_atari = any(cls.__module__ == "ale_py.env" for cls in type(core).__mro__)
-    return core._np_random, core._np_random_seed, core.ale.cloneState(include_rng=True) if is_atari else None
+    return core._np_random, core._np_random_seed, vars(core)["ale"].cloneState(include_rng=True) if is_atari else None
 
 
 def inherit(env: gym.Env, streams: Any) -> None:
-    core: Any = env.unwrapped
-    if type(core) is teams.Team:
-        return vars(core.parallel_env.unwrapped).update({} if streams is None else {"np_random": streams})
+    core = core_of(env)
+    if type(core) is teams.Team or not isinstance(core, gym.Env):
+        holder = core.parallel_env.unwrapped if type(core) is teams.Team else core
+        return None if streams is None else setattr(holder, "np_random", streams)
     core._np_random, core._np_random_seed, emulator = streams
     if emulator is not None:
-        core.ale.restoreState(emulator)
+        vars(core)["ale"].restoreState(emulator)
 
 
 ANSWERS: dict[int, Callable[..., Any]] = {

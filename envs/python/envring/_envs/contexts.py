@@ -1,4 +1,4 @@
-"""GPU and OpenGL contexts: whether one forbids a fork, and which kind works without a display."""
+"""GPU and OpenGL contexts: whether one is lost to a fork, and which kind works without a display."""
 
 import ctypes
 import functools
@@ -8,7 +8,7 @@ import re
 import sys
 from typing import Any
 
-from envring._shared import threads
+from envring._envs import software_gl
 from envring._shared.errors import Error
 from envring._shared.imports import when_imported
 
@@ -25,14 +25,13 @@ _CURRENT_CONTEXT = {
 _DRIVER = re.compile(r"_dri\.so|libgallium|libnvidia-\w*core")
 
 
-def any_live() -> bool:
-    """Whether this process has a CUDA or GL context, which a fork of it could not use or replace."""
+def spoil_forks() -> bool:
+    """Whether this process has a CUDA or GL context that a fork of it could neither use nor replace."""
     torch = sys.modules.get("torch")
     if torch is not None and torch.cuda.is_initialized():
         return True
-    # Mesa's software renderer keeps its threads when its last context is closed, and a fork would wait for them.
-    if any(name.startswith("llvmpipe") for name in threads.names()):
-        return True
+    if software_gl.has_threads("self"):
+        return not software_gl.can_be_renewed()
     with open("/proc/self/maps") as maps:
         paths = {line.split(maxsplit=5)[-1].strip() for line in maps if ".so" in line}
     for path in paths:
@@ -100,7 +99,23 @@ def _guard_renderer(module: Any) -> None:
     module.MujocoRenderer.render = render_in_own_context
 
 
+def _guard_dm_control(module: Any) -> None:
+    """dm_control takes GLFW as it is imported, even with no display."""
+    imported = module.Renderer
+
+    def make_context(*args: Any, **kwargs: Any) -> Any:
+        _choose_mujoco_backend()
+        if (backend := os.environ.get("MUJOCO_GL")) not in ("egl", "osmesa"):
+            return imported(*args, **kwargs)
+        module.BACKEND, module.Renderer = backend, getattr(module, f"_import_{backend}")()
+        return module.Renderer(*args, **kwargs)
+
+    if module.BACKEND == "glfw":
+        module.Renderer = make_context
+
+
 @functools.cache
 def prepare_to_draw() -> None:
     """From now on this process's MuJoCo envs find a GL that works, whichever code asks them for a frame."""
     when_imported("gymnasium.envs.mujoco.mujoco_rendering", _guard_renderer)
+    when_imported("dm_control._render", _guard_dm_control)

@@ -6,6 +6,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._envs import catalogue, mujoco_table
+from envring._envs.calls import label_of
 from envring._envs.recognition import Plan, StaysInPython, follow, is_plain
 from envring._shared.programs import BUILT_IN_ENVS
 from envring._stack import Solo
@@ -22,8 +23,7 @@ def native_id_of(core: gym.Env) -> str:
     """The id of the native env that can stand for `core`, or raises StaysInPython."""
     native_id = catalogue.native_id(core)
     if native_id is None:
-        name = core.spec.id if getattr(core, "spec", None) and core.spec else type(core).__name__
-        raise StaysInPython(f"{name} has no native env", False, "docs/cpp.md shows how to write one.")
+        raise StaysInPython(f"{label_of(core)} has no native env", False, "docs/cpp.md shows how to write one.")
     if core.render_mode == "human":
         raise StaysInPython('render_mode="human" draws during each step', False)
     if mujoco_table.has_callbacks(core):

@@ -45,7 +45,7 @@ def _render_following(core: Any) -> Any:
 def draw_into(env: gym.Env, file: int, place: Place, follow: bool) -> Any:
     if not follow:
         return deliver(file, place, calls.render(env))
-    core = env.unwrapped
+    core = calls.core_of(env)
     if core.render_mode != "rgb_array" and "rgb_array" not in core.metadata.get("render_modes", ()):
         raise ValueError(f'{type(core).__name__} does not have "rgb_array" among its render modes')
     with replaced(core, "render_mode", "rgb_array") if core.render_mode != "rgb_array" else contextlib.nullcontext():

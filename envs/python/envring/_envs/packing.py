@@ -1,6 +1,7 @@
 """Which envs are known to give the same results when several share a process."""
 
 import collections
+import enum
 import itertools
 import random
 import sys
@@ -10,84 +11,96 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs import catalogue, direct, mujoco_table, purity, teams
+from envring._envs import formulas, mujoco_table, teams
 from envring._envs.calls import layers
 from envring._envs.recognition import is_plain
 from envring._envs.switches import members_of
+from envring._envs.trials import bits
+from envring._envs.unchanged import SELF_CONTAINED, holds_only_known, is_unchanged_class
+from envring._shared import imports
+from envring._shared.pickling import MAIN_NAMES
 
-_SAFE_MODULES = (
-    "gymnasium.envs.box2d.",
-    "gymnasium.envs.classic_control.",
-    "gymnasium.envs.mujoco.",
-    "gymnasium.envs.toy_text.",
-    "gymnasium.wrappers.",
-    "ale_py.env",
-    "envring._envs.plugin_env",
-    "rl_zoo3.gym_patches",
-    "sb3_contrib.common.wrappers.time_feature",
-    "stable_baselines3.common.atari_wrappers",
-    "stable_baselines3.common.monitor",
-)
-# These wrappers draw during a step, into the one window or GL context that a process has.
-_DRAWING = ("AddRenderObservation", "HumanRendering", "RecordVideo", "RenderCollection")
 _CHANGEABLE = (list, dict, set, bytearray, collections.deque, random.Random, np.random.Generator, np.random.RandomState)
+# Attributes that only say how a layer was made. No step reads them.
+_RECORDS = frozenset({
+    "_cached_spec", "_ezpickle_args", "_ezpickle_kwargs", "_metadata", "_saved_kwargs", "metadata", "spec",
+})  # fmt: skip
+# What several envs may hold, since none of them writes to it.
+_ONLY_READ = (gym.Space, np.dtype, enum.Enum, bytes, types.ModuleType)
 
 
-def _is_pure(value: Any) -> bool:
-    """Whether a function that a wrapper was given, such as a clip, plainly keeps no state."""
-    if not callable(value) or isinstance(value, type):
-        return True
-    if (getattr(value, "__module__", None) or "").startswith(("gymnasium.", "numpy")):
-        return "random" not in value.__module__
-    if not isinstance(value, types.FunctionType) or "random" in value.__code__.co_names:
-        return False
-    used = [value.__globals__.get(name) for name in value.__code__.co_names]
-    used += [cell.cell_contents for cell in value.__closure__ or ()]
-    return all(isinstance(item, types.ModuleType | int | float | str | None) for item in used)
+def _settings_of(module: Any) -> list[Any]:
+    """What all of a module's envs share: its attributes, and those of its classes."""
+    own = [value for value in vars(module).values() if isinstance(value, type) and value.__module__ == module.__name__]
+    items = (item for members in (vars(module), *map(members_of, own)) for item in members.items())
+    return [(name, repr(value) if is_plain(value) else id(value)) for name, value in items if name[:2] != "__"]
 
 
-def _is_known_layer(layer: gym.Env) -> bool:
-    return type(layer).__module__.startswith(_SAFE_MODULES)
+def _stack_of(env: gym.Env) -> list[Any]:
+    return list(teams.wrapped_by(env.parallel_env) if type(env) is teams.Team else layers(env))
 
 
-def process_settings(env: gym.Env) -> int:
-    """A hash of what a known env shares with all others in its process: its module's and its class's attributes.
-
-    A function that makes an env may have set them for that env alone.
-    """
-    if not _is_known_layer(env.unwrapped):
-        return 0
-    kind = type(env.unwrapped)
-    values = (*members_of(kind).items(), *vars(sys.modules[kind.__module__]).items())
-    settings = [(name, repr(value) if is_plain(value) else id(value)) for name, value in values if name[:2] != "__"]
-    return hash((*settings, mujoco_table.has_callbacks(env)))
+def _has_global_noise(layer: Any) -> bool:
+    """Noise in the actions of MPE's agents comes from NumPy's global stream."""
+    agents = vars(layer)["world"].agents if type(layer).__module__.startswith("mpe2.") and "world" in vars(layer) else ()
+    return any(agent.u_noise or agent.c_noise for agent in agents)
 
 
-def _is_safe(layer: gym.Env) -> bool:
-    return type(layer).__name__ not in _DRAWING and all(map(_is_pure, vars(layer).values()))
+class Packing:
+    """Watches the envs that one worker builds. Make it before the first."""
 
+    def __init__(self) -> None:
+        self._settings: dict[str, list[Any]] = {}  # of each self-contained module, before any env function ran
+        imports.for_each_imported(SELF_CONTAINED, self._note_settings)
+        own = (sys.modules[name] for name in (*imports.own_files(), *MAIN_NAMES) if name in sys.modules)
+        self._globals = {id(vars(module)): dict(vars(module)) for module in own}
+        self._formulas: list[tuple[Any, Any]] = []  # each with its terms as its own env function left them
+        self._held: dict[int, Any] = {}
+        self._is_safe = True
 
-def _is_mpes(layer: Any) -> bool:
-    """Whether this is a safe layer of an MPE env. Noise in its agents' actions would use NumPy's global stream."""
-    is_known = type(layer).__module__.startswith(("mpe2.", "pettingzoo.utils."))
-    agents = vars(layer)["world"].agents if is_known and "world" in vars(layer) else ()
-    return is_known and _is_safe(layer) and not any(agent.u_noise or agent.c_noise for agent in agents)
+    def _note_settings(self, module: Any) -> None:
+        self._settings.setdefault(module.__name__, _settings_of(module))
 
+    def has_changed_a_library(self, env: gym.Env) -> bool:
+        """Whether an env function has set something in the class or the module of one of this env's layers."""
+        homes = {cls.__module__ for layer in _stack_of(env) for cls in type(layer).__mro__} & self._settings.keys()
+        return any(_settings_of(sys.modules[home]) != self._settings[home] for home in homes)
 
-def is_packable(env: gym.Env, reads_users_code: bool) -> bool:
-    """Whether the env may share a process.
+    def look_at(self, env: gym.Env) -> None:
+        """Call it as soon as the env's function has returned."""
+        self._is_safe = self._is_safe and self._is_safe_alone(env)
 
-    With `reads_users_code`, so may a native env under a user's wrapper whose code is plainly self-contained.
-    """
-    if type(env) is teams.Team:
-        return env.render_mode != "human" and all(map(_is_mpes, teams.wrapped_by(env.parallel_env)))
-    if env.render_mode == "human" or not _is_known_layer(env.unwrapped) or mujoco_table.has_callbacks(env):
-        return False
-    reads = reads_users_code and bool(catalogue.native_id(env.unwrapped) or direct.known(env.unwrapped))
-    return all(
-        _is_safe(layer) if _is_known_layer(layer) else reads and purity.is_self_contained(layer)
-        for layer in layers(env)
-    )
+    def allows_sharing(self) -> bool:
+        """Whether the envs so far give the results that a process for each would."""
+        return self._is_safe and all(bits(formulas.prove(formula, [])) == terms for formula, terms in self._formulas)
+
+    def _is_safe_alone(self, env: gym.Env) -> bool:
+        stack, proven = _stack_of(env), list[Any]()
+        if not all(is_unchanged_class(type(layer)) for layer in stack) or self.has_changed_a_library(env):
+            return False
+        if env.render_mode == "human" or mujoco_table.has_callbacks(env) or any(map(_has_global_noise, stack)):
+            return False
+        values = [value for layer in stack for name, value in vars(layer).items() if name not in _RECORDS]
+        if not all(holds_only_known(value, stack, proven) for value in values):
+            return False
+        self._formulas += [(formula, bits(formulas.prove(formula, []))) for formula in proven]
+        changeable = {
+            id(value): value
+            for value in (*stack, *values)
+            if not (is_plain(value) or callable(value) or isinstance(value, _ONLY_READ))
+        }
+        is_own = self._held.keys().isdisjoint(changeable)
+        self._held |= changeable
+        return is_own and all(map(self._reads_only_earlier_globals, proven))
+
+    def _reads_only_earlier_globals(self, formula: types.FunctionType) -> bool:
+        """Whether no env function has set a global of the formula's, which other envs would then read too."""
+        now = formula.__globals__
+        if now is not getattr(sys.modules.get(now.get("__name__", "")), "__dict__", None):
+            return True  # a copy that came with this env's function
+        before = self._globals.get(id(now), {})
+        read = (name for name in formula.__code__.co_names if name in now and now[name] is not np)
+        return all(before.get(name, ...) is now[name] for name in read)
 
 
 def _changeable_in(value: Any, depth: int) -> Iterator[Any]:
@@ -101,11 +114,16 @@ def _changeable_in(value: Any, depth: int) -> Iterator[Any]:
             yield from _changeable_in(item, depth - 1)
 
 
+def _users_attributes(layer: Any) -> list[tuple[str, Any]]:
+    is_known = type(layer).__module__.startswith(SELF_CONTAINED)
+    return [] if is_known else list(getattr(layer, "__dict__", {}).items())
+
+
 def shared_data(envs: Mapping[int, gym.Env]) -> str | None:
     """A warning if a short look finds mutable data that envs share, and would not share in separate processes."""
     holders: dict[int, int] = {}
     for index, env in envs.items():
-        attributes = (item for layer in layers(env) if not _is_known_layer(layer) for item in vars(layer).items())
+        attributes = (item for layer in layers(env) for item in _users_attributes(layer))
         for name, attribute in attributes:
             for value in _changeable_in(attribute, 2) if "metadata" not in name else ():
                 if holders.setdefault(id(value), index) != index:

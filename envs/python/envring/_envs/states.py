@@ -9,7 +9,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._envs import core_states, inspection, plain, wrappers
-from envring._envs.calls import layers
+from envring._envs.calls import core_of, layers
 from envring._envs.formulas import Operation
 from envring._envs.recognition import StaysInPython, full_name, is_plain
 from envring._shared.monitors import History
@@ -68,7 +68,7 @@ def _having(env: gym.Env, attribute: str) -> list[Any]:
 
 def name_of(env: gym.Env) -> str:
     """The "id" of a snapshot."""
-    native_id = core_states.id_of(env.unwrapped)
+    native_id = core_states.id_of(core_of(env))
     if inspection.unusual_wrapper(env) is None:
         return native_id
     names = (type(wrapper).__name__ for wrapper in _wrappers(env) if not inspection.is_standard(wrapper))

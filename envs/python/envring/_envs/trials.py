@@ -2,7 +2,6 @@
 
 import collections
 import functools
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -10,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from envring._envs import atari, copies, wrappers
 from envring._envs.recognition import Direct, Plan, Specimen, StaysInPython, is_plain
+from envring._shared import quiet
 from envring._stack import Step
 
 # Makes an object step natively for as long as the result lives, with no check.
@@ -95,8 +95,7 @@ def _compare(specimen: Specimen, fuse: Fuse) -> None:
 def _once(kind: Any, name: str, trial: Callable[[], None]) -> None:
     if kind not in _verdicts:
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
+            with quiet.ignoring():
                 trial()
             _verdicts[kind] = None
         except StaysInPython as refusal:

@@ -14,7 +14,7 @@ from typing import Any
 
 from envring import _core
 from envring._envs import contexts
-from envring._server import forking, template
+from envring._server import forking, main_module, template
 from envring._server.child import Child
 from envring._server.inheritance import Inheritance
 from envring._server.parcels import Packer
@@ -23,7 +23,7 @@ from envring._shared.pickling import Courier
 from envring._shared.source import Source
 from envring._shared.start import Start
 
-# The templates of named pools outlive their handles. They are reaped when the next pool starts.
+# Templates that have outlived their handles, such as those of named pools. They are reaped when the next pool starts.
 _lingering: list["TemplateProcess"] = []
 
 
@@ -40,13 +40,23 @@ class TemplateProcess:
         except ChildProcessError:
             return True
 
+    def _lingers(self) -> bool:
+        """Whether it only waits for programs that closed envs have left running."""
+        return _core.LINGERING_NAME in threads.names(self.pid)
+
     def reap(self, patience: float) -> None:
         """Waits `patience` seconds for the template to end, as it does when its socket closes, and then kills it."""
         deadline = time.monotonic() + patience
-        while os.getpid() == self._parent and not self._has_ended():
-            if time.monotonic() > deadline:
-                os.kill(self.pid, signal.SIGKILL)
-            time.sleep(0.001)
+        try:
+            while os.getpid() == self._parent and not self._has_ended():
+                if self._lingers():
+                    return self.leave()
+                if time.monotonic() > deadline:
+                    os.kill(self.pid, signal.SIGKILL)
+                time.sleep(0.001)
+        except KeyboardInterrupt:
+            self.reap(0)
+            raise
 
     def leave(self) -> None:
         _lingering.append(self)
@@ -62,65 +72,68 @@ def _holding_signals() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-class Launcher:
-    """Starts a pool's template.
+def _with_a_method_that_works(start: Start, script: main_module.Script | None, outlives_trainer: bool) -> Start:
+    """Workers get the trainer's state from an import of its script or from a fork. Nothing else would be exact."""
+    if script is None and start.method != "fork":
+        if contexts.spoil_forks():
+            raise errors.Error(
+                f'the start method "{start.method}" has workers import this script, so it must make its envs under '
+                '`if __name__ == "__main__":`. With no such guard envring would fork this process, but a fork cannot '
+                "use its CUDA or OpenGL context."
+            )
+        return dataclasses.replace(start, method="fork", forks_unasked=True)
+    if start.method == "fork" and outlives_trainer and contexts.spoil_forks():
+        raise errors.Error(
+            "a named pool outlives this process, and as a fork it would hold on to its CUDA or OpenGL context. Make "
+            'the pool before that, or under `if __name__ == "__main__":` with the start method "forkserver".'
+        )
+    return start
 
-    The workers of each of its templates stand for the same multiprocessing children, so a pool may start again.
-    """
 
-    def __init__(self, source: Source, start: Start, workers: int, outlives_trainer: bool) -> None:
-        self._source = source
-        self._child = Child(start, len(source), outlives_trainer)
-        self._thread_limit = max(1, _core.usable_cores() // workers)
-        _lingering[:] = [process for process in _lingering if not process._has_ended()]
-
-    def start(self, rehearses: bool) -> tuple[socket.socket, TemplateProcess, Courier]:
-        """Returns the template's socket for the server, its process, and the courier that pickles for its workers."""
-        self._child.start = dataclasses.replace(self._child.start, rehearses=rehearses)
-        ours, theirs = socket.socketpair()
-        try:
-            with theirs:
-                return ours, *self._start(ours, theirs)
-        except BaseException:
+def _fork(
+    ours: socket.socket, theirs: socket.socket, source: Source, child: Child, thread_limit: int
+) -> tuple[TemplateProcess, Courier]:
+    courier = Courier(list(vars(sys.modules["__main__"])))
+    child.lacks_context = contexts.spoil_forks()
+    threads.end_openmp()
+    with _holding_signals():
+        if (pid := forking.fork()) == 0:
             ours.close()
-            raise
+            template.run_forked(theirs.detach(), source, child, thread_limit)
+    return TemplateProcess(pid), courier
 
-    def _start(self, ours: socket.socket, theirs: socket.socket) -> tuple[TemplateProcess, Courier]:
-        # A fork that outlived the trainer would keep all of its memory and files.
-        if self._child.start.method != "fork" or self._child.outlives_trainer:
-            return self._spawn(theirs)
-        if contexts.any_live():
-            # Env functions that cannot be pickled leave no choice but a fork.
-            with contextlib.suppress(Exception):
-                started = self._spawn(theirs)
-                errors.warn(
-                    "envring starts these workers afresh, since a fork could not use this process's CUDA or OpenGL "
-                    'context. They do not see changes made to imported modules. Ask for the start method "forkserver" '
-                    "to silence this, or make the envs before the context."
-                )
-                return started
-        return self._fork(ours, theirs)
 
-    def _fork(self, ours: socket.socket, theirs: socket.socket) -> tuple[TemplateProcess, Courier]:
-        courier = Courier(list(vars(sys.modules["__main__"])))
-        threads.end_openmp()
+def _spawn(
+    theirs: socket.socket, source: Source, child: Child, script: main_module.Script, thread_limit: int
+) -> tuple[TemplateProcess, Courier]:
+    with open(_core.open_memfd("envring-inheritance"), "wb") as file:
+        packer = Packer(file)
+        with packer.spawning():
+            inheritance = Inheritance(source, child, script, packer)
+            span = packer.write(pickle.dumps(inheritance))
         with _holding_signals():
-            if (pid := forking.fork()) == 0:
-                ours.close()
-                template.run_forked(theirs.detach(), self._source, self._child, self._thread_limit)
-        return TemplateProcess(pid), courier
+            popen = subprocess.Popen(
+                template.command(inheritance, "template", theirs.fileno(), file.fileno(), span),
+                pass_fds=(theirs.fileno(), file.fileno(), *inheritance.fds),
+                env={**threads.environment(thread_limit), **os.environ},
+            )
+    return TemplateProcess(popen.pid, popen, packer.kept), Courier(script.names)
 
-    def _spawn(self, theirs: socket.socket) -> tuple[TemplateProcess, Courier]:
-        with open(_core.open_memfd("envring-inheritance"), "wb") as file:
-            packer = Packer(file)
-            with packer.spawning():
-                inheritance = Inheritance(self._source, self._child, packer)
-                span = packer.write(pickle.dumps(inheritance))
-            with _holding_signals():
-                popen = subprocess.Popen(
-                    template.command(inheritance, "template", theirs.fileno(), file.fileno(), span),
-                    pass_fds=(theirs.fileno(), file.fileno(), *inheritance.fds),
-                    env={**threads.environment(self._thread_limit), **os.environ},
-                )
-        courier = Courier(inheritance.script.names if inheritance.script.imported else ())
-        return TemplateProcess(popen.pid, popen, packer.kept), courier
+
+def start_template(
+    source: Source, start: Start, workers: int, outlives_trainer: bool
+) -> tuple[socket.socket, TemplateProcess, Courier]:
+    """Returns the template's socket for the server, its process, and the courier that pickles for its workers."""
+    _lingering[:] = [process for process in _lingering if not process._has_ended()]
+    script = main_module.find() if start.imports_main and start.method != "fork" else main_module.Script()
+    child = Child(_with_a_method_that_works(start, script, outlives_trainer), len(source), outlives_trainer)
+    thread_limit = max(1, _core.usable_cores() // workers)
+    ours, theirs = socket.socketpair()
+    try:
+        with theirs:
+            if script is None or child.start.method == "fork":
+                return ours, *_fork(ours, theirs, source, child, thread_limit)
+            return ours, *_spawn(theirs, source, child, script, thread_limit)
+    except BaseException:
+        ours.close()
+        raise

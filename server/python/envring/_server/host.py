@@ -1,10 +1,10 @@
 """The Python side of a worker: it builds, answers for and closes the envs that the C++ loop steps."""
 
-import collections
 import contextlib
 import dataclasses
 import functools
 import math
+import pickle
 import sys
 import traceback
 from collections.abc import Callable, Sequence
@@ -14,10 +14,16 @@ import gymnasium as gym
 import numpy as np
 from envring._core import Backend, Call, Verdict
 from envring._envs import calls, catalogue, copies, drawing, explaining, fusing, packing, states
-from envring._server import keeper, libraries, rebuilding, rehearsal, sealing, twin
+from envring._server import keeper, libraries, rebuilding, sealing, twin
 from envring._server.child import Child
-from envring._shared import agents, errors, pickling, spaces
+from envring._shared import agents, errors, memory, pickling, spaces
 from envring._shared.source import Source, make_env
+
+
+_LACKS_CONTEXT = (
+    "\nThis worker is a fork of a trainer that has a CUDA or OpenGL context, and so may be unable to use either. If "
+    'the env needs one, ask for the start method "forkserver".'
+)
 
 
 @dataclasses.dataclass
@@ -35,15 +41,25 @@ class Report:
     observation: Sequence[spaces.Leaf] = ()
     action: spaces.Leaf | None = None
     pickled_paths: bytes = b""
+    origin: bytes = b""
 
 
 class Host:
     Refusal = keeper.Refusal
 
-    def __init__(self, source: Source | BaseException | None, child: Child, imports: libraries.Watch) -> None:
-        """`source` is the envs' functions, the error from loading them, or None if Build messages name the envs."""
-        self._source, self._child, self._imports = source, child, imports
-        self._settings: dict[type, set[int]] = collections.defaultdict(set)  # process_settings() after each env
+    def __init__(
+        self,
+        source: Source | BaseException | None,
+        child: Child,
+        imports: libraries.Watch,
+        report_making: Callable[[bool], None],
+    ) -> None:
+        """`source` is the envs' functions, the error from loading them, or None if Build messages name the envs.
+
+        `report_making` sends the server a Making message.
+        """
+        self._source, self._child, self._imports, self._report_making = source, child, imports, report_making
+        self._packing = packing.Packing()
         self._envs: dict[int, gym.Env] = {}
         self._twin: twin.Twin | None = None
         self._building = 0
@@ -60,12 +76,15 @@ class Host:
         self._fuser.wanted = backend != Backend.Python
         source = self._source = self._source or _source_of(recipe, num_envs)
         with rebuilding.keeping_monitor_files() if rebuilt else contextlib.nullcontext():
+            forecast = memory.Forecast(end - begin if rebuilt else num_envs)
             for index in range(begin, end):
-                watched = index == 0 and self._child.start.rehearses and not rebuilt
-                with rehearsal.watching() if watched else contextlib.nullcontext():
-                    self._envs[index] = self._make(source, index)
+                self._envs[index] = self._make(source, index)
+                self._packing.look_at(self._envs[index])
+                forecast.count_one()
             first = self._envs[begin]
-            report = Report(label=first.spec.id if first.spec else type(first.unwrapped).__name__)
+            report = Report(label=calls.label_of(first))
+            if begin == 0 and self._child.outlives_trainer:
+                report.origin = pickle.dumps(self._child.start.origin.with_files(list(calls.layers(first))))
             if looks:
                 self._try_native(source, report)
         self._child.stand_for(min(self._envs))
@@ -77,30 +96,36 @@ class Host:
     def _make(self, source: Source, index: int) -> gym.Env:
         self._building = index
         self._child.stand_for(index)
+        if index == 0:
+            self._report_making(False)
         env = agents.of_one_agent(source[index]())
-        if not isinstance(env, gym.Env) and "stable_baselines3" in sys.modules:
+        if index == 0:
+            self._report_making(True)
+        if self._child.start.converts_old_gym and not isinstance(env, gym.Env):
             from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
-            env = _patch_env(env)  # converts an env of the old Gym
-        if not isinstance(env, gym.Env):
-            raise TypeError(f"`env_fns[{index}]` must return a gymnasium.Env, got {type(env)}")
-        self._settings[type(env.unwrapped)].add(packing.process_settings(env))
-        return env
+            return _patch_env(env)
+        return agents.with_env_methods(env, index)
 
-    def _need_own_processes(self) -> bool:
-        return any(len(settings) > 1 for settings in self._settings.values())
+    def _refuse_changes(self, env: gym.Env, index: int) -> None:
+        if self._packing.has_changed_a_library(env):
+            raise twin.StaysInPython(f"making env {index} changes its class or its module")
 
     def _make_for_twin(self, source: Source, index: int) -> gym.Env:
         env = self._make(source, index)
-        if self._need_own_processes():
+        try:
+            self._refuse_changes(env, index)
+        except twin.StaysInPython:
             env.close()
-            raise twin.StaysInPython(f"making env {index} changes its class or its module")
+            raise
         return env
 
     def _try_native(self, source: Source, report: Report) -> None:
-        candidate = twin.Twin(self._envs[0])
+        candidate = twin.Twin(first := self._envs[0])
         try:
-            if self._child.start.shapes_workers and catalogue.native_id(self._envs[0].unwrapped) == catalogue.TABLE:
+            if len(source) > 1:
+                self._refuse_changes(first, 0)
+            if self._child.start.shapes_workers and catalogue.native_id(calls.core_of(first)) == catalogue.TABLE:
                 raise twin.StaysInPython("`workers` or `max_worker_memory` asks for worker processes")
             report.value = candidate.make_recipe(source, functools.partial(self._make_for_twin, source))
         except twin.StaysInPython as refusal:
@@ -122,13 +147,7 @@ class Host:
         report.value = {"id": states.name_of(self._envs[envs.start])}
 
     def _describe_envs(self, first: gym.Env, report: Report, with_spaces: bool) -> None:
-        envs = self._envs.values()
-        distinct = len({id(env.unwrapped) for env in envs}) == len(envs)
-        # A restart costs all of a worker's envs their episodes, and a user's code is the likeliest to raise. So with
-        # restarts, the user's code is not read to see whether its envs may share a worker.
-        reads = self._fuser.wanted and not self._child.start.restarts
-        safe = all(packing.is_packable(env, reads) for env in envs)
-        report.packable = distinct and safe and not self._need_own_processes()
+        report.packable = self._packing.allows_sharing()
         if with_spaces:
             report.preload = self._imports.imported_since()
             report.observation = spaces.leaves_of(first.observation_space)
@@ -208,13 +227,16 @@ class Host:
 
     def describe(self, error: BaseException, index: int | None, what: str) -> tuple[str, bytes]:
         who = "the Python copy of a native env" if self._twin else f"env {self._building if index is None else index}"
-        return errors.pack(error, f"{who} in {what}")
+        text, packed = errors.pack(error, f"{who} in {what}")
+        return text + _LACKS_CONTEXT * self._child.lacks_context, packed
 
-    def close(self) -> None:
+    def close(self, announce: Callable[[int], None]) -> None:
+        """`announce` gets the number of each env, just before that env is closed."""
         if self._twin is not None:
             self._twin.close_others()
         for index, env in self._envs.items():
             try:
+                announce(index)
                 env.close()
             except BaseException:
                 print(f"envring: env {index} raised in close():", file=sys.stderr)

@@ -1,6 +1,5 @@
 """What a fresh interpreter takes over from the trainer, so that envs are built as they would be there."""
 
-import contextlib
 import functools
 import multiprocessing
 import os
@@ -36,9 +35,8 @@ def _preparation(child: Child, imports_main: bool) -> dict[str, Any]:
 class Inheritance:
     """What a fresh interpreter inherits. It is made in the trainer, and pickled into the file of its parcels."""
 
-    def __init__(self, source: Source, child: Child, packer: Packer) -> None:
-        self.child, self.uniform = child, source.uniform
-        self.script = main_module.plan() if child.start.imports_main else main_module.Plan()
+    def __init__(self, source: Source, child: Child, script: main_module.Script, packer: Packer) -> None:
+        self.child, self.uniform, self.script = child, source.uniform, script
         self.preparation = _preparation(child, self.script.imported)
         self.flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
         self.sources = kept_sources.collect()
@@ -54,7 +52,8 @@ class Inheritance:
         asked = forkserver._forkserver._preload_modules if child.start.method == "forkserver" else ()  # type: ignore[attr-defined]
         self.preload = [name for name in asked if name != "__main__"]
 
-        self.tracker_fd = None if child.outlives_trainer else tracker()._fd
+        # Shared memory that an env makes then lasts until the trainer ends, as under multiprocessing.
+        self.tracker_fd = tracker().getfd() if child.start.same_machine and not child.outlives_trainer else None
         self.fds = [fd for fd in (*packer.fds, self.tracker_fd) if fd is not None]
         self.file = -1
 
@@ -75,10 +74,6 @@ class Inheritance:
         kept_sources.serve(self.sources)
         libraries.load(self.preload)
         spawn.prepare({**self.preparation, "name": self.child.stand_for(env)})
-        namespace: dict[str, Any] = {"__name__": "__mp_main__"}
-        for statement in self.script.statements:
-            with contextlib.suppress(Exception):
-                exec(statement, namespace)
         pickling.adopt(self.classes)
         libraries.load(self.modules)
         self.registry.install(lambda parcel: parcel.open(self.file))

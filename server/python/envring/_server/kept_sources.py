@@ -2,11 +2,10 @@
 
 import contextlib
 import io
-import site
-import sys
-import sysconfig
 from importlib.machinery import SourceFileLoader
 from typing import Any
+
+from envring._shared.imports import own_files
 
 _open_code = io.open_code
 
@@ -19,11 +18,7 @@ def _read(path: str) -> bytes | None:
 
 def collect() -> dict[str, bytes]:
     """In the trainer: the source of each imported file that is not installed, by its path."""
-    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    modules = (module for name, module in list(sys.modules.items()) if name.partition(".")[0] != "envring")
-    paths = (getattr(module, "__dict__", {}).get("__file__") for module in modules)
-    own = {path for path in paths if isinstance(path, str) and path.endswith(".py") and not path.startswith(installed)}
-    return {path: source for path in own if (source := _read(path)) is not None}
+    return {path: source for path in own_files().values() if (source := _read(path)) is not None}
 
 
 def serve(sources: dict[str, bytes]) -> None:

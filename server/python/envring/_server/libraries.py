@@ -14,6 +14,7 @@ from typing import Any
 
 from envring._server import forking
 from envring._shared import threads
+from envring._shared.imports import package_of
 from envring._shared.pickling import MAIN_NAMES
 
 _SHAREABLE = frozenset({
@@ -23,10 +24,6 @@ _SHAREABLE = frozenset({
 })  # fmt: skip
 # Prefixes of the environment variables that those libraries read as they are imported.
 _SETTINGS = ("MUJOCO_", "OMP_", "MKL_", "OPENBLAS_", "CUDA_", "TORCH_", "JAX_", "XLA_", "MPL", "SDL_VIDEODRIVER")
-
-
-def _package(module: str) -> str:
-    return module.partition(".")[0]
 
 
 def _homes(values: Iterable[Any]) -> set[str]:
@@ -45,11 +42,11 @@ def needed_by(modules: Iterable[str], values: Iterable[Any]) -> list[str]:
     skipped = {*sys.stdlib_module_names, *MAIN_NAMES}
     seen: set[str] = set()
     new = {*modules, *_homes(values)}
-    while new := {name for name in new - seen if name in sys.modules and _package(name) not in skipped}:
+    while new := {name for name in new - seen if name in sys.modules and package_of(name) not in skipped}:
         seen |= new
-        others = (sys.modules[name] for name in new if _package(name) not in _SHAREABLE)
+        others = (sys.modules[name] for name in new if package_of(name) not in _SHAREABLE)
         new = _homes(value for module in others for value in list(getattr(module, "__dict__", {}).values()))
-    return sorted(name for name in seen if _package(name) in _SHAREABLE)
+    return sorted(name for name in seen if package_of(name) in _SHAREABLE)
 
 
 def load(modules: Iterable[str]) -> None:
@@ -94,4 +91,4 @@ class Watch:
     def imported_since(self) -> list[str]:
         if self._read_settings() != self._settings:
             return []
-        return [name for name in list(sys.modules) if name not in self._modules and _package(name) in _SHAREABLE]
+        return [name for name in list(sys.modules) if name not in self._modules and package_of(name) in _SHAREABLE]

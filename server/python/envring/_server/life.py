@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import faulthandler
+import functools
+import gc
 import os
 import signal
 import sys
@@ -54,23 +56,38 @@ def _settle(birth: Birth, child: Child) -> None:
     faulthandler.enable(birth.last_words)
     faulthandler.register(_loop.TRACE_SIGNAL, birth.last_words)
     debugger.install(None if child.outlives_trainer else child.trainer_group)
-    entropy.renew([birth.number, child.first_number, *child.ancestors])
+    entropy.renew([birth.number, child.first_number, *child.ancestors], child.start.forks_unasked)
     mujoco_log.install()
     with contextlib.suppress(Exception):
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
 
 def _serve(birth: Birth, host: Host) -> None:
+    def announce(what: str) -> None:
+        """Says what the worker is doing, for the server to show if that takes long."""
+        with contextlib.suppress(OSError):
+            os.ftruncate(birth.last_words, 0)
+            os.write(birth.last_words, what.encode())
+
+    has_failed = False
     try:
         _loop.run_worker(birth.socket, host, pickling.to_trainer.dumps, pickling.loads)
     except KeyboardInterrupt:
         pass  # the server interrupts a busy env when it closes the pool
     except Exception as error:
+        has_failed = True
         os.write(birth.last_words, f"{type(error).__name__}: {error}\n".encode())
         raise
     finally:
         signal.signal(_loop.INTERRUPT_SIGNAL, signal.SIG_IGN)
-        host.close()
+        host.close(lambda index: None if has_failed else announce(f"the close() of env {index}"))
+    announce("a thread, a child process or a finalizer")
+
+
+def _serve_and_free(birth: Birth, make_host: Callable[[], Host]) -> None:
+    """Frees the envs at the end, so that their files are flushed and their finalizers run."""
+    _serve(birth, make_host())
+    gc.collect()
 
 
 def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) -> int:
@@ -88,9 +105,9 @@ def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) ->
         source = error  # the first Build reports it
     shield()  # the script's top level may have set handlers
     child.stand_for(birth.first_env)
-    host = Host(source, child, imports)
+    make_host = functools.partial(Host, source, child, imports, functools.partial(_loop.report_making, birth.socket))
     inherited = tracker()._pid
-    status = child.run(lambda: _serve(birth, host), birth.sentinel)
+    status = child.run(lambda: _serve_and_free(birth, make_host), birth.sentinel)
     if tracker()._pid not in (None, inherited):
         tracker()._stop()  # lets the tracker clean up, before the template ends all that this worker started
     return status

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import pickle
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -15,6 +14,7 @@ from envring._envs.calls import layers
 from envring._envs.recognition import StaysInPython
 from envring._envs.trials import action_for
 from envring._server import forking
+from envring._shared import quiet
 from envring._shared.programs import BUILT_IN_ENVS
 from envring._shared.spaces import space_from
 
@@ -108,8 +108,7 @@ def check(envs: list[gym.Env], native_id: str, kwargs: list[dict[str, Any]], ste
     """Compares the envs with native ones, and returns the kwargs that the native env read. Raises StaysInPython."""
     try:
         used, native = _in_a_fork(lambda: _play_natively(envs, native_id, kwargs, steps))
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quiet.ignoring():
             envs = list(map(_shortened, envs))
             installed = _play(
                 envs, steps, lambda row, seed: envs[row].reset(seed=seed), lambda row, a: envs[row].step(a)

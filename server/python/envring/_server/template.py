@@ -11,8 +11,9 @@ from collections.abc import Callable, Iterator
 from multiprocessing import spawn
 
 from envring import _loop
+from envring._envs import software_gl
 from envring._server import debugger, forking, libraries, life
-from envring._server.child import Child
+from envring._server.child import Child, tracker
 from envring._server.inheritance import Inheritance
 from envring._server.parcels import Span
 from envring._shared import pickling, threads
@@ -90,6 +91,11 @@ def run_forked(socket: int, source: Source, child: Child, thread_limit: int) -> 
     with _until_exit():
         signal.set_wakeup_fd(-1)
         _detach(child)
+        if child.outlives_trainer and not source.shares_objects():
+            forking.let_go_of_parent(socket)
+            tracker()._fd = tracker()._pid = None
+        if software_gl.has_threads(os.getppid()):
+            software_gl.renew()
         lost_threads = len(threads.names(os.getppid())) > 1
         threads.limit_loaded(thread_limit)
         pickling.adopt(pickling.main_classes())

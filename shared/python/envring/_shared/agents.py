@@ -1,4 +1,4 @@
-"""Tells PettingZoo's envs from others, without importing it."""
+"""Tells envs of one agent from PettingZoo's, without importing it, and from what is no env at all."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -39,6 +39,13 @@ def of_one_agent(env: Env) -> Env:
             f"{env} is a PettingZoo env, and this class takes envs of one agent. Use ParallelVectorEnv from "
             "envring.pettingzoo, or its concat_vec_envs for a policy that all agents share."
         )
+    return env
+
+
+def with_env_methods(env: Env, index: int) -> Env:
+    """Returns `env`, which need have no base class, or raises if it cannot be stepped."""
+    if not (hasattr(env, "step") and hasattr(env, "reset")):
+        raise TypeError(f"`env_fns[{index}]` must return an Env, with step() and reset(), got {type(env)}")
     return env
 
 

@@ -1,10 +1,12 @@
 """envring's errors, and how an env's own exception crosses from its worker to the trainer."""
 
 import contextlib
+import contextvars
 import itertools
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
 
 from envring import _core
 from envring._core import Fault
@@ -53,10 +55,6 @@ class NotNative(Error, ValueError):
         error = cls(f'{reason}. Use backend="auto" or "python".')
         error.reason = reason
         return error
-
-
-class RehearsalNeeded(Exception):
-    """Env 0 must also be built in the trainer: see envring._server.rehearsal. This never reaches the user."""
 
 
 class NeedsWorkers(Exception):
@@ -128,8 +126,24 @@ def describe_value(value: object) -> str:
     return f"{value!r:.80}" + ("" if shape is None else f", of shape {tuple(shape)}")
 
 
+_collected: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("collected", default=None)
+
+
+@contextlib.contextmanager
+def collecting_warnings() -> Iterator[list[str]]:
+    """Within this block, this thread's warn() only adds its text to the list."""
+    texts: list[str] = []
+    token = _collected.set(texts)
+    try:
+        yield texts
+    finally:
+        _collected.reset(token)
+
+
 def warn(text: str) -> None:
     """Issues a RuntimeWarning that no filter can turn into an error, since an error would lose a step's results."""
+    if (texts := _collected.get()) is not None:
+        return texts.append(text)
     modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
     ours = itertools.takewhile(lambda name: name.partition(".")[0] in ("envring", "contextlib"), modules)
     try:

@@ -1,19 +1,21 @@
-"""Runs a function on a module once it is imported, without importing it."""
+"""Which modules are the user's own, and how to act on a module once it is imported, without importing it."""
 
 import importlib.abc
 import importlib.util
+import site
 import sys
+import sysconfig
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from typing import Any
 
 
 class _Watcher(importlib.abc.MetaPathFinder):
-    def __init__(self, name: str, action: Callable[[Any], None]) -> None:
-        self._name, self._action, self._finding = name, action, False
+    def __init__(self, wants: Callable[[str], bool], action: Callable[[Any], None]) -> None:
+        self._wants, self._action, self._finding = wants, action, False
 
     def find_spec(self, fullname: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if fullname != self._name or self._finding:
+        if not self._wants(fullname) or self._finding:
             return None
         self._finding = True
         try:
@@ -35,4 +37,28 @@ def when_imported(name: str, action: Callable[[Any], None]) -> None:
     if name in sys.modules:
         action(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Watcher(name, action))
+        sys.meta_path.insert(0, _Watcher(name.__eq__, action))
+
+
+def for_each_imported(prefixes: tuple[str, ...], action: Callable[[Any], None]) -> None:
+    """Acts on each module whose name has one of the prefixes, now or when it is imported."""
+    for name in [name for name in list(sys.modules) if name.startswith(prefixes)]:
+        action(sys.modules[name])
+    sys.meta_path.insert(0, _Watcher(lambda name: name.startswith(prefixes), action))
+
+
+def source_files() -> dict[str, str]:
+    """The file of each imported module that has Python source, by the module's name."""
+    paths = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+    return {name: path for name, path in paths.items() if isinstance(path, str) and path.endswith(".py")}
+
+
+def own_files() -> dict[str, str]:
+    """Those source files that are neither installed nor envring's."""
+    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+    files = source_files().items()
+    return {name: path for name, path in files if not path.startswith(installed) and package_of(name) != "envring"}
+
+
+def package_of(module: str) -> str:
+    return module.partition(".")[0]

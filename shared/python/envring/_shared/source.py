@@ -14,7 +14,7 @@ from envring._shared.agents import of_one_agent
 
 EnvFn = Callable[[], gym.Env]
 
-_SHARED_KINDS = {f"multiprocessing.{name}" for name in ("connection", "managers", "queues", "synchronize")}
+_SHARED_KINDS = {f"multiprocessing.{name}" for name in ("connection", "managers", "queues", "synchronize")} | {"socket"}
 
 
 def make_env(target: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable] = ()) -> gym.Env:
@@ -54,7 +54,7 @@ class Source(Sequence[EnvFn]):
         return self.env_fns[index]
 
     def shares_objects(self) -> bool:
-        """Whether a short look finds one of multiprocessing's locks, queues or proxies in the functions."""
+        """Whether a short look finds one of multiprocessing's locks, queues or proxies, or a socket, in the functions."""
         reached = [self.env_fns[0], self.env_fns[-1]]
         seen = set(map(id, reached))
         for value in reached:
@@ -68,7 +68,7 @@ class Source(Sequence[EnvFn]):
 
     def fingerprint(self) -> str:
         """A text that identifies the envs. Unlike a pickle, it is the same in each run of a script."""
-        described = _describe(list(self.env_fns) if self.identity is None else self.identity, 0)
+        described = describe(list(self.env_fns) if self.identity is None else self.identity)
         return f"envs from code #{hashlib.sha256(described.encode()).hexdigest()[:12]}"
 
 
@@ -83,9 +83,11 @@ def _held_by(value: Any) -> list[Any]:
     return [] if isinstance(value, type | types.ModuleType) else gc.get_referents(value)[:100]
 
 
-def _describe(value: Any, depth: int) -> str:
+def describe(value: Any, depth: int = 0) -> str:
+    """A text of the value that is the same in each run of a script."""
+
     def each(values: Any) -> list[str]:
-        return [_describe(item, depth + 1) for item in values]
+        return [describe(item, depth + 1) for item in values]
 
     if isinstance(value, type | types.ModuleType) or depth > 10:
         return getattr(value, "__name__", type(value).__name__)
@@ -106,7 +108,9 @@ def _describe(value: Any, depth: int) -> str:
         return str(each([value.__code__, value.__defaults__, value.__kwdefaults__, cells, used]))
     if isinstance(value, types.MethodType):
         return str(each([value.__func__, value.__self__]))
+    if isinstance(value, gym.Space):  # its attributes would include its random generator
+        return repr(value)
     if hasattr(value, "__dict__"):
-        return type(value).__name__ + _describe(vars(value), depth + 1)
+        return type(value).__name__ + describe(vars(value), depth + 1)
     text = repr(value)
     return type(value).__name__ if " at 0x" in text else text

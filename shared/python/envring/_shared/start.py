@@ -3,6 +3,8 @@
 import dataclasses
 import multiprocessing
 
+from envring._shared.origin import Origin
+
 
 @dataclasses.dataclass(frozen=True)
 class Start:
@@ -10,9 +12,11 @@ class Start:
     name: str | None = None  # each process is named this, and then the number of its env
     daemon: bool = True
     drops_mpi: bool = False
-    restarts: bool = False  # whether on_failure is "restart"
     shapes_workers: bool = False  # whether `workers` or `max_worker_memory` was given
-    rehearses: bool = False  # see envring._server.rehearsal
+    rehearsals: int = 0  # how many envs the class also builds in the trainer: see envring._pool.rehearsal
+    converts_old_gym: bool = False
+    forks_unasked: bool = False  # whether a fork stands in for another method, since the script has no guard
+    origin: Origin = dataclasses.field(default_factory=Origin)  # of a named pool
     same_machine: bool = True  # whether the trainer is on the workers' machine
     imports_main: bool = True
 

@@ -10,17 +10,19 @@ Place = tuple[int, int] | None
 
 
 def _packed(frame: Any) -> np.ndarray:
-    if not isinstance(frame, np.ndarray):
+    given, frame = frame, np.asarray(frame)
+    if frame.dtype.kind not in "biuf":
         raise ValueError(
-            f'render() must return an array, and it returned {type(frame).__name__}. Use render_mode="rgb_array"'
+            f'render() must return an array, and it returned {type(given).__name__}. Use render_mode="rgb_array"'
         )
-    if frame.ndim != 3 or frame.shape[2] not in (3, 4) or frame.dtype != np.uint8 or frame.size == 0:
-        raise ValueError(
-            f"render() must return uint8 of shape (height, width, 3), not {frame.dtype} of shape {frame.shape}"
-        )
+    if frame.ndim != 3 or frame.shape[2] == 2 or frame.size == 0:
+        raise ValueError(f"render() must return the shape (height, width, 3), not the shape {frame.shape}")
+    frame = frame.astype(np.uint8, copy=False)  # as MoviePy does
+    if frame.shape[2] == 1:
+        frame = frame.repeat(3, 2)
     if frame.shape[2] == 3 and frame.flags.c_contiguous:
         packed = frame
-    elif frame.strides[1:] == (3, 1):  # such as MuJoCo's, which is upside down
+    elif frame.shape[2] == 3 and frame.strides[1:] == (3, 1):  # such as MuJoCo's, which is upside down
         packed = np.ascontiguousarray(frame)
     else:
         # pygame's frames are transposed. NumPy copies those several times faster a channel at a time.

@@ -1,7 +1,6 @@
 """Saves and loads one env, as its dict of proto/snapshot.h."""
 
 import contextlib
-import warnings
 from typing import Any
 
 import gymnasium as gym
@@ -9,6 +8,7 @@ from envring._envs.calls import layers
 from envring._envs.saving.errors import Unsaveable
 from envring._envs.saving.known import KnownStack
 from envring._envs.saving.users import UsersStack
+from envring._shared import errors, quiet
 
 _NOTHING: dict[str, Any] = {"state": {}, "parameters": {}, "kwargs": {"envring.complete": True}, "unsaved": True}
 
@@ -24,7 +24,7 @@ class Saver:
             self._known: KnownStack = KnownStack(env, getattr(earlier, "_known", None))
             self._users = UsersStack(env, holder)
         except Exception as error:  # an error must not stop a program that takes no snapshot
-            self._problem = f"{type(env.unwrapped).__name__} cannot be saved, since looking at it raised {error!r}"
+            self._problem = f"{type(self._layers[-1]).__name__} cannot be saved, since looking at it raised {error!r}"
 
     def look_again(self) -> None:
         """Looks for anchors again, before the first reset or restore.
@@ -54,10 +54,9 @@ class Saver:
 
         Raises ValueError if it does not fit, perhaps after loading a part.
         """
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", RuntimeWarning)
+        with errors.collecting_warnings() as texts, quiet.ignoring():
             self._load(saved)
-        return [str(one.message) for one in caught if one.category is RuntimeWarning]
+        return texts
 
     def _load(self, saved: dict[str, Any]) -> None:
         if self._problem and "unsaved" not in saved:
