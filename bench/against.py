@@ -10,12 +10,14 @@ from typing import Any
 from envring._bench.rounds import Contender, Runner, Spread, compare
 from training import PPO_WORK
 
-WORKLOADS = [
-    ("HalfCheetah-v5", 16, "native"),
-    ("CartPole-v1", 16, "native"),
-    ("envs:lunar_lander", 16, "python"),
-    ("CartPole-v1", 1024, "native"),
-    ("CartPole-v1", 16, "python"),
+WORKLOADS: list[tuple[str, int, dict[str, Any]]] = [
+    ("HalfCheetah-v5", 16, {"backend": "native"}),
+    ("CartPole-v1", 16, {"backend": "native"}),
+    ("envs:lunar_lander", 16, {"backend": "python"}),
+    ("CartPole-v1", 1024, {"backend": "native"}),
+    ("CartPole-v1", 16, {"backend": "python"}),
+    ("envs:normalized_cheetah", 16, {}),
+    ("envs:shaped_cheetah", 16, {"workers": 2}),
 ]
 FACES = ("envring_gymnasium", "envring_sb3")
 # A process keeps its luck in where its memory and threads land, so each comparison starts afresh a few times.
@@ -32,18 +34,16 @@ def against(arguments: argparse.Namespace) -> None:
     """tight loops, beside the envring that the interpreter after --other has"""
     pythons = _builds(arguments)
     print("\n| Steps/s as a multiple of the other build's | envring | envring.sb3 |\n|---|--:|--:|")
-    for env, count, backend in WORKLOADS:
+    for env, count, settings in WORKLOADS:
         field = [
-            Contender(f"{face} {build}", face, {"backend": backend}, python)
-            for face in FACES
-            for build, python in pythons.items()
+            Contender(f"{face} {build}", face, settings, python) for face in FACES for build, python in pythons.items()
         ]
         runs = [compare(env, count, field, arguments.rounds, arguments.seconds).rates for _ in range(STARTS)]
         ratios = (
             [a / b for rates in runs for a, b in zip(rates[f"{face} this"], rates[f"{face} other"], strict=True)]
             for face in FACES
         )
-        print(f"| {count} {env}, {backend} | {' | '.join(str(Spread.of(each)) for each in ratios)} |", flush=True)
+        print(f"| {count} {env}, {settings} | {' | '.join(str(Spread.of(each)) for each in ratios)} |", flush=True)
 
 
 def _at_once(arguments: argparse.Namespace, env: str, n: int, copies: int, kind: str, **fields: Any) -> Spread:

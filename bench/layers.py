@@ -20,14 +20,13 @@ def stacks(arguments: argparse.Namespace) -> None:
     lineup = Lineup(Subject.examine("HalfCheetah-v5", "native"), 16, arguments.python)
     best = lineup.race(3, arguments.seconds, ["EnvPool"]).settings["EnvPool"]
     envpool = next(option for option in lineup.options["EnvPool"] if option.settings == best)
+    packed = {"workers": len(os.sched_getaffinity(0))}  # the default, but for a user's wrapper
     field = [
-        Contender("ours", "envring_gymnasium"),
+        Contender("ours", "envring_gymnasium", packed),
         Contender("async", "gymnasium", {"cls": "AsyncVectorEnv"}),
         envpool,
+        Contender("python", "envring_gymnasium", {"backend": "python", **packed}),
     ]
-    field.append(
-        Contender("python", "envring_gymnasium", {"backend": "python", "workers": len(os.sched_getaffinity(0))})
-    )
     print('\n| Wrappers | steps/s | EnvPool, with none | `backend="python"` | AsyncVectorEnv |\n|---|--:|--:|--:|--:|')
     for name, env in _STACKS.items():
         result = compare(env, 16, field, arguments.rounds, arguments.seconds)

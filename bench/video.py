@@ -34,7 +34,9 @@ def video(arguments: argparse.Namespace) -> None:
 
     recorders = {
         "envring": envring.sb3.VecVideoRecorder(
-            envring.sb3.make_vec_env("LunarLander-v3", seed=0), "envring", lambda step: True
+            envring.sb3.make_vec_env("LunarLander-v3", seed=0, vec_env_cls=envring.sb3.SubprocVecEnv),
+            "envring",
+            lambda step: True,
         ),
         "SB3's over SubprocVecEnv": theirs(vec_env.SubprocVecEnv, start_method="fork"),
         "SB3's over DummyVecEnv": theirs(vec_env.DummyVecEnv),

@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 from envring._bench.rounds import Contender, compare
-from envring.sb3 import VecNormalize, make_vec_env
+from envring.sb3 import SubprocVecEnv, VecNormalize, make_vec_env
 from rich.progress import Progress, TaskID
 from stable_baselines3 import PPO
 from stable_baselines3.common.callbacks import BaseCallback
@@ -31,7 +31,7 @@ class ForSeconds(BaseCallback):
 
 
 def train(seconds: float) -> None:
-    envs = VecNormalize(make_vec_env(ENV, NUM_ENVS, seed=0))
+    envs = VecNormalize(make_vec_env(ENV, NUM_ENVS, seed=0, vec_env_cls=SubprocVecEnv))
     model = PPO(
         "MlpPolicy",
         envs,

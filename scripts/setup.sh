@@ -6,7 +6,7 @@ DEBIAN_TO_BUILD=(
   libboost-dev libflatbuffers-dev flatbuffers-compiler libspdlog-dev libcli11-dev libtomlplusplus-dev
   ccache
 )
-DEBIAN_TO_TEST=(git iproute2 libgtest-dev libgmock-dev libosmesa6 libgl1)
+DEBIAN_TO_TEST=(git iproute2 libgtest-dev libgmock-dev libosmesa6 libgl1 libegl1 libegl-mesa0 libgl1-mesa-dri)
 JOBS=$(nproc)
 
 say() { printf '\033[1m%s\033[0m\n' "$*" >&2; }

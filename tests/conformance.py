@@ -82,8 +82,7 @@ def first_ready(pool, theirs):
 
 
 def refusals(pool, _):
-    wrong = [[0] * 3, np.full(4, 0.5), np.zeros((4, 2), int), [0, 0, 0, "left"]]
-    for actions in wrong + [np.array([0, 0, 0, 2]), [0, 0, 0, -1]] * (pool.backend == "native"):
+    for actions in ([0] * 3, np.zeros(5, int), np.zeros((2, 4), int), None):
         with pytest.raises(ValueError, match=r"action"):
             pool.send_actions(actions, None, iter)
     with pytest.raises(AttributeError):

@@ -4,6 +4,7 @@ import resource
 import signal
 import sys
 import tempfile
+from multiprocessing import resource_tracker
 
 import envring
 import pytest
@@ -22,6 +23,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
 resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+# It lasts as long as this process, so no test should count it as left behind.
+resource_tracker.ensure_running()
 # A shell's background job ignores SIGINT, and the scripts that we interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

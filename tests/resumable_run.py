@@ -14,7 +14,7 @@ import numpy as np
 import own_envs
 import stable_baselines3 as sb3
 import torch
-from envring.sb3 import VecFrameStack, VecNormalize, make_vec_env
+from envring.sb3 import SubprocVecEnv, VecFrameStack, VecNormalize, make_vec_env
 from stable_baselines3.common.callbacks import BaseCallback
 
 STEPS = {"hopper": 1600, "lander": 1600, "breakout": 320, "own": 1600}
@@ -78,7 +78,7 @@ class Curriculum(BaseCallback):
 
 
 def envs_for(algorithm, task):
-    keywords = {"n_envs": 2, "seed": 1, "monitor_dir": "monitors"}
+    keywords = {"n_envs": 2, "seed": 1, "monitor_dir": "monitors", "vec_env_cls": SubprocVecEnv}
     if task == "hopper":
         return VecNormalize(
             make_vec_env("Hopper-v5", wrapper_class=Choices if algorithm == "DQN" else None, **keywords)

@@ -119,3 +119,9 @@ class BitFlip(gym.Env):
         self.steps += 1
         reward = float(self.compute_reward(self.bits, self.goal, None))
         return self.observe(), reward, reward == 0, self.steps >= 5, {"is_success": reward == 0}
+
+
+class Noting(gym.Wrapper):
+    def __init__(self, env, note):
+        super().__init__(env)
+        self.note = note

@@ -83,7 +83,7 @@ def test_envs_take_turns_at_the_prompt_and_the_timeout_waits(own, tmp_path, meth
         trainer.kill()
 
 
-def test_a_constructor_stops_once_and_ctrl_c_at_a_prompt_ends_the_run(own, tmp_path):
+def test_a_constructor_stops_in_the_trainer_and_its_worker_and_ctrl_c_at_a_prompt_ends_the_run(own, tmp_path):
     terminal = own(Terminal())
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal.far)
     source = SCRIPT.replace("METHOD", "None").replace(
@@ -91,9 +91,10 @@ def test_a_constructor_stops_once_and_ctrl_c_at_a_prompt_ends_the_run(own, tmp_p
     )
     trainer = start_script(tmp_path, source, start_new_session=True, **streams)
     try:
-        terminal.expect("(Pdb)")
-        terminal.type("continue")
-        terminal.expect("(Pdb)", 2)
+        for stop in (1, 2):
+            terminal.expect("(Pdb)", stop)
+            terminal.type("continue")
+        terminal.expect("(Pdb)", 3)
         assert "misbehave()" in terminal.screen
         os.write(terminal.near, b"\x03")
         assert trainer.wait(30) != 0

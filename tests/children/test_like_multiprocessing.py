@@ -77,14 +77,14 @@ def test_what_a_process_can_share_an_env_function_can(own, method):
         child.join()
         expected = outcome()
     with everything(method) as (shared, outcome):
-        own(envring.AsyncVectorEnv([lambda: use_everything(shared) or Faulty()], context=method)).close()
+        own(envring.sb3.SubprocVecEnv([lambda: use_everything(shared) or Faulty()], method)).close()
         assert outcome() == expected
 
 
 @methods
 def test_constructors_may_wait_for_each_other(own, method):
     barrier = mp.get_context(method).Barrier(3)
-    envs = own(envring.AsyncVectorEnv([lambda: Meeting(barrier)] * 3, context=method))
+    envs = own(envring.sb3.SubprocVecEnv([lambda: Meeting(barrier)] * 3, method))
     assert sorted(envs.get_attr("place")) == [0, 1, 2]
 
 
@@ -131,9 +131,10 @@ def test_unseeded_generators_are_independent_and_seeded_ones_are_kept(tmp_path, 
             envs = [envring.AsyncVectorEnv([toy_envs.Faulty] * 2, context={method!r}) for _ in range(2)]
             draws = sum((pool.call("evaluate", lambda _: (np.random.random(), random.random())) for pool in envs), ())
             print([len(set(column)) for column in zip(*draws)])
-        distinct()
-        np.random.seed(1)
-        distinct()
+        if __name__ == "__main__":
+            distinct()
+            np.random.seed(1)
+            distinct()
         """,
     )
     assert out.splitlines() == ["[4, 4]", "[1, 4]" if method == "fork" else "[4, 4]"]
@@ -193,13 +194,24 @@ def test_what_gymnasiums_trial_env_does_to_the_trainer_happens_too(tmp_path, met
     )
     theirs, ours = out.splitlines()
     assert ours == theirs
-    assert "once more than Gymnasium" in err
+    assert not err
 
 
-def test_an_env_that_leaves_no_trace_is_not_built_in_the_trainer(own):
-    built = []
-    own(envring.AsyncVectorEnv([lambda: built.append(1) or Faulty()]))
-    assert built == []
+@pytest.mark.parametrize("mode", ["same", "different"])
+def test_each_env_function_runs_as_often_and_where_it_does_under_gymnasium(own, mode):
+    def builds(cls):
+        count, here = mp.Value("i", 0), []
+
+        def make(index):
+            here.append(index)
+            with count.get_lock():
+                count.value += 1
+            return Faulty()
+
+        own(cls([lambda index=index: make(index) for index in range(3)], observation_mode=mode))
+        return here, count.value
+
+    assert builds(envring.AsyncVectorEnv) == builds(gym.vector.AsyncVectorEnv)
 
 
 def test_an_env_function_runs_once_or_the_user_is_told(own):
@@ -209,7 +221,7 @@ def test_an_env_function_runs_once_or_the_user_is_told(own):
         return gym.make("CartPole-v1") if index == 0 else type("Own", (gym.Wrapper,), {})(gym.make("CartPole-v1"))
 
     env_fns = [lambda index=index: make(index) for index in range(4)]
-    own(envring.AsyncVectorEnv(env_fns, backend="python", workers=4))
+    own(envring.sb3.SubprocVecEnv(env_fns, "fork", backend="python", workers=4))
     assert sorted(np.loadtxt("made")) == [0, 1, 2, 3]
     with pytest.warns(RuntimeWarning, match='a second time.*backend="python" and workers=4'):
         own(envring.AsyncVectorEnv(env_fns))

@@ -10,6 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from compare import play_gymnasium
+from envring.sb3 import SubprocVecEnv
 from helpers import run_script, worker_pids
 from sharing import Reader
 from video import decode
@@ -104,11 +105,11 @@ def inherited_bytes(envs):
 def test_data_is_sent_once_and_each_env_has_its_own(own, method):
     table, rows = np.zeros(4_000_000), [{"text": f"{number:1000}"} for number in range(4000)]
     env_fns = [functools.partial(Reader, table, rows, index) for index in range(4)]
-    envs = own(envring.AsyncVectorEnv(env_fns, context=method, workers=2))
-    seen = envs.call("evaluate", lambda env: (env.table[0], env.table.size, env.rows[3999:], env.index))
-    assert seen == tuple((index + 1, table.size, [rows[-1], index], index) for index in range(4))
+    envs = own(SubprocVecEnv(env_fns, method, workers=2))
+    seen = envs.env_method("evaluate", lambda env: (env.table[0], env.table.size, env.rows[3999:], env.index))
+    assert seen == [(index + 1, table.size, [rows[-1], index], index) for index in range(4)]
     # It also has Gymnasium's registry, whose size depends on what other tests have imported.
-    without = own(envring.AsyncVectorEnv([functools.partial(Reader, table[:1], [], 0)], context=method))
+    without = own(SubprocVecEnv([functools.partial(Reader, table[:1], [], 0)], method))
     assert inherited_bytes(envs) - inherited_bytes(without) < table.nbytes + 4_100_000
 
 

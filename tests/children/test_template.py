@@ -27,9 +27,11 @@ def test_only_a_safe_preload_is_shared(tmp_path):
         tmp_path,
         """
         import multiprocessing, envring, toy_envs, quiet, threaded, opening
-        for module, preload in [(threaded, []), (quiet, ["quiet"]), (threaded, ["threaded"]), (opening, ["opening"])]:
-            multiprocessing.set_forkserver_preload(preload)
-            print(*envring.AsyncVectorEnv([toy_envs.Faulty], context="forkserver").call("evaluate", module.ask))
+        cases = [(threaded, []), (quiet, ["quiet"]), (threaded, ["threaded"]), (opening, ["opening"])]
+        if __name__ == "__main__":
+            for module, preload in cases:
+                multiprocessing.set_forkserver_preload(preload)
+                print(*envring.AsyncVectorEnv([toy_envs.Faulty], context="forkserver").call("evaluate", module.ask))
         """,
     )
     assert out.splitlines() == ["(True, 1)", "(False, 1)", "(True, 1)", "(True, 1)"]

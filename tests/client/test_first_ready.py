@@ -48,6 +48,7 @@ def test_a_stuck_env_holds_nobody_up(own, tmp_path):
         ids = envs.recv(2)[-1]
         assert list(ids) == [0, 2]
         envs.send([0, 0], ids)
+    envs.close(timeout=0)
 
 
 def test_misuse_is_refused_and_a_reset_drops_what_is_pending(own):

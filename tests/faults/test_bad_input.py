@@ -2,6 +2,7 @@
 
 import multiprocessing
 import os
+import re
 import sys
 
 import envring
@@ -11,6 +12,7 @@ import pytest
 from compare import assert_same
 from envring.sb3 import SubprocVecEnv, make_vec_env
 from gymnasium import spaces
+from helpers import PROBE_ENV
 from toy_envs import DAWDLE, Faulty, Sampled
 
 FORK = {"start_method": "fork"}
@@ -42,35 +44,45 @@ def test_a_pool_that_cannot_be_made(arguments, keywords, error, cause):
 
 
 @BACKENDS
-@pytest.mark.parametrize(
-    ("env_id", "bad"),
-    [
-        (
-            "HalfCheetah-v5",
-            [
-                np.zeros((3, 6)),
-                np.zeros((2, 5)),
-                np.zeros(2),
-                [np.zeros(6), np.zeros(5)],
-                None,
-                1.0,
-                np.full((2, 6), "a"),
-                np.zeros((2, 6), complex),
-            ],
-        ),
-        ("CartPole-v1", [[0], [0, 0.5], np.zeros((2, 2), int), ["a", "b"], [0, None]]),
-    ],
-)
-def test_wrong_actions_move_no_env(own, env_id, bad, backend):
+@pytest.mark.parametrize("env_id", ["HalfCheetah-v5", "CartPole-v1"])
+def test_a_wrong_number_of_actions_moves_no_env(own, env_id, backend):
     ours = own(envring.make_vec(env_id, 2, backend=backend))
     theirs = own(gym.make_vec(env_id, 2, "sync"))
     ours.reset(seed=0), theirs.reset(seed=0)
-    native_only = [np.array([0, 2]), [-1, 0], np.zeros(2)] if (backend, env_id) == ("native", "CartPole-v1") else []
-    for actions in bad + native_only:
-        with pytest.raises(ValueError, match="action"):
-            ours.step(actions)
     actions = ours.action_space.sample()
+    for wrong in (actions[:1], actions[[0, 1, 1]], list(actions[:1]), None, 1.0):
+        with pytest.raises(ValueError, match="action"):
+            ours.step(wrong)
     assert_same(ours.step(actions), theirs.step(actions))
+
+
+@BACKENDS
+@pytest.mark.parametrize(
+    ("env_id", "bad"),
+    [
+        ("HalfCheetah-v5", [np.zeros((2, 5)), np.zeros(2), [np.zeros(6), np.zeros(5)], np.full((2, 6), "a")]),
+        ("CartPole-v1", [np.array([0, 2]), [-1, 0], [0, 0.5], np.zeros(2), np.zeros((2, 2), int), [0, None]]),
+    ],
+)
+def test_an_action_that_the_env_refuses_raises_its_own_error(own, env_id, bad, backend):
+    ours = own(envring.make_vec(env_id, 2, backend=backend))
+    theirs = own(gym.make_vec(env_id, 2, "sync"))
+    for actions in bad:
+        assert_same(ours.reset(seed=0), theirs.reset(seed=0))
+        with pytest.raises(Exception) as expected:
+            theirs.step(actions)
+        with pytest.raises(expected.type, match=re.escape(str(expected.value))):
+            ours.step(actions)
+
+
+def test_an_action_outside_a_plug_ins_space_moves_no_env(own):
+    ours, unharmed = (own(envring.make_vec(PROBE_ENV, 2)) for _ in range(2))
+    ours.reset(seed=0), unharmed.reset(seed=0)
+    actions = np.zeros_like(ours.action_space.sample())
+    for wrong in ([actions[0], None], [actions[0], np.zeros(99)]):
+        with pytest.raises(ValueError, match=r"the action of env 1 is .* its space is"):
+            ours.step(wrong)
+    assert_same(ours.step(actions), unharmed.step(actions))
 
 
 @BACKENDS
@@ -126,9 +138,9 @@ def test_calls_out_of_order_and_a_timeout(own):
 def test_an_observation_of_the_wrong_shape_names_the_env_and_the_key(own, face):
     space = spaces.Dict(speed=spaces.Box(0, 1, (3,)))
     envs = own(
-        face([lambda: Sampled(space), lambda: Sampled(space, transform=lambda obs: {"speed": obs["speed"][:1]})])
+        face([lambda: Sampled(space), lambda: Sampled(space, transform=lambda obs: {"speed": obs["speed"][:2]})])
     )
-    with pytest.raises(ValueError, match=r"\['speed'\] of env 1 has shape \(1,\).*\(3,\)"):
+    with pytest.raises(ValueError, match=r"\['speed'\] of env 1 has shape \(2,\).*\(3,\)"):
         envs.reset()
     with pytest.raises(ValueError, match="no 'speed'"):
         own(face([lambda: Sampled(space, transform=lambda obs: {})])).reset()

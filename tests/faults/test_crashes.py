@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 import pytest
 from envring.sb3 import SubprocVecEnv
-from helpers import descendants, wait_until_gone, worker_pids
+from helpers import descendants, run_script, wait_until_gone, worker_pids
 from toy_envs import ABORT, EXIT, RAISE, SEGFAULT, Faulty
 
 FACES = pytest.mark.parametrize(
@@ -94,8 +94,20 @@ def test_the_workers_end_with_their_server_or_template(own, victim):
     wait_until_gone(ours - {server})
 
 
+def abort_in_a_worker(trainer=os.getpid()):  # noqa: B008
+    return Faulty() if os.getpid() == trainer else os.abort()
+
+
+def test_a_crash_in_the_env_that_gymnasium_builds_in_the_trainer_shows_its_stack(tmp_path):
+    script = "import os, envring\ndef make(): os.abort()\nenvring.AsyncVectorEnv([make])"
+    _, errors = run_script(tmp_path, script, status=-signal.SIGABRT)
+    assert "Aborted" in errors and "line 2 in make" in errors
+
+
 @FACES
-@pytest.mark.parametrize(("failure", "error"), [(lambda: 1 / 0, ZeroDivisionError), (os.abort, envring.WorkerDied)])
+@pytest.mark.parametrize(
+    ("failure", "error"), [(lambda: 1 / 0, ZeroDivisionError), (abort_in_a_worker, envring.WorkerDied)]
+)
 @pytest.mark.parametrize("index", [0, 2])
 def test_a_failed_constructor_leaves_no_process(face, failure, error, index):
     before = set(descendants())

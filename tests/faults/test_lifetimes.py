@@ -11,13 +11,15 @@ import envring
 import numpy as np
 import psutil
 import pytest
+from envring.sb3 import SubprocVecEnv
 from helpers import descendants, finish, start_script, wait_until, wait_until_gone, worker_pids
 from toy_envs import DAWDLE, HANG, Faulty
 
 TRAINER = """
     import os, sys, time, numpy as np, envring
     from toy_envs import Faulty
-    pools = [envring.make_vec("HalfCheetah-v5", 4), envring.make_vec(Faulty, 2, closed_file="closed")]
+    pools = [envring.make_vec("Walker2d-v5", 4), envring.make_vec(Faulty, 2, closed_file="closed")]
+    os.remove("closed")  # of the env that was built in the trainer
     for envs in pools:
         envs.reset()
     if os.environ["ENDING"] == "fork and kill":
@@ -60,11 +62,12 @@ def test_nothing_is_left(tmp_path, ending):
 def test_close_closes_every_env_even_beside_a_hanging_one(tmp_path):
     before = set(descendants())
     envs = envring.AsyncVectorEnv([lambda i=i: Faulty(closed_file=f"closed{i}") for i in range(4)], workers=2)
+    os.remove("closed0")  # of the env that was built in the trainer
     envs.reset()
     envs.step_async([HANG, 0, 0, 0])
     wait_until((tmp_path / "hanging").exists)
     with pytest.warns(UserWarning, match="pending call"):
-        envs.close()
+        envs.close(timeout=0.1)
     assert len(list(tmp_path.glob("closed*"))) == 4
     assert set(descendants()) == before
 
@@ -79,7 +82,7 @@ def test_close_ends_an_env_that_will_not_close_and_all_that_it_started(monkeypat
             time.sleep(1000)
 
     monkeypatch.setenv("ENVRING_CLOSE_TIMEOUT", "0.3")
-    envs = envring.AsyncVectorEnv([Stubborn] * 2)
+    envs = SubprocVecEnv([Stubborn] * 2, "fork")
     processes = descendants(psutil.Process(worker_pids(envs)[0]).ppid())
     assert len(processes) == 6
     envs.close()

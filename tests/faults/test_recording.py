@@ -194,7 +194,7 @@ def test_a_write_that_fails_in_mid_clip_leaves_its_first_fragments(own):
     ("spoil", "cause"),
     [
         (lambda frame: frame[:10], "96x10 pixels in a clip of 96x64"),
-        (lambda frame: frame / 255, "float64"),
+        (lambda frame: frame[..., :2], r"shape \(64, 96, 2\)"),
         (lambda frame: frame[..., 0], r"shape \(64, 96\)"),
         (lambda frame: None, "NoneType"),
     ],

@@ -18,12 +18,12 @@ PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
 SMOKE = ROOT / "tests/install/smoke.py"
 TRAINING = """
 import os, platform, shutil
-from envring.sb3 import VecVideoRecorder, make_vec_env
+from envring.sb3 import SubprocVecEnv, VecVideoRecorder, make_vec_env
 from stable_baselines3 import PPO
 
 if __name__ == "__main__":
     assert platform.libc_ver() == ("glibc", "2.28") and os.getuid() != 0 and not shutil.which("c++")
-    envs = make_vec_env("HalfCheetah-v5", 4, seed=0, env_kwargs={"width": 160, "height": 120})
+    envs = make_vec_env("HalfCheetah-v5", 4, seed=0, env_kwargs={"width": 160, "height": 120}, vec_env_cls=SubprocVecEnv)
     envs = VecVideoRecorder(envs, "clips", lambda step: step == 0, 20)
     PPO("MlpPolicy", envs, n_steps=64).learn(512)
     print(envs.backend)
@@ -39,6 +39,8 @@ def assert_portable(wheel, folder):
         archive.extractall(folder)
     binaries = [path for path in folder.rglob("*") if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
     assert len(binaries) == 9
+    notices = {path.name: path.read_text() for path in folder.glob("*.dist-info/licenses/licenses/*")}
+    assert notices == {path.name: path.read_text() for path in (ROOT / "licenses").iterdir()} != {}
     for path in binaries:
         dynamic = run("readelf", "-d", path)
         assert {"c"} <= set(re.findall(r"library: \[lib(\w+)", dynamic)) <= {"c", "m", "dl", "pthread", "gcc_s"}, path
@@ -79,9 +81,9 @@ def assert_trains_on_an_old_system(wheel, folder):
     run(
         *there, "pip", "install", "--no-compile", *os.environ.get("ENVRING_TORCH", "torch==2.13.0").split(), timeout=900
     )
-    (requirement,) = re.findall(r'^pip install "dist/(.*)"', (ROOT / "README.md").read_text(), re.MULTILINE)
+    (requirement,) = re.findall(r'^pip install "dist/(.*)"', (ROOT / "docs/install.md").read_text(), re.MULTILINE)
     named, bracket, extras = requirement.partition("[")
-    assert named.split("-")[1] == wheel.name.split("-")[1], "the README names another version"
+    assert named.split("-")[1] == wheel.name.split("-")[1], "the manual names another version"
     run(*there, "pip", "install", "--no-compile", f"{wheel}{bracket}{extras}", timeout=900)
 
     (folder / "train.py").write_text(TRAINING)

@@ -104,7 +104,7 @@ def test_a_new_palette_is_noticed():
 
 def test_make_atari_env_equals_sb3s_in_results_calls_and_frames(own):
     arguments = ("BreakoutNoFrameskip-v4", 3, 5)
-    ours = own(envring.sb3.make_atari_env(*arguments))
+    ours = own(envring.sb3.make_atari_env(*arguments, vec_env_cls=envring.sb3.SubprocVecEnv))
     theirs = own(
         env_util.make_atari_env(*arguments, vec_env_cls=vec_env.SubprocVecEnv, vec_env_kwargs={"start_method": "fork"})
     )

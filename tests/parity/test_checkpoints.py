@@ -16,7 +16,7 @@ import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 import toy_envs
-from envring.sb3 import Checkpoints, DummyVecEnv, VecNormalize, VecVideoRecorder, make_vec_env
+from envring.sb3 import Checkpoints, DummyVecEnv, SubprocVecEnv, VecNormalize, VecVideoRecorder, make_vec_env
 from helpers import ROOT, run, run_script
 from resumable_run import digest_of
 from runs import monitor_rows_in
@@ -80,7 +80,7 @@ MODELS = {
     "a serial class": lambda: ppo(VecNormalize(make_vec_env("Pendulum-v1", 2, vec_env_cls=DummyVecEnv)), use_sde=True),
     "TD3 with noise": lambda: off_policy(
         sb3.TD3,
-        make_vec_env("Pendulum-v1", 2, env_kwargs={"max_episode_steps": 30}),
+        make_vec_env("Pendulum-v1", 2, env_kwargs={"max_episode_steps": 30}, vec_env_cls=SubprocVecEnv),
         action_noise=OrnsteinUhlenbeckActionNoise(np.zeros(1), np.ones(1)),
     ),
     "SAC with gSDE": lambda: off_policy(sb3.SAC, "Pendulum-v1", use_sde=True),
@@ -163,11 +163,17 @@ def test_callbacks_their_envs_and_all_logs_go_on(own, tmp_path):
             return True
 
     def train(folder, how):
-        envs = VecMonitor(make_vec_env("CartPole-v1", 2, monitor_dir=f"{folder}/own"), f"{folder}/vec/all")
+        envs = VecMonitor(
+            make_vec_env("CartPole-v1", 2, monitor_dir=f"{folder}/own", vec_env_cls=SubprocVecEnv), f"{folder}/vec/all"
+        )
         model = ppo(own(envs), n_steps=16)
         model.set_logger(configure(f"{folder}/log", ["csv", "json"]))
         judge = EvalCallback(
-            own(make_vec_env("CartPole-v1", seed=5)), eval_freq=25, n_eval_episodes=2, verbose=0, log_path=str(folder)
+            own(make_vec_env("CartPole-v1", seed=5, vec_env_cls=SubprocVecEnv)),
+            eval_freq=25,
+            n_eval_episodes=2,
+            verbose=0,
+            log_path=str(folder),
         )
         how(model, [Annealer(), judge])
         logged = np.genfromtxt(folder / "log/progress.csv", delimiter=",", names=True)
@@ -190,7 +196,7 @@ def test_callbacks_their_envs_and_all_logs_go_on(own, tmp_path):
 
 def test_a_resumed_run_does_not_record_over_its_first_clip(tmp_path):
     def make():
-        envs = make_vec_env("CartPole-v1")
+        envs = make_vec_env("CartPole-v1", vec_env_cls=SubprocVecEnv)
         return ppo(VecVideoRecorder(envs, "clips", lambda step: step % 250 == 0, 5))
 
     crash(first := make(), tmp_path)

@@ -61,7 +61,7 @@ def test_what_an_import_registered_or_patched_holds_in_the_workers(tmp_path, mod
         from stable_baselines3.common.atari_wrappers import AtariWrapper
         from envring.sb3 import make_vec_env
         for backend in ("auto", "python") if "CartPole" in "{env_id}" else ("auto",):
-            ours = make_vec_env("{env_id}", 3, backend=backend, **{keywords})
+            ours = make_vec_env("{env_id}", 3, backend=backend, vec_env_cls=vec_env.SubprocVecEnv, **{keywords})
             theirs = env_util.make_vec_env(
                 "{env_id}", 3, vec_env_cls=vec_env.SubprocVecEnv, vec_env_kwargs=dict(start_method="fork"), **{keywords}
             )

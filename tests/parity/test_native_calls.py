@@ -109,7 +109,11 @@ def test_a_reshape_keeps_what_the_functions_drew_and_the_monitors_files(own, tmp
 
 
 def test_a_monitors_history_is_whole_when_most_of_it_is_in_a_file(own):
-    envs = own(envring.sb3.make_vec_env("CartPole-v1", 64, 0, env_kwargs={"max_episode_steps": 2}))
+    envs = own(
+        envring.sb3.make_vec_env(
+            "CartPole-v1", 64, 0, env_kwargs={"max_episode_steps": 2}, vec_env_cls=envring.sb3.SubprocVecEnv
+        )
+    )
     envs.reset()
     for _ in range(200):
         envs.step(np.zeros(64, int))
@@ -155,7 +159,7 @@ def test_a_named_pool_keeps_what_calls_changed(own, serve, reshapes):
 
 def test_a_clip_goes_on_through_a_reshape(own, tmp_path):
 
-    envs = envring.sb3.make_vec_env("CartPole-v1", 1, 0)
+    envs = envring.sb3.make_vec_env("CartPole-v1", 1, 0, vec_env_cls=envring.sb3.SubprocVecEnv)
     envs = own(envring.sb3.VecVideoRecorder(envs, "clips", lambda step: step == 0, video_length=6))
     envs.reset()
     for step in range(7):
@@ -253,58 +257,11 @@ def test_envs_of_one_pool_may_have_different_stacks(own):
 
 
 def test_what_needs_the_envs_in_the_trainer_names_the_serial_class(own):
-    envs = own(envring.sb3.make_vec_env("CartPole-v1"))
+    envs = own(envring.sb3.make_vec_env("CartPole-v1", vec_env_cls=envring.sb3.SubprocVecEnv))
     assert not hasattr(envs, "envs")
     for reach in (lambda: envs.envs, lambda: copy.deepcopy(envs)):
         with pytest.raises((AttributeError, TypeError), match="vec_env_cls=DummyVecEnv"):
             reach()
-
-
-class Upright(gym.Wrapper):
-    def __init__(self, env, weight=0.1):
-        super().__init__(env)
-        self.weight = weight
-
-    def step(self, action):
-        observation, reward, *rest = self.env.step(action)
-        return observation, reward - self.weight * np.square(self.unwrapped.data.qpos[2]), *rest
-
-
-class Counting(gym.Wrapper):
-    steps = 0
-
-    def step(self, action):
-        type(self).steps += 1
-        return *self.env.step(action)[:4], {"steps": self.steps}
-
-
-class Noisy(gym.RewardWrapper):
-    def reward(self, reward):
-        return reward + np.random.random()
-
-
-class Logging(gym.Wrapper):
-    def __init__(self, env, log=[]):  # noqa: B006
-        super().__init__(env)
-        self.log = log
-
-
-@pytest.mark.parametrize(
-    ("wrapper", "keywords", "packed"),
-    [
-        (Upright, {}, True),
-        (Upright, {"on_failure": "restart"}, False),
-        (Counting, {}, False),
-        (Noisy, {}, False),
-        (Logging, {}, False),
-    ],
-)
-def test_a_users_wrapper_shares_a_worker_only_if_it_plainly_can(own, wrapper, keywords, packed):
-    cores = envring._core.usable_cores()
-    count = 2 * cores + 1  # so that a worker makes an env after it has fused one
-    envs = own(envring.make_vec("Hopper-v5", count, wrappers=[wrapper], **keywords))
-    assert len(worker_pids(envs)) == (cores if packed else count)
-    assert (f"workers={cores}" in envs.explain()) != packed
 
 
 @pytest.mark.parametrize(

@@ -170,6 +170,7 @@ def test_takes_actions_in_any_form(own, form):
 def test_a_diverged_simulation_gives_gymnasiums_numbers_and_one_warning(own, value, tmp_path):
     kwargs = {"reset_noise_scale": 0.1 if np.isnan(value) else 1e6}
     ours = own(envring.make_vec("HalfCheetah-v5", 2, backend="native", **kwargs))
+    (tmp_path / "MUJOCO_LOG.TXT").unlink(missing_ok=True)  # of the env that was built in this process
     actions = np.full((2, 6), value)
     with pytest.warns(RuntimeWarning, match="unstable") as caught:
         results = [ours.reset(seed=0)] + [ours.step(actions) for _ in range(5)]

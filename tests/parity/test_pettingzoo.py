@@ -212,6 +212,7 @@ def test_a_clip_lasts_until_the_last_agent_leaves(own, tmp_path):
         lambda fn: envring.make_vec(fn, wrappers=[gym.wrappers.RecordEpisodeStatistics]),
         lambda fn: envring.sb3.DummyVecEnv([fn]),
         lambda fn: envring.sb3.make_vec_env(fn),
+        lambda fn: envring.sb3.make_vec_env(fn, vec_env_cls=envring.sb3.SubprocVecEnv),
     ],
 )
 def test_another_class_names_the_way_out(make):

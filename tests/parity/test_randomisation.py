@@ -27,7 +27,11 @@ def test_each_env_gets_its_own_kwargs(own, backend):
 
 
 def test_so_it_does_through_sb3s_face(own):
-    ours = own(envring.sb3.make_vec_env("Hopper-v5", 3, env_kwargs={"healthy_reward": 2}, per_env_kwargs=EACH))
+    ours = own(
+        envring.sb3.make_vec_env(
+            "Hopper-v5", 3, env_kwargs={"healthy_reward": 2}, per_env_kwargs=EACH, vec_env_cls=envring.sb3.SubprocVecEnv
+        )
+    )
     theirs = own(SubprocVecEnv([lambda make=make: Monitor(make()) for make in ENV_FNS], "fork"))
     assert ours.backend == "native" and play_sb3(ours, theirs, 40)
 

@@ -49,7 +49,7 @@ def test_a_thousand_steps_after_a_restore_are_the_same(own, env_id, mode):
 
 @pytest.mark.slow
 def test_monitors_episode_goes_on_in_another_process(own, tmp_path):
-    envs = own(envring.sb3.make_vec_env("Pendulum-v1", 2, seed=0))
+    envs = own(envring.sb3.make_vec_env("Pendulum-v1", 2, seed=0, vec_env_cls=envring.sb3.SubprocVecEnv))
     envs.reset()
     for _ in range(150):
         envs.step(np.ones((2, 1), np.float32))
@@ -59,7 +59,7 @@ def test_monitors_episode_goes_on_in_another_process(own, tmp_path):
         tmp_path,
         """
         import numpy as np, envring.sb3
-        envs = envring.sb3.make_vec_env("Pendulum-v1", 2)
+        envs = envring.sb3.make_vec_env("Pendulum-v1", 2, vec_env_cls=envring.sb3.SubprocVecEnv)
         envs.restore(open("saved", "rb").read())
         episode = [envs.step(np.ones((2, 1), np.float32))[3] for _ in range(50)][-1][1]["episode"]
         print(episode["r"], episode["l"])

@@ -172,7 +172,7 @@ def test_so_is_one_of_another_game(own, first, second, cause):
 def test_sb3s_two_classes_open_each_others(own):
     first, second = (
         own(envring.sb3.make_vec_env("Blackjack-v1", 3, seed=0, vec_env_cls=cls))
-        for cls in (envring.sb3.DummyVecEnv, None)
+        for cls in (envring.sb3.DummyVecEnv, envring.sb3.SubprocVecEnv)
     )
     with pytest.raises(envring.Error, match=r"reset\(\) before"):
         first.snapshot()
@@ -183,7 +183,7 @@ def test_sb3s_two_classes_open_each_others(own):
         seen = first.step(np.ones(3, int))[0]
         assert_same(second.step(np.ones(3, int))[0], seen)
     for seed in (None, 77):
-        fresh = own(envring.sb3.make_vec_env("Blackjack-v1", 3, seed=0))
+        fresh = own(envring.sb3.make_vec_env("Blackjack-v1", 3, seed=0, vec_env_cls=envring.sb3.SubprocVecEnv))
         if seed:
             first.seed(seed)
         fresh.restore(first.snapshot())

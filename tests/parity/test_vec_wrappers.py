@@ -87,7 +87,7 @@ def test_stacking_gives_the_same_frames(space, depth, order):
 
 def test_both_work_over_a_native_pool_and_over_transposed_images(own):
     for make in (
-        lambda: own(envring.sb3.make_vec_env("CartPole-v1", 4)),
+        lambda: own(envring.sb3.make_vec_env("CartPole-v1", 4, vec_env_cls=envring.sb3.SubprocVecEnv)),
         lambda: vec_env.VecTransposeImage(dummy(IMAGE, 3)),
     ):
         ours, theirs = (m.VecNormalize(m.VecFrameStack(make(), 3)) for m in (envring.sb3, vec_env))
@@ -112,7 +112,11 @@ def test_the_arithmetic_is_done_in_cpp_and_is_numpys(shape, rows, dtype):
 
 
 def test_ordinary_steps_do_not_fall_back_on_sb3(own, monkeypatch):
-    envs = envring.sb3.VecNormalize(envring.sb3.VecFrameStack(own(envring.sb3.make_vec_env("CartPole-v1", 4)), 2))
+    envs = envring.sb3.VecNormalize(
+        envring.sb3.VecFrameStack(
+            own(envring.sb3.make_vec_env("CartPole-v1", 4, vec_env_cls=envring.sb3.SubprocVecEnv)), 2
+        )
+    )
     envs.reset()
     for name in ("roll", "clip", "var"):
         monkeypatch.delattr(np, name)

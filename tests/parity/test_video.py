@@ -173,3 +173,91 @@ def test_the_default_trigger_is_gymnasiums_and_needs_no_moviepy(tmp_path):
     out, _ = run_script(tmp_path, script)
     assert out.splitlines()[-1].split() == [str(i) for i in filter(capped_cubic_video_schedule, range(3500))]
     assert len(decode(tmp_path / "clips/rl-video-episode-0.mp4")[0]) == 1
+
+
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda frame: frame.astype(np.float32),
+        lambda frame: frame.astype(np.int16)[:, ::-1],
+        lambda frame: np.dstack([frame, frame[..., :1]]).astype(np.float64),
+        np.ndarray.tolist,
+    ],
+)
+def test_frames_of_any_type_are_cast_as_moviepy_casts_them(spoil):
+    class Spoilt(gym.Wrapper):
+        def render(self):
+            return spoil(self.env.render())
+
+    env_fns = [lambda make=make: Spoilt(make()) for make in painted(2)]
+    ours = VecVideoRecorder(SubprocVecEnv(env_fns, "fork"), "ours", lambda step: step == 0, 4)
+    theirs = vec_env.VecVideoRecorder(vec_env.DummyVecEnv(env_fns), "theirs", lambda step: step == 0, 4)
+    assert_as_written_by_moviepy(ours, theirs)
+
+
+def assert_as_written_by_moviepy(ours, theirs, midway=lambda envs: None):
+    for envs in (ours, theirs):
+        envs.reset()
+        for step in range(9):
+            envs.step(np.zeros(envs.num_envs, int))
+            if step == 1:
+                midway(envs)
+        envs.close()
+    assert sorted(os.listdir("ours")) == sorted(os.listdir("theirs")) != []
+    for name in os.listdir("ours"):
+        (frames, facts), (expected, their_facts) = decode(f"ours/{name}"), decode(f"theirs/{name}")
+        assert len(frames) - len(expected) in (0, 1)  # MoviePy may lose the last
+        assert_alike(frames[: len(expected)], expected)
+        assert facts["times"][: len(expected)] == pytest.approx(their_facts["times"], abs=1e-3)
+
+
+class Captioning:
+    """Edits each frame, and then the whole clip and its name, as users do for a tracker."""
+
+    def _capture_frame(self):
+        super()._capture_frame()
+        self.recorded_frames[-1][:16] = 255
+
+    def edit(self):
+        self.recorded_frames, self.frames_per_sec = self.recorded_frames[::-1], 10
+
+
+class CaptioningSb3(Captioning):
+    def _stop_recording(self):
+        self.edit()
+        self.video_path += ".best.mp4"
+        super()._stop_recording()
+
+
+class CaptioningGymnasium(Captioning):
+    def stop_recording(self):
+        self.edit()
+        self._video_name += "-best"
+        super().stop_recording()
+
+
+def test_a_subclass_of_sb3s_recorder_has_the_frames():
+    ours, theirs = (
+        type("Own", (CaptioningSb3, cls), {})(SubprocVecEnv(painted(3), "fork"), folder, lambda step: step % 6 == 0, 4)
+        for cls, folder in ((VecVideoRecorder, "ours"), (vec_env.VecVideoRecorder, "theirs"))
+    )
+    assert_as_written_by_moviepy(ours, theirs)
+
+
+def test_a_subclass_of_gymnasiums_recorder_has_the_frames():
+    ours, theirs = (
+        type("Own", (CaptioningGymnasium, cls), {})(envring.AsyncVectorEnv(painted(2)), folder)
+        for cls, folder in ((envring.RecordVideo, "ours"), (gym.wrappers.vector.RecordVideo, "theirs"))
+    )
+    assert_as_written_by_moviepy(ours, theirs)
+
+
+def test_a_clip_that_streams_gets_the_rate_and_the_name_that_are_set_at_its_end():
+    def change(recorder):
+        recorder.frames_per_sec, recorder.video_path = 10, recorder.video_path + ".slow.mp4"
+
+    ours, theirs = (
+        cls(vec_env.DummyVecEnv(painted(1)), folder, lambda step: step == 0, 6)
+        for cls, folder in ((VecVideoRecorder, "ours"), (vec_env.VecVideoRecorder, "theirs"))
+    )
+    assert_as_written_by_moviepy(ours, theirs, change)

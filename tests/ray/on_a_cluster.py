@@ -1,6 +1,7 @@
 """envring.ray on a real cluster. test_ray.py runs this where loopback is the only network."""
 
 import contextlib
+import functools
 import itertools
 import re
 import shutil
@@ -68,7 +69,12 @@ def test_so_they_are_through_sb3s_face_and_for_an_id_that_the_script_registered(
     gym.register("Flip-v0", toy_envs.BitFlip)
     for env_id in ("CartPole-v1", "Flip-v0"):
         spread = own(envring.ray.make_vec_env(env_id, 3, seed=4, monitor_dir=str(tmp_path / env_id)))
-        assert play_sb3(spread, own(envring.sb3.make_vec_env(env_id, 3, seed=4)), 60, seed=None)
+        assert play_sb3(
+            spread,
+            own(envring.sb3.make_vec_env(env_id, 3, seed=4, vec_env_cls=envring.sb3.SubprocVecEnv)),
+            60,
+            seed=None,
+        )
         assert len(list((tmp_path / env_id).glob("*.monitor.csv"))) == 3
     spread.set_attr("mark", 7, [2, 0])
     assert spread.get_attr("mark", [0, 2]) == [7, 7] and not spread.has_attr("mark")
@@ -111,11 +117,12 @@ def test_a_run_on_a_cluster_resumes_on_one_machine(cluster, own, tmp_path):
         model = envring.sb3.Checkpoints(tmp_path / "run").learn(model, steps)
         return digest_of(model), monitor_rows_in(tmp_path / "log")
 
-    expected = train(envring.sb3.make_vec_env, 256)
+    local = functools.partial(envring.sb3.make_vec_env, vec_env_cls=envring.sb3.SubprocVecEnv)
+    expected = train(local, 256)
     shutil.rmtree(tmp_path / "run")
     train(envring.ray.make_vec_env, 64)
     train(envring.ray.make_vec_env, 128)
-    assert train(envring.sb3.make_vec_env, 256) == expected
+    assert train(local, 256) == expected
 
 
 def test_a_step_is_one_message_a_node(cluster, own, monkeypatch):

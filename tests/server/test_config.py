@@ -77,5 +77,28 @@ def test_an_error_gives_the_line_and_the_cause(check, right, wrong, cause):
     assert f"pools.toml, line {line}:" in message and cause in message
 
 
+@pytest.mark.parametrize(
+    ("extra", "cause"),
+    [
+        ("[pools.deep" + '."a,b"' * 50_000 + "]", "more than 64 dotted parts"),
+        ("kwargs = { " + "k . " * 50_000 + "k = 1 }", "more than 64 dotted parts"),
+        ("kwargs = { k = " + "[" * 100 + "]" * 100 + " }", "nested more than"),
+        ("k" * 10**6 + " = 1", "unknown key"),
+        ("workers = 99999999999", "at most"),
+        ("[pools." + "n" * 10**6 + "]", "at most 128 bytes"),
+        ("#" * (17 << 20), "over 16 MiB"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_past_a_limit_the_refusal_is_short(check, extra, cause):
+    message = check(f"{TEXT}\n{extra}\n")
+    assert cause in message and len(message) < 600
+
+
+@pytest.mark.parametrize("quote", ['"', "'", '"""', "'''"])
+def test_dots_in_texts_and_comments_are_no_parts_of_a_key(check, quote):
+    assert f"map={'.' * 99}" in check(f"{TEXT}\nkwargs = {{ map = {quote}{'.' * 99}{quote} }}  # it's {'.' * 99}\n")
+
+
 def test_utf_16_is_named(check):
     assert "Save it as UTF-8" in check(TEXT.encode("utf-16"))

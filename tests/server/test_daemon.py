@@ -103,6 +103,7 @@ def test_only_an_idle_pool_expires(serve, own):
 def test_sigterm_closes_every_env_and_removes_the_socket(serve, own, tmp_path, socket_path):
     daemon = serve()
     envs = own(envring.AsyncVectorEnv([lambda i=i: Faulty(closed_file=f"closed{i}") for i in range(2)], name="open"))
+    os.remove("closed0")  # of the env that was built in the trainer
     workers = [psutil.Process(pid) for pid in worker_pids(envs)]
     daemon.close()
     assert daemon.process.returncode == 0 and len(list(tmp_path.glob("closed*"))) == 2

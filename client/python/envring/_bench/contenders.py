@@ -83,9 +83,9 @@ def envring_gymnasium(env: str, n: int, copy: bool = True, **settings: Any) -> C
 
 
 def envring_sb3(env: str, n: int, **settings: Any) -> Contender:
-    from envring.sb3 import make_vec_env
+    from envring.sb3 import SubprocVecEnv, make_vec_env
 
-    yield from sb3_face(make_vec_env(target(env), n, seed=0, **settings))
+    yield from sb3_face(make_vec_env(target(env), n, seed=0, vec_env_cls=SubprocVecEnv, **settings))
 
 
 def envring_first_ready(env: str, n: int, min_envs: int = 1, **settings: Any) -> Contender:

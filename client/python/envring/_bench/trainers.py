@@ -93,9 +93,9 @@ def learner(model: Any, steps: int) -> Callable[[], Any]:
 
 def _make(env: str, n: int, cls: str, backend: str | None) -> Any:
     if cls == "envring":
-        from envring.sb3 import make_vec_env
+        from envring.sb3 import SubprocVecEnv, make_vec_env
 
-        return make_vec_env(target(env), n, 0, backend=backend)
+        return make_vec_env(target(env), n, 0, backend=backend, vec_env_cls=SubprocVecEnv)
     from stable_baselines3.common import env_util, vec_env
 
     keywords = {"start_method": "fork"} if cls == "SubprocVecEnv" else {}

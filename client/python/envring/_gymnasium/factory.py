@@ -21,7 +21,7 @@ from envring._shared.source import EXISTING, Source, make_env
 _NOT_ALES = (
     "envring.make_vec gives an Atari id's own env, as gym.make_vec's \"sync\" mode does. By default gym.make_vec "
     "gives ale-py's AtariVectorEnv, whose frames are grey, 84x84 and stacked. For such frames, pass frameskip=1 and "
-    'wrappers=[AtariPreprocessing, partial(FrameStackObservation, stack_size=4)], or ask for '
+    "wrappers=[AtariPreprocessing, partial(FrameStackObservation, stack_size=4)], or ask for "
     'vectorization_mode="vector_entry_point". vectorization_mode="async" turns this note off.'
 )
 

@@ -110,7 +110,9 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
 
     def _check_spaces(self) -> None:
         pool, mode = self._pool, self.observation_mode
-        fits = pool.call_all((Call.CheckSpaces, mode == "same", self.single_observation_space, self.single_action_space))
+        fits = pool.call_all(
+            (Call.CheckSpaces, mode == "same", self.single_observation_space, self.single_action_space)
+        )
         for env, (observations_fit, actions_fit) in enumerate(fits):
             if not observations_fit and mode == "same":
                 raise RuntimeError(

@@ -196,7 +196,9 @@ class LocalPool(Pool):
             return "in the threads of a native worker", []
         advice = []
         if workers > _core.usable_cores():
-            advice.append(f"If your envs and wrappers share no global state, pass workers={_core.usable_cores()}: one for each core.")
+            advice.append(
+                f"If your envs and wrappers share no global state, pass workers={_core.usable_cores()}: one for each core."
+            )
         return f"in {workers} Python worker{'s' * (workers > 1)}", advice
 
     def has_state(self) -> bool:

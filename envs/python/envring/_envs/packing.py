@@ -42,7 +42,9 @@ def _stack_of(env: gym.Env) -> list[Any]:
 
 def _has_global_noise(layer: Any) -> bool:
     """Noise in the actions of MPE's agents comes from NumPy's global stream."""
-    agents = vars(layer)["world"].agents if type(layer).__module__.startswith("mpe2.") and "world" in vars(layer) else ()
+    agents = (
+        vars(layer)["world"].agents if type(layer).__module__.startswith("mpe2.") and "world" in vars(layer) else ()
+    )
     return any(agent.u_noise or agent.c_noise for agent in agents)
 
 

@@ -19,7 +19,6 @@ from envring._server.child import Child
 from envring._shared import agents, errors, memory, pickling, spaces
 from envring._shared.source import Source, make_env
 
-
 _LACKS_CONTEXT = (
     "\nThis worker is a fork of a trainer that has a CUDA or OpenGL context, and so may be unable to use either. If "
     'the env needs one, ask for the start method "forkserver".'

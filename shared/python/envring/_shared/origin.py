@@ -103,7 +103,9 @@ def _imported_by(name: str, path: str) -> Iterator[str]:
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                base = importlib.util.resolve_name("." * node.level + (node.module or ""), sys.modules[name].__package__)
+                base = importlib.util.resolve_name(
+                    "." * node.level + (node.module or ""), sys.modules[name].__package__
+                )
                 yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
