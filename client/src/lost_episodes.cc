@@ -19,11 +19,13 @@ void LostEpisodes::on_delivered(uint32_t index) {
   Frame& last = env.last ? *env.last : env.last.emplace();
   batch_.copy_rows(index, last.rows);
   last.parts.clear();
+  trim(last.parts);
   for_each_part(batch_.results.read(index, buffer_),
                 [&](Part part, std::string_view, std::string_view whole) {
                   if (part == Part::kFinalRows) last.parts.clear();
                   if (part == Part::kLeaf) last.parts += whole;
                 });
+  trim(buffer_);
   env.ended = (batch_.status[index] & kEnded) != 0;
   if (env.loss) set_loss(index, std::nullopt);
 }

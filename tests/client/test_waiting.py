@@ -75,7 +75,8 @@ from stable_baselines3.common import env_util
 import envring.sb3
 for module, cls in ((env_util, None), (envring.sb3, envring.sb3.SubprocVecEnv)):
     seen = set()
-    model = PPO("MlpPolicy", module.make_vec_env("CartPole-v1", 8, vec_env_cls=cls), n_steps=128, batch_size=512, seed=0)
+    envs = module.make_vec_env("CartPole-v1", 8, vec_env_cls=cls)
+    model = PPO("MlpPolicy", envs, n_steps=128, batch_size=512, seed=0)
     model.learn(2048, lambda *_: seen.add(brakes()) or True)
     print(hashlib.sha256(model.policy.parameters_to_vector().tobytes()).hexdigest(), max(seen) > 0)
 """

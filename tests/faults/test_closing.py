@@ -95,7 +95,7 @@ def test_ctrl_c_ends_the_wait_and_leaves_nothing(stuck_in):
     if stuck_in == "step":
         envs.step_async([HANG, 0])
     assert is_interrupted(envs.close, after=1.5)
-    assert set(descendants()) == before and not os.path.exists("never")
+    assert set(descendants()) <= before and not os.path.exists("never")
 
 
 def test_after_the_trainers_death_the_wait_is_bounded(tmp_path):

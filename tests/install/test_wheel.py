@@ -23,7 +23,8 @@ from stable_baselines3 import PPO
 
 if __name__ == "__main__":
     assert platform.libc_ver() == ("glibc", "2.28") and os.getuid() != 0 and not shutil.which("c++")
-    envs = make_vec_env("HalfCheetah-v5", 4, seed=0, env_kwargs={"width": 160, "height": 120}, vec_env_cls=SubprocVecEnv)
+    size = {"width": 160, "height": 120}
+    envs = make_vec_env("HalfCheetah-v5", 4, seed=0, env_kwargs=size, vec_env_cls=SubprocVecEnv)
     envs = VecVideoRecorder(envs, "clips", lambda step: step == 0, 20)
     PPO("MlpPolicy", envs, n_steps=64).learn(512)
     print(envs.backend)

@@ -16,7 +16,7 @@ import sb3_contrib
 import stable_baselines3 as sb3
 import torch
 import toy_envs
-from envring.sb3 import Checkpoints, DummyVecEnv, SubprocVecEnv, VecNormalize, VecVideoRecorder, make_vec_env
+from envring.sb3 import Checkpoints, DummyVecEnv, VecNormalize, VecVideoRecorder, make_vec_env
 from helpers import ROOT, run, run_script
 from resumable_run import digest_of
 from runs import monitor_rows_in

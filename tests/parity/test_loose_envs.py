@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import functools
+from multiprocessing import connection
 
 import envring
 import gymnasium as gym
@@ -20,10 +21,21 @@ from toy_envs import Faulty, Sampled
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning", "ignore::UserWarning", "ignore::DeprecationWarning")
 
+
+class Watched(vec_env.SubprocVecEnv):
+    """Raises if a worker has died of its env's error, where SB3's class may wait for ever."""
+
+    def step_wait(self):
+        for remote, process in zip(self.remotes, self.processes, strict=True):
+            if remote not in connection.wait([remote, process.sentinel]):
+                raise EOFError
+        return super().step_wait()
+
+
 PAIRS = {
     "async": (envring.AsyncVectorEnv, gym.vector.AsyncVectorEnv),
     "sync": (envring.SyncVectorEnv, gym.vector.SyncVectorEnv),
-    "subproc": [functools.partial(module.SubprocVecEnv, start_method="fork") for module in (sb3, vec_env)],
+    "subproc": [functools.partial(cls, start_method="fork") for cls in (sb3.SubprocVecEnv, Watched)],
     "dummy": (sb3.DummyVecEnv, vec_env.DummyVecEnv),
 }
 CLASSES = st.sampled_from(list(PAIRS))

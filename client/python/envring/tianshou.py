@@ -170,7 +170,7 @@ class SubprocVectorEnv(Face, _Replaced):
             if self.is_async:
                 return self._step_first_ready(action, envs)
             step = self._step_together(action, envs)
-        for info, given in zip(step[-1], () if id is None else self._wrap_id(id), strict=False):
+        for info, given in zip(step[-1], () if id is None else np.atleast_1d(id), strict=False):
             info["env_id"] = given if given < 0 else info["env_id"]  # Tianshou repeats an id that counts from the end
         return step
 

@@ -195,10 +195,8 @@ class LocalPool(Pool):
         if facts["threaded"]:
             return "in the threads of a native worker", []
         advice = []
-        if workers > _core.usable_cores():
-            advice.append(
-                f"If your envs and wrappers share no global state, pass workers={_core.usable_cores()}: one for each core."
-            )
+        if workers > (cores := _core.usable_cores()):
+            advice.append(f"If your envs and wrappers share no global state, pass workers={cores}: one for each core.")
         return f"in {workers} Python worker{'s' * (workers > 1)}", advice
 
     def has_state(self) -> bool:

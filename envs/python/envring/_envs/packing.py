@@ -78,7 +78,7 @@ class Packing:
 
     def _is_safe_alone(self, env: gym.Env) -> bool:
         stack, proven = _stack_of(env), list[Any]()
-        if not all(is_unchanged_class(type(layer)) for layer in stack) or self.has_changed_a_library(env):
+        if not all(map(is_unchanged_class, map(type, stack))) or self.has_changed_a_library(env):
             return False
         if env.render_mode == "human" or mujoco_table.has_callbacks(env) or any(map(_has_global_noise, stack)):
             return False

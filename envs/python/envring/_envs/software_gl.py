@@ -73,6 +73,8 @@ def _use_a_new_display(egl: Any) -> None:
 
 def renew() -> None:
     """Call it in a fork of a process that has the renderer's threads. It costs nothing until the fork draws."""
+    if executors := sys.modules.get("dm_control._render.executor.render_executor"):
+        executors._THREAD_POOL_EXECUTOR_POOL._deque.clear()  # it keeps idle threads to draw on, which are gone too
     if osmesa := sys.modules.get("OpenGL.osmesa"):
         _reroute(osmesa, _OF_OSMESA, _call_new_osmesa)
     elif egl := sys.modules.get("OpenGL.EGL"):

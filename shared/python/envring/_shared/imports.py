@@ -1,5 +1,6 @@
 """Which modules are the user's own, and how to act on a module once it is imported, without importing it."""
 
+import functools
 import importlib.abc
 import importlib.util
 import site
@@ -53,11 +54,18 @@ def source_files() -> dict[str, str]:
     return {name: path for name, path in paths.items() if isinstance(path, str) and path.endswith(".py")}
 
 
+@functools.cache
+def _installed() -> tuple[str, ...]:
+    return (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
+
+
+def is_own(module: str, path: str) -> bool:
+    """Whether the module is neither installed nor envring's."""
+    return not path.startswith(_installed()) and package_of(module) != "envring"
+
+
 def own_files() -> dict[str, str]:
-    """Those source files that are neither installed nor envring's."""
-    installed = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-    files = source_files().items()
-    return {name: path for name, path in files if not path.startswith(installed) and package_of(name) != "envring"}
+    return {name: path for name, path in source_files().items() if is_own(name, path)}
 
 
 def package_of(module: str) -> str:

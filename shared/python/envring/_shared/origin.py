@@ -98,24 +98,35 @@ class _Walk:
 
 
 def _imported_by(name: str, path: str) -> Iterator[str]:
+    """The modules that its import statements may name, wherever they stand."""
+    package = name if path.endswith("__init__.py") else name.rpartition(".")[0]
     with contextlib.suppress(OSError, SyntaxError, ValueError, ImportError):
         for node in ast.walk(ast.parse(Path(path).read_bytes())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                base = importlib.util.resolve_name(
-                    "." * node.level + (node.module or ""), sys.modules[name].__package__
-                )
+                base = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
                 yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def _closure(roots: Iterable[str], files: dict[str, str]) -> set[str]:
-    """The modules among `files` that these import, directly or not."""
-    reached = [name for name in roots if name in files]
-    for name in reached:
-        further = {*_imported_by(name, files[name]), name.rpartition(".")[0]}
-        reached += [other for other in further if other in files and other not in reached]
-    return set(reached)
+def _own_file_of(name: str) -> str | None:
+    """The module's file if that is the user's. It imports nothing, since a function may import the module later."""
+    parent = name.rpartition(".")[0]
+    with contextlib.suppress(ImportError, ValueError, AttributeError):
+        spec = importlib.util.find_spec(name) if not parent or parent in sys.modules else None
+        if spec and spec.origin and spec.origin.endswith(".py") and imports.is_own(name, spec.origin):
+            return spec.origin
+    return None
+
+
+def _closure(roots: Iterable[str], imported: dict[str, str]) -> dict[str, str]:
+    """The files of the user's modules that these import, directly or not. `imported` has those known so far."""
+    names, files = list(roots), {}
+    for name in names:
+        if name not in files and (path := imported.get(name) or _own_file_of(name)):
+            files[name] = path
+            names += filter(None, (*_imported_by(name, path), name.rpartition(".")[0]))
+    return files
 
 
 @dataclasses.dataclass(frozen=True)
@@ -141,9 +152,10 @@ class Origin:
         own, every = imports.own_files(), imports.source_files()
         homes = {cls.__module__ for layer in layers for cls in type(layer).__mro__} - set(MAIN_NAMES)
         used = _closure({*homes, *(module for module, _ in self.values)} - set(MAIN_NAMES), own)
-        names = own.keys() - (_closure(MAIN_NAMES, own) - used) - set(MAIN_NAMES)
+        trainers = {*_closure(own.keys() & MAIN_NAMES, own), *MAIN_NAMES}
         packages = {imports.package_of(home) for home in homes - own.keys()} - {"envring", *sys.stdlib_module_names}
-        paths = {name: path for name, path in every.items() if name in names or imports.package_of(name) in packages}
+        paths = {name: path for name, path in own.items() if name not in trainers} | used
+        paths |= {name: path for name, path in every.items() if imports.package_of(name) in packages}
         if isinstance(model := getattr(layers[-1], "__dict__", {}).get("fullpath"), str):  # a MuJoCo env's XML
             paths[model] = model
         return Origin(self.values, {name: (path, _digest_of_file(path)) for name, path in paths.items()})

@@ -54,7 +54,7 @@ class Source(Sequence[EnvFn]):
         return self.env_fns[index]
 
     def shares_objects(self) -> bool:
-        """Whether a short look finds one of multiprocessing's locks, queues or proxies, or a socket, in the functions."""
+        """Whether a short look finds a socket, or a lock, queue or proxy of multiprocessing's, in the functions."""
         reached = [self.env_fns[0], self.env_fns[-1]]
         seen = set(map(id, reached))
         for value in reached:
