@@ -69,6 +69,41 @@ def test_a_seed_of_any_size_is_inherited_as_under_gymnasium(tmp_path):
     assert ours == theirs
 
 
+@pytest.mark.parametrize(
+    ("before", "streams"),
+    [("np.random.set_state(np.random.RandomState().get_state())", 1), ("", 2), ("np.random.random(50_000)", 2)],
+)
+def test_a_restored_generator_is_inherited_and_an_unseeded_one_is_not(tmp_path, before, streams):
+    script = f"""
+        import numpy as np, envring, toy_envs
+        {before}
+        envs = envring.AsyncVectorEnv([toy_envs.Faulty] * 2, context="fork")
+        print(len(set(envs.call("evaluate", lambda env: np.random.random()))))
+        """
+    assert int(run_script(tmp_path, script)[0]) == streams
+
+
+@pytest.mark.parametrize(
+    "guard",
+    [
+        "IS_MAIN = __name__ == '__main__'\nif IS_MAIN: main()",
+        "__name__ == '__main__' and main()",
+        "import experiment\nexperiment.automain(main)",
+    ],
+)
+def test_a_guard_of_another_form_has_the_script_imported(tmp_path, guard):
+    (tmp_path / "experiment.py").write_text("def automain(run):\n    if run.__module__ == '__main__': run()")
+    script = f"""
+import envring, toy_envs
+def main():
+    toy_envs.LEVEL = 2
+    envs = envring.AsyncVectorEnv([toy_envs.Faulty], context="forkserver")
+    print(*envs.call("evaluate", lambda env: hasattr(__import__("toy_envs"), "LEVEL")))
+{guard}
+"""
+    assert run_script(tmp_path, script)[0] == "False\n"
+
+
 PIXELS = {
     "gymnasium": """
         def make(): return gym.make("Hopper-v5", render_mode="rgb_array", width=48, height=48)

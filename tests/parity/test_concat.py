@@ -129,17 +129,20 @@ from mpe2 import simple_spread_v4
 def make(**keywords):
     return ss.concat_vec_envs_v1(ss.pettingzoo_env_to_vec_env_v1(simple_spread_v4.parallel_env()), 4, **keywords)
 
-envs, digest = make(), hashlib.sha256()
-digest.update(envs.reset(seed=0)[0])
-for step in range(30):
-    observations, rewards, _, truncated, infos = envs.step(np.full(envs.num_envs, step % envs.action_space.n))
-    digest.update(observations.tobytes() + rewards.tobytes() + infos[5].get("terminal_observation", rewards).tobytes())
-print(digest.hexdigest(), envs.observation_space)
-envs.close()
+for num_cpus in (0, 2, 3):
+    envs, digest = make(num_cpus=num_cpus), hashlib.sha256()
+    digest.update(envs.reset(seed=0)[0])
+    for step in range(30):
+        observations, rewards, _, truncated, infos = envs.step(np.full(envs.num_envs, step % envs.action_space.n))
+        final = infos[5].get("terminal_observation", rewards)
+        digest.update(observations.tobytes() + rewards.tobytes() + final.tobytes())
+    print(digest.hexdigest(), envs.observation_space)
+    envs.close()
 
 from stable_baselines3 import PPO
 envs = make(num_cpus=2, base_class="stable_baselines3")
 PPO("MlpPolicy", envs, n_steps=32, batch_size=64).learn(1)
+assert "TimeLimit.truncated" not in envs.step(np.zeros(envs.num_envs, int))[3][0]
 envs.close()
 """
 
@@ -150,4 +153,4 @@ def test_envring_run_goes_under_an_unedited_script(tmp_path):
     (tmp_path / "first_half.py").write_text(SUPERSUIT.partition("from stable")[0])
     out, err = envring_command("run", "script.py", cwd=tmp_path)
     assert out == finish(start(["first_half.py"], tmp_path))[0]
-    assert "replaced concat_vec_envs_v1 (2 times)" in err
+    assert "replaced concat_vec_envs_v1 (3 times)" in err

@@ -1,6 +1,7 @@
 """Envs share a process by default only if every layer is a library's own, so the numbers are a process each's."""
 
 import functools
+import os
 import sys
 from unittest import mock
 
@@ -55,7 +56,7 @@ def allows(monkeypatch):
         unchanged.is_unchanged_class.cache_clear()
         watcher = packing.Packing()
         for make in env_fns:
-            watcher.look_at(make())
+            watcher.look_at(watcher.run(make))
         return watcher.allows_sharing()
 
     yield allows
@@ -155,6 +156,74 @@ def test_what_one_env_function_leaves_behind_reaches_no_other_env(own, make):
     ours = own(SubprocVecEnv(env_fns, "fork"))
     assert len(ours.stats()["workers"]) == len(env_fns)
     assert play_sb3(ours, own(vec_env.SubprocVecEnv(env_fns, "fork")), 9)
+
+
+def with_gravity(draw, wrap):
+    return lambda: wrap(gym.make("Pendulum-v1", g=5.0 + draw()))
+
+
+def counting():
+    count = 0
+
+    def draw():
+        nonlocal count
+        count += 1
+        return count
+
+    return draw
+
+
+class Tally:
+    count = 0
+
+    @classmethod
+    def draw(cls):
+        cls.count += 1
+        return cls.count
+
+
+def from_a_variable():
+    os.environ["ENVS_MADE"] = os.environ.get("ENVS_MADE", "") + "x"
+    return len(os.environ["ENVS_MADE"])
+
+
+@pytest.mark.filterwarnings("ignore:envring has run some env functions")
+@pytest.mark.parametrize("wrap", [lambda env: env, wrappers.ClipAction])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda: np.random.random(),
+        np.random.default_rng(0).random,
+        counting(),
+        iter(range(99)).__next__,
+        (number for number in range(99)).__next__,
+        Tally.draw,
+        from_a_variable,
+    ],
+)
+def test_each_env_function_finds_the_state_that_a_process_of_its_own_has(own, draw, wrap):
+    np.random.seed(0)
+    env_fns = [with_gravity(draw, wrap)] * (2 * envring._core.usable_cores())
+    gravity = own(SubprocVecEnv(env_fns, "fork")).get_attr("g")
+    assert gravity == own(vec_env.SubprocVecEnv(env_fns, "fork")).get_attr("g")
+
+
+@pytest.mark.parametrize("env_id", ["CartPole-v1", "LunarLander-v3"])
+def test_logs_that_are_named_by_process_stay_apart(own, tmp_path, env_id):
+    count = 2 * envring._core.usable_cores()
+    own(SubprocVecEnv([lambda: Monitor(gym.make(env_id), f"{tmp_path}/{os.getpid()}")] * count, "fork"))
+    assert len(list(tmp_path.iterdir())) == count
+
+
+def test_packed_envs_refuse_a_later_function_of_the_users(own):
+    count = 2 * envring._core.usable_cores()
+    env_fns = [rewarded(lambda reward: 2 * reward)] * count
+    packed, apart = own(envring.AsyncVectorEnv(env_fns)), own(envring.AsyncVectorEnv(env_fns, workers=count))
+    with pytest.raises(ValueError, match=f"workers={count}"):
+        packed.set_attr("func", lambda reward: np.random.random())
+    apart.set_attr("func", lambda reward: max(reward, 0) + 3 * reward)
+    packed.set_attr("func", lambda reward: 3 * reward)
+    assert play_gymnasium(apart, packed, 9)
 
 
 @pytest.mark.parametrize("env_id", ["Hopper-v5", "LunarLander-v3", "ale_py:ALE/Pong-v5"])

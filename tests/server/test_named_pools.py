@@ -23,11 +23,12 @@ class World(toy_envs.Faulty):
     "learner.py": "RATE = 1",
 }
 TRAINER = """
-import gymnasium as gym, envring, learner, world
+import argparse, os, gymnasium as gym, envring, learner, world
+args, os.environ['MODE'] = argparse.Namespace(scale=1), 'a'
 SHAPING, STEPS = 1, 1
 world.LEVEL = 2
 class Shaped(gym.Wrapper):
-    def shaped(self): return SHAPING * self.env.score() + 0
+    def shaped(self): return SHAPING * self.env.score() * args.scale * len(os.environ['MODE']) + 0
 gym.register("World-v0", lambda: Shaped(world.World()))
 envs = envring.make_vec("World-v0", name="kept")
 print(*envs.call("shaped"))
@@ -48,6 +49,8 @@ def test_only_an_edit_that_the_envs_depend_on_is_refused(serve, tmp_path):
         (("world.LEVEL = 2", "world.LEVEL = 3"), "LEVEL in /"),
         (("+ 0", "+ 5"), "Shaped.shaped in /"),
         (("STEPS = 1, 1", "STEPS = 2, 1"), "SHAPING in /"),
+        (("scale=1", "scale=2"), "args in /"),
+        (("'a'", "'ab'"), "MODE in os.environ"),
         (("BONUS = 1", "BONUS = 4"), "rules.py has changed"),
     ]:
         said = train(edit, status=1)[1].splitlines()[-1]

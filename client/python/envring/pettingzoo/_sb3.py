@@ -23,6 +23,7 @@ class ConcatVecEnv(SubprocVecEnv):
     """
 
     _serial = "a loop over the envs, to keep them in this process."
+    _marks_time_limits = True
 
     def __init__(self, env_fns: list[Callable[[], Any]], **keywords: Any) -> None:
         # SuperSuit uses Python's default start method, so its scripts may have no `__main__` guard.
@@ -69,8 +70,9 @@ class ConcatVecEnv(SubprocVecEnv):
 
     def _step_result(self, results: Results) -> Any:
         step = self._rows.step(results)
-        for info, is_cut_short in zip(step.infos, (step.truncated & ~step.terminated).tolist(), strict=True):
-            info[CUT_SHORT] = is_cut_short
+        if self._marks_time_limits:
+            for info, is_cut_short in zip(step.infos, (step.truncated & ~step.terminated).tolist(), strict=True):
+                info[CUT_SHORT] = is_cut_short
         for row, final in step.finals.items():
             step.infos[row]["terminal_observation"] = final
         for row, info in step.reset_infos.items():

@@ -13,6 +13,15 @@ from envring.pettingzoo._concat import ConcatVectorEnv, concat_vec_envs
 class _AsInSuperSuit(ConcatVectorEnv):
     """SuperSuit's scripts expect the spaces of one row, and a list of infos."""
 
+    def __init__(self, env_fns: list[Callable[[], Any]], workers: int) -> None:
+        self._copies, self._per_worker = len(env_fns), -(-len(env_fns) // workers)
+        super().__init__(env_fns, workers=workers)
+
+    def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
+        if seed is not None:  # SuperSuit adds the number of the worker, and then that of the copy in it
+            seed = [int(seed) + sum(divmod(copy, self._per_worker)) for copy in range(self._copies)]
+        super().reset_async(seed, options)
+
     def _take_agents_spaces(self) -> None:
         super()._take_agents_spaces()
         self.observation_space, self.action_space = self.single_observation_space, self.single_action_space
@@ -37,7 +46,9 @@ def in_place_of(original: Callable[..., Any], note: Callable[[], None]) -> Calla
         note()
         env_fn = functools.partial(pickle.loads, cloudpickle.dumps(vec_env.par_env))
         if base_class == "gymnasium":
-            return _AsInSuperSuit([env_fn] * num_vec_envs, workers=workers)
-        return concat_vec_envs(env_fn, num_vec_envs, base_class, workers=workers)
+            return _AsInSuperSuit([env_fn] * num_vec_envs, workers)
+        envs = concat_vec_envs(env_fn, num_vec_envs, base_class, workers=workers)
+        envs._marks_time_limits = False  # SuperSuit does not, and SB3 would learn otherwise from the mark
+        return envs
 
     return concat

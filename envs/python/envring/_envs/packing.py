@@ -3,16 +3,18 @@
 import collections
 import enum
 import itertools
+import os
 import random
 import sys
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 from envring._envs import formulas, mujoco_table, teams
 from envring._envs.calls import layers
+from envring._envs.footprints import footprint
 from envring._envs.recognition import is_plain
 from envring._envs.switches import members_of
 from envring._envs.trials import bits
@@ -59,6 +61,19 @@ class Packing:
         self._formulas: list[tuple[Any, Any]] = []  # each with its terms as its own env function left them
         self._held: dict[int, Any] = {}
         self._is_safe = True
+        self._variables: dict[str, str] | None = None  # as the first env function, with its imports, left them
+        self.needs_own_process = False  # whether an env function could have told that it shares one
+
+    def run(self, env_fn: Callable[[], Any]) -> Any:
+        """Calls an env function, and notes whether it leaves something behind for the next."""
+        if self.needs_own_process or not self._is_safe:
+            return env_fn()
+        with_torch = "torch" in sys.modules
+        before, env = footprint(env_fn, with_torch), env_fn()
+        earlier, self._variables = self._variables, dict(os.environ)
+        is_unchanged = before is not None and before == footprint(env_fn, with_torch)
+        self.needs_own_process = not is_unchanged or earlier not in (None, self._variables)
+        return env
 
     def _note_settings(self, module: Any) -> None:
         self._settings.setdefault(module.__name__, _settings_of(module))
@@ -70,7 +85,7 @@ class Packing:
 
     def look_at(self, env: gym.Env) -> None:
         """Call it as soon as the env's function has returned."""
-        self._is_safe = self._is_safe and self._is_safe_alone(env)
+        self._is_safe = self._is_safe and not self.needs_own_process and self._is_safe_alone(env)
 
     def allows_sharing(self) -> bool:
         """Whether the envs so far give the results that a process for each would."""
@@ -103,6 +118,17 @@ class Packing:
         before = self._globals.get(id(now), {})
         read = (name for name in formula.__code__.co_names if name in now and now[name] is not np)
         return all(before.get(name, ...) is now[name] for name in read)
+
+
+def refuse_code(env: gym.Env, name: str, value: Any, num_envs: int) -> None:
+    """Raises if setting this attribute would put the user's code into a layer that was packed for having none."""
+    stack = _stack_of(env)
+    if callable(value) and any(hasattr(layer, name) for layer in stack) and not holds_only_known(value, stack, []):
+        raise ValueError(
+            f"these envs share processes, since they ran only a library's code, so `{name}` cannot become a function "
+            f"of yours. Pass workers={num_envs} to give each env a process, or a lower number if the function has no "
+            "global state."
+        )
 
 
 def _changeable_in(value: Any, depth: int) -> Iterator[Any]:

@@ -61,7 +61,7 @@ class Host:
         self._packing = packing.Packing()
         self._envs: dict[int, gym.Env] = {}
         self._twin: twin.Twin | None = None
-        self._building = 0
+        self._building = self._num_envs = 0
         self._spill = -1
         self._fuser, self._seal = fusing.Fuser(wanted=True), sealing.Seal()
         self._keeper = keeper.Keeper()
@@ -72,7 +72,7 @@ class Host:
     ) -> Report:
         if isinstance(self._source, BaseException):
             raise self._source
-        self._fuser.wanted = backend != Backend.Python
+        self._fuser.wanted, self._num_envs = backend != Backend.Python, num_envs
         source = self._source = self._source or _source_of(recipe, num_envs)
         with rebuilding.keeping_monitor_files() if rebuilt else contextlib.nullcontext():
             forecast = memory.Forecast(end - begin if rebuilt else num_envs)
@@ -97,7 +97,7 @@ class Host:
         self._child.stand_for(index)
         if index == 0:
             self._report_making(False)
-        env = agents.of_one_agent(source[index]())
+        env = agents.of_one_agent(self._packing.run(source[index]))
         if index == 0:
             self._report_making(True)
         if self._child.start.converts_old_gym and not isinstance(env, gym.Env):
@@ -109,6 +109,8 @@ class Host:
     def _refuse_changes(self, env: gym.Env, index: int) -> None:
         if self._packing.has_changed_a_library(env):
             raise twin.StaysInPython(f"making env {index} changes its class or its module")
+        if self._packing.needs_own_process:
+            raise twin.StaysInPython(f"the function of env {index} may use or change the state of its process")
 
     def _make_for_twin(self, source: Source, index: int) -> gym.Env:
         env = self._make(source, index)
@@ -184,6 +186,8 @@ class Host:
         if self._twin is not None:
             return self._twin.call(number, *arguments)
         env, kept = self._envs[index], self._keeper
+        if number in calls.SETTERS and len(self._envs) > 1 and not self._child.start.shapes_workers:
+            packing.refuse_code(env, arguments[0], arguments[1], self._num_envs)
         self._seal.before_call((number, *arguments), env, self._envs.values())
         if number in (Call.Save, Call.Load):
             with keeper.refusing():

@@ -20,16 +20,26 @@ def _is_guard(node: ast.AST) -> bool:
     return isinstance(node, ast.If) and any(word in ast.dump(node.test) for word in words)
 
 
-def _running_lines(main: types.ModuleType) -> list[int]:
-    """The script's lines that are running. Empty if its top level has ended."""
-    frame, lines = sys._current_frames().get(threading.main_thread().ident or 0), []
+def _running_frames(main: types.ModuleType) -> list[types.FrameType]:
+    """The frames from the caller's to the script's top level. Empty if that has ended."""
+    frame, frames = sys._current_frames().get(threading.main_thread().ident or 0), []
     while frame is not None:
-        if frame.f_globals is vars(main):
-            lines.append(frame.f_lineno)
-            if frame.f_code.co_name == "<module>":
-                return lines
+        frames.append(frame)
+        if frame.f_globals is vars(main) and frame.f_code.co_name == "<module>":
+            return frames
         frame = frame.f_back
     return []
+
+
+def _may_have_another_guard(tree: ast.Module, guards: list[Any], frames: list[types.FrameType]) -> bool:
+    """Whether the script, or a caller such as Sacred's automain, tests for "__main__" in some other way."""
+    known = {id(node) for guard in guards for node in ast.walk(guard.test)}
+    tests = (node for node in ast.walk(tree) if isinstance(node, ast.Compare) and id(node) not in known)
+    script = frames[-1].f_globals
+    callers = (frame for frame in frames if frame.f_globals is not script and frame.f_globals is not globals())
+    return any("'__main__'" in ast.dump(test) for test in tests) or any(
+        "__main__" in frame.f_code.co_consts for frame in callers
+    )
 
 
 def _bound_by_import(node: ast.AST) -> set[str]:
@@ -55,8 +65,11 @@ def find() -> Script | None:
     if getattr(main.__spec__, "name", "").rpartition(".")[2] == "__main__":
         return Script()
     guards: list[Any] = [node for node in ast.walk(tree) if _is_guard(node)]
-    if lines := _running_lines(main):
+    if frames := _running_frames(main):
+        lines = [frame.f_lineno for frame in frames if frame.f_globals is vars(main)]
         is_guarded = any(guard.lineno <= line <= guard.end_lineno for guard in guards for line in lines)
+        if not is_guarded and _may_have_another_guard(tree, guards, frames):
+            is_guarded, tree.body = True, [node for node in tree.body if (node.end_lineno or 0) < lines[-1]]
     else:  # in a child that has imported the script, or in a thread that has outlived it
         is_guarded = bool(guards) or main.__name__ == "__mp_main__"
     return Script(True, frozenset(_bound_by_import(tree))) if is_guarded else None

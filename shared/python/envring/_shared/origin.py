@@ -1,15 +1,17 @@
 """The code that a named pool's envs came from, so that a later trainer does not take old code for its own."""
 
+import argparse
 import ast
 import contextlib
 import dataclasses
 import functools
 import hashlib
 import importlib.util
+import os
 import sys
 import types
 from collections.abc import Iterable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import gymnasium as gym
@@ -19,6 +21,7 @@ from envring._shared.pickling import MAIN_NAMES
 from envring._shared.source import Source, describe
 
 _DATA = (bool, int, float, str, bytes, type(None), np.generic, np.ndarray, list, tuple, dict, set, frozenset)
+_SETTINGS = (argparse.Namespace, types.SimpleNamespace, PurePath)
 
 
 def _digest(data: bytes) -> str:
@@ -31,11 +34,11 @@ def _digest_of_file(path: str) -> str | None:
     return None
 
 
-def _names_in(code: types.CodeType) -> Iterator[str]:
+def names_in(code: types.CodeType) -> Iterator[str]:
     yield from code.co_names
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _names_in(constant)
+            yield from names_in(constant)
 
 
 class _Walk:
@@ -53,7 +56,7 @@ class _Walk:
                     start.append(seen.setdefault(id(held), held))
 
     def _note(self, module: str, name: str, value: Any) -> Any:
-        if isinstance(value, (*_DATA, types.CodeType, gym.Space)) or type(value).__module__ in self._own:
+        if isinstance(value, (*_DATA, *_SETTINGS, types.CodeType, gym.Space)) or type(value).__module__ in self._own:
             self.found["__main__" if module in MAIN_NAMES else module, name] = _digest(describe(value).encode())
         return value
 
@@ -85,7 +88,7 @@ class _Walk:
     def _used_by(self, function: types.FunctionType) -> Iterator[Any]:
         with contextlib.suppress(ValueError):  # a cell that is still empty
             yield from [cell.cell_contents for cell in function.__closure__ or ()]
-        module, names = function.__globals__.get("__name__", ""), set(_names_in(function.__code__))
+        module, names = function.__globals__.get("__name__", ""), set(names_in(function.__code__))
         if module not in self._own:
             return
         if "<" not in function.__name__:
@@ -95,6 +98,12 @@ class _Walk:
             if isinstance(value, types.ModuleType) and value.__name__ in self._own:
                 members = sorted(names & vars(value).keys())
                 yield from (self._note(value.__name__, member, vars(value)[member]) for member in members)
+            elif not (callable(value) or isinstance(value, types.ModuleType)):  # such as a library's config object
+                members = sorted(names & getattr(value, "__dict__", {}).keys())
+                yield from (self._note(module, f"{name}.{member}", vars(value)[member]) for member in members)
+        for text in function.__code__.co_consts if names & {"environ", "getenv"} else ():
+            if isinstance(text, str) and text.isidentifier():
+                self._note("os.environ", text, os.environ.get(text))
 
 
 def _imported_by(name: str, path: str) -> Iterator[str]:
