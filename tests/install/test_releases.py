@@ -1,7 +1,7 @@
 """What was written, stored or compiled with a release works today, unchanged.
 
-A release's archive has its manual, examples and headers. In `stored/` it has a plug-in that was compiled for x86-64
-against those headers, and snapshots that the release took, each with its observations then and after three more steps.
+A release's archive has its manual and examples. That of 0.1.0 also has its headers, and in `stored/` a plug-in that was
+compiled for x86-64 against them, and snapshots that it took, each with its observations then and three steps on.
 """
 
 import os
@@ -19,17 +19,28 @@ from manual import TODAYS_BLOCKS, blocks, run_block, runnable
 
 pytestmark = pytest.mark.slow
 
-ARCHIVE = ROOT / "tests/fixtures/release-0.1.0.tar.gz"
-with tarfile.open(ARCHIVE) as archive:
-    PAGES = {
-        Path(name).stem: archive.extractfile(name).read().decode()
-        for name in archive.getnames()
-        if name.endswith(".md")
-    }
-    SNAPSHOTS = [Path(name).stem for name in archive.getnames() if name.endswith(".bin")]
+ARCHIVES = {version: ROOT / f"tests/fixtures/release-{version}.tar.gz" for version in ("0.1.0", "0.2.0")}
+
+
+def files_in(version, suffix):
+    with tarfile.open(ARCHIVES[version]) as archive:
+        names = [name for name in archive.getnames() if name.endswith(suffix)]
+        return {Path(name).stem: archive.extractfile(name).read() for name in names}
+
+
+def pages_of(version):
+    return {name: data.decode() for name, data in files_in(version, ".md").items()}
+
+
+ARCHIVE, PAGES, SNAPSHOTS = ARCHIVES["0.1.0"], pages_of("0.1.0"), list(files_in("0.1.0", ".bin"))
 # test_docs.py runs the blocks that today's manual still has to the letter, but with today's examples.
 RUN_ALREADY = {code for _, _, code in TODAYS_BLOCKS if "examples" not in code}
-BLOCKS = [pytest.param(language, code, id=name) for name, language, code in runnable(PAGES) if code not in RUN_ALREADY]
+BLOCKS = [
+    pytest.param(version, language, code, id=f"{version}-{name}")
+    for version in ARCHIVES
+    for name, language, code in runnable(pages_of(version))
+    if code not in RUN_ALREADY
+]
 
 
 @pytest.fixture(scope="module")
@@ -42,9 +53,10 @@ def release(tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize(("language", "code"), BLOCKS)
-def test_a_block_of_its_manual_runs(release, language, code, tmp_path, serve):
-    run_block(language, code, tmp_path, release / "examples", serve)
+@pytest.mark.parametrize(("version", "language", "code"), BLOCKS)
+def test_a_block_of_its_manual_runs(version, language, code, tmp_path, tmp_path_factory, serve):
+    run("tar", "-xf", ARCHIVES[version], "-C", folder := tmp_path_factory.mktemp(version), "examples")
+    run_block(language, code, tmp_path, folder / "examples", serve)
 
 
 def test_its_block_for_ray_runs():

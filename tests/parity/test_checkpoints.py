@@ -338,6 +338,14 @@ def test_version_1_opens(tmp_path):
     np.testing.assert_allclose(ours.replay_buffer.observations, theirs.replay_buffer.observations, atol=1e-4)
 
 
+def test_a_run_with_workers_continues_in_the_trainer(own, tmp_path):
+    def make(cls):
+        return ppo(own(make_vec_env("CartPole-v1", 2, seed=0, vec_env_cls=cls)))
+
+    crash(make(SubprocVecEnv), tmp_path)
+    assert digest_of(resume(make(None), tmp_path)) == digest_of(make(None).learn(320))
+
+
 def test_a_later_version_is_refused_and_not_taken_for_damage(tmp_path):
     with zipfile.ZipFile(tmp_path / "step-5.zip", "w") as archive:
         archive.writestr("manifest.json", '{"version": 2}')

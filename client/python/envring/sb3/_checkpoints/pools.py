@@ -41,3 +41,8 @@ class Pool:
 
     def attributes(self) -> dict[str, Any]:
         return {name: copy.copy(getattr(self.envs, name)) for name in _ATTRIBUTES}
+
+    def take(self, attributes: dict[str, Any]) -> None:
+        """They may be a SubprocVecEnv's, whose `reset_infos` is a tuple that a DummyVecEnv could not write to."""
+        is_serial = isinstance(self.envs, DummyVecEnv.__bases__[-1])
+        vars(self.envs).update({name: list(value) if is_serial else value for name, value in attributes.items()})

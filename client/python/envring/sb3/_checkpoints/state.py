@@ -191,7 +191,7 @@ class State:
             weights.requires_grad, gradient = gradients[name]
             weights.grad = None if gradient is None else gradient.to(weights.device)
         for pool, (attributes, logs) in zip(self._pools, extras["pools"], strict=False):
-            vars(pool.envs).update(attributes)
+            pool.take(attributes)
             pool.saving._write_logs(logs)
         self.logs.load(extras["logs"])
         for name, (value, count, excluded) in extras["unlogged"].items():
