@@ -89,6 +89,8 @@ def test_a_constructor_stops_in_the_trainer_and_its_worker_and_ctrl_c_at_a_promp
     source = SCRIPT.replace("METHOD", "None").replace(
         "[Puzzling] * 2", "[lambda: breakpoint() or Puzzling(), Puzzling]"
     )
+    # After `continue` in the trainer, pdb keeps Ctrl-C for itself, as it does under Gymnasium.
+    source = source.replace("envs.reset()", "import signal; signal.signal(2, signal.default_int_handler); envs.reset()")
     trainer = start_script(tmp_path, source, start_new_session=True, **streams)
     try:
         for stop in (1, 2):

@@ -88,6 +88,7 @@ def test_a_restored_generator_is_inherited_and_an_unseeded_one_is_not(tmp_path, 
     [
         "IS_MAIN = __name__ == '__main__'\nif IS_MAIN: main()",
         "__name__ == '__main__' and main()",
+        "match __name__:\n    case '__main__': main()",
         "import experiment\nexperiment.automain(main)",
     ],
 )

@@ -221,6 +221,8 @@ def test_packed_envs_refuse_a_later_function_of_the_users(own):
     packed, apart = own(envring.AsyncVectorEnv(env_fns)), own(envring.AsyncVectorEnv(env_fns, workers=count))
     with pytest.raises(ValueError, match=f"workers={count}"):
         packed.set_attr("func", lambda reward: np.random.random())
+    with pytest.raises(ValueError, match=f"workers={count}"):
+        packed.call("set_wrapper_attr", "func", value=lambda reward: np.random.random())
     apart.set_attr("func", lambda reward: max(reward, 0) + 3 * reward)
     packed.set_attr("func", lambda reward: 3 * reward)
     assert play_gymnasium(apart, packed, 9)

@@ -24,11 +24,11 @@ class World(toy_envs.Faulty):
 }
 TRAINER = """
 import argparse, os, gymnasium as gym, envring, learner, world
-args, os.environ['MODE'] = argparse.Namespace(scale=1), 'a'
+args, KEY, os.environ['MODE'] = argparse.Namespace(scale=1), 'MODE', 'a'
 SHAPING, STEPS = 1, 1
 world.LEVEL = 2
 class Shaped(gym.Wrapper):
-    def shaped(self): return SHAPING * self.env.score() * args.scale * len(os.environ['MODE']) + 0
+    def shaped(self): return SHAPING * self.env.score() * args.scale * len(os.environ[KEY]) + 0
 gym.register("World-v0", lambda: Shaped(world.World()))
 envs = envring.make_vec("World-v0", name="kept")
 print(*envs.call("shaped"))

@@ -160,6 +160,16 @@ def reads(request: Request, name: str) -> bool:
     return request[0] in _GETTERS and request[1] == name
 
 
+def attribute_set_by(request: Request) -> tuple[Any, Any]:
+    """The name and the value, or two Nones."""
+    if request[0] in SETTERS:
+        return request[1], request[2]
+    if request[0] in (Call.Method, Call.Invoke) and request[1] in ("set_wrapper_attr", "__setattr__"):
+        given = {**dict(zip(("name", "value"), request[2], strict=False)), **request[3]}
+        return given.get("name"), given.get("value")
+    return None, None
+
+
 def is_constant(request: Request) -> bool:
     """Whether the answer is the same for as long as a native worker steps the env."""
     asks = request[0] in _GETTERS and request[1] in _CONSTANT_PROPERTIES

@@ -13,7 +13,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._envs import formulas, mujoco_table, teams
-from envring._envs.calls import layers
+from envring._envs.calls import Request, attribute_set_by, layers
 from envring._envs.footprints import footprint
 from envring._envs.recognition import is_plain
 from envring._envs.switches import members_of
@@ -120,10 +120,13 @@ class Packing:
         return all(before.get(name, ...) is now[name] for name in read)
 
 
-def refuse_code(env: gym.Env, name: str, value: Any, num_envs: int) -> None:
-    """Raises if setting this attribute would put the user's code into a layer that was packed for having none."""
+def refuse_code(env: gym.Env, request: Request, num_envs: int) -> None:
+    """Raises if the request would put the user's code into a layer that was packed for having none."""
+    name, value = attribute_set_by(request)
+    if not callable(value):
+        return
     stack = _stack_of(env)
-    if callable(value) and any(hasattr(layer, name) for layer in stack) and not holds_only_known(value, stack, []):
+    if any(hasattr(layer, name) for layer in stack) and not holds_only_known(value, stack, []):
         raise ValueError(
             f"these envs share processes, since they ran only a library's code, so `{name}` cannot become a function "
             f"of yours. Pass workers={num_envs} to give each env a process, or a lower number if the function has no "

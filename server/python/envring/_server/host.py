@@ -186,8 +186,8 @@ class Host:
         if self._twin is not None:
             return self._twin.call(number, *arguments)
         env, kept = self._envs[index], self._keeper
-        if number in calls.SETTERS and len(self._envs) > 1 and not self._child.start.shapes_workers:
-            packing.refuse_code(env, arguments[0], arguments[1], self._num_envs)
+        if len(self._envs) > 1 and not self._child.start.shapes_workers:
+            packing.refuse_code(env, (number, *arguments), self._num_envs)
         self._seal.before_call((number, *arguments), env, self._envs.values())
         if number in (Call.Save, Call.Load):
             with keeper.refusing():

@@ -34,7 +34,8 @@ def _running_frames(main: types.ModuleType) -> list[types.FrameType]:
 def _may_have_another_guard(tree: ast.Module, guards: list[Any], frames: list[types.FrameType]) -> bool:
     """Whether the script, or a caller such as Sacred's automain, tests for "__main__" in some other way."""
     known = {id(node) for guard in guards for node in ast.walk(guard.test)}
-    tests = (node for node in ast.walk(tree) if isinstance(node, ast.Compare) and id(node) not in known)
+    kinds = (ast.Assert, ast.Compare, ast.MatchValue)
+    tests = (node for node in ast.walk(tree) if isinstance(node, kinds) and id(node) not in known)
     script = frames[-1].f_globals
     callers = (frame for frame in frames if frame.f_globals is not script and frame.f_globals is not globals())
     return any("'__main__'" in ast.dump(test) for test in tests) or any(

@@ -123,7 +123,7 @@ def from_refusal(fault: int, text: str, packed: bytes) -> Exception:
 def describe_value(value: object) -> str:
     """The value's repr and shape, for an error about what an env returned."""
     shape = getattr(value, "shape", (len(value),) if isinstance(value, list | tuple) else None)
-    return f"{value!r:.80}" + ("" if shape is None else f", of shape {tuple(shape)}")
+    return " ".join(f"{value!r:.80}".split()) + ("" if shape is None else f", of shape {tuple(shape)}")
 
 
 _collected: contextvars.ContextVar[list[str] | None] = contextvars.ContextVar("collected", default=None)

@@ -101,7 +101,8 @@ class _Walk:
             elif not (callable(value) or isinstance(value, types.ModuleType)):  # such as a library's config object
                 members = sorted(names & getattr(value, "__dict__", {}).keys())
                 yield from (self._note(module, f"{name}.{member}", vars(value)[member]) for member in members)
-        for text in function.__code__.co_consts if names & {"environ", "getenv"} else ():
+        texts = (*function.__code__.co_consts, *map(function.__globals__.get, names))
+        for text in texts if names & {"environ", "getenv"} else ():
             if isinstance(text, str) and text.isidentifier():
                 self._note("os.environ", text, os.environ.get(text))
 
