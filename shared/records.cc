@@ -106,8 +106,4 @@ std::string_view Records::read(uint32_t slot, std::string& buffer) const {
   return buffer;
 }
 
-void trim(std::string& buffer) {
-  if (buffer.capacity() > 2 * kKeptBytes) std::string().swap(buffer);
-}
-
 }  // namespace envring

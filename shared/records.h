@@ -89,6 +89,10 @@ class Records {
 };
 
 // Frees a buffer that one large record has left large.
-void trim(std::string& buffer);
+inline void trim(std::string& buffer) {
+  constexpr size_t kMostKept = 8U << 20;
+  if (buffer.capacity() > kMostKept) [[unlikely]]
+    std::string().swap(buffer);
+}
 
 }  // namespace envring

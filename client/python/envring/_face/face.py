@@ -42,7 +42,8 @@ class Face(Saving):
         self._may_bypass = not any(map(self._has_own, _BYPASSED))
 
     def _has_own(self, method: str) -> bool:
-        return method in vars(self) or getattr(type(self), method, None) is not self._our_methods[method]
+        # Not through vars(), which would make every later attribute of this object slower.
+        return getattr(getattr(self, method, None), "__func__", None) is not self._our_methods[method]
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _BYPASSED:
