@@ -61,7 +61,8 @@ def test_a_block_of_its_manual_runs(version, language, code, tmp_path, tmp_path_
 
 def test_its_block_for_ray_runs():
     (code,) = blocks(PAGES["ray"], "python")
-    run(ROOT / "scripts/isolated", sys.executable, "-c", code)
+    # Otherwise ray.init() would look for the cluster of a test that runs beside this one, in another network.
+    run(ROOT / "scripts/isolated", sys.executable, "-c", code, env={**os.environ, "RAY_ADDRESS": "local"})
 
 
 @pytest.mark.parametrize(

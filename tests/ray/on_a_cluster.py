@@ -137,7 +137,7 @@ def test_a_step_is_one_message_a_node(cluster, own, monkeypatch):
     assert len(messages) == 20
 
     before = envs.get_attr("np_random_seed"), envs.get_parameters()
-    for actions in ([0] * 7, np.array([0] * 7 + [2]), np.full(8, 0.5)):
+    for actions in ([0] * 7, np.zeros(9, int)):
         messages.clear()
         with pytest.raises(ValueError):
             envs.step(actions)
@@ -147,6 +147,10 @@ def test_a_step_is_one_message_a_node(cluster, own, monkeypatch):
     envs.set_parameters([7], gravity=1)
     envs.reset()
     assert envs.get_parameters()["gravity"].tolist() == [*before[1]["gravity"][:7], 1]
+    for actions in (np.array([0] * 7 + [2]), np.full(8, 0.5)):
+        envs.reset()
+        with pytest.raises(AssertionError, match="invalid"):  # the env's own error, as under Gymnasium
+            envs.step(actions)
 
 
 def test_first_ready_passes_a_slow_env_on_the_same_node(cluster, own):
