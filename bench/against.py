@@ -13,11 +13,11 @@ from training import PPO_WORK
 WORKLOADS: list[tuple[str, int, dict[str, Any]]] = [
     ("HalfCheetah-v5", 16, {"backend": "native"}),
     ("CartPole-v1", 16, {"backend": "native"}),
-    ("envs:lunar_lander", 16, {"backend": "python"}),
+    ("workloads:lunar_lander", 16, {"backend": "python"}),
     ("CartPole-v1", 1024, {"backend": "native"}),
     ("CartPole-v1", 16, {"backend": "python"}),
-    ("envs:normalized_cheetah", 16, {}),
-    ("envs:shaped_cheetah", 16, {"workers": 2}),
+    ("workloads:normalized_cheetah", 16, {}),
+    ("workloads:shaped_cheetah", 16, {"workers": 2}),
 ]
 FACES = ("envring_gymnasium", "envring_sb3")
 # A process keeps its luck in where its memory and threads land, so each comparison starts afresh a few times.

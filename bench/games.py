@@ -4,7 +4,7 @@ import argparse
 
 from envring._bench.lineup import LIMIT, OURS, Lineup, Subject
 
-_ATARI = {"Breakout under SB3's wrappers": "envs:breakout", "Pong under Gymnasium's": "envs:pong"}
+_ATARI = {"Breakout under SB3's wrappers": "workloads:breakout", "Pong under Gymnasium's": "workloads:pong"}
 _OTHERS = ("LunarLander-v3", "BipedalWalker-v3", "FrozenLake-v1", "Taxi-v4", "Blackjack-v1")
 
 

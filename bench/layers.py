@@ -8,10 +8,10 @@ from envring._bench.rounds import Contender, compare
 
 _STACKS = {
     "None": "HalfCheetah-v5",
-    "`RecordEpisodeStatistics`": "envs:recorded_cheetah",
-    "`Monitor` and `TimeFeatureWrapper`": "envs:timed_cheetah",
-    "A single-file PPO's seven": "envs:normalized_cheetah",
-    "A user's reward wrapper": "envs:shaped_cheetah",
+    "`RecordEpisodeStatistics`": "workloads:recorded_cheetah",
+    "`Monitor` and `TimeFeatureWrapper`": "workloads:timed_cheetah",
+    "A single-file PPO's seven": "workloads:normalized_cheetah",
+    "A user's reward wrapper": "workloads:shaped_cheetah",
 }
 
 
@@ -43,7 +43,13 @@ def serial(arguments: argparse.Namespace) -> None:
         for ours in (True, False)
     ]
     print("\n| Env | Envs | x SyncVectorEnv | x DummyVecEnv |\n|---|--:|--:|--:|")
-    for env in ("envs:normalized_cheetah", "HalfCheetah-v5", "CartPole-v1", "FrozenLake-v1", "envs:grey_images"):
+    for env in (
+        "workloads:normalized_cheetah",
+        "HalfCheetah-v5",
+        "CartPole-v1",
+        "FrozenLake-v1",
+        "workloads:grey_images",
+    ):
         for n in (1, 16):
             result = compare(env, n, field, arguments.rounds, arguments.seconds)
             ratios = " | ".join(str(result.ratio(f"{cls} True", f"{cls} False")) for cls in classes)

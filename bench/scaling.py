@@ -10,9 +10,8 @@ from typing import Any
 import envring
 import gymnasium as gym
 import psutil
+import workloads as toys
 from envring._bench.rounds import Contender, compare
-
-import envs as toys
 
 _SIZES = (16, 64, 256, 1024, 4096)
 

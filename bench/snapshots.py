@@ -12,8 +12,8 @@ import envring
 import gymnasium as gym
 import numpy as np
 from envring._bench.rounds import Spread
-from envring._envs import fusing
-from envring._envs.saving import simulators
+from envring._envs.families import registry
+from envring._envs.stack import fusing
 
 # Only these note their steps. For all others, being ready for a snapshot adds nothing to a step.
 _JOURNALED = {"LunarLander-v3": 400, "BipedalWalker-v3": 100, "ale_py:BreakoutNoFrameskip-v4": 300}
@@ -42,7 +42,7 @@ def _readiness(env_id: str, steps: int, rounds: int) -> Spread:
         actions = [envs[0].action_space.sample() for _ in range(steps)]
         halves = []
         for noted in range(2):
-            journal = simulators.journal_of(envs[noted].unwrapped)
+            journal = registry.simulator_of(envs[noted].unwrapped)
             for env in envs:
                 env.reset(seed=0)
             orders = ((-1) ** number for number in range(4 * rounds))

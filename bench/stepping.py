@@ -29,7 +29,7 @@ def show(arguments: argparse.Namespace, env: str, field: list[Contender]) -> Non
 
 def peers(arguments: argparse.Namespace) -> None:
     """16 envs in a tight loop beside every peer that runs them, with a chart"""
-    work = [("HalfCheetah-v5", "native"), ("CartPole-v1", "native"), ("envs:lunar_lander", "native")]
+    work = [("HalfCheetah-v5", "native"), ("CartPole-v1", "native"), ("workloads:lunar_lander", "native")]
     results = [race(arguments, env, 16, backend, [OURS, OURS_SB3]) for env, backend in work]
     results[-1].env = "LunarLander-v3"
     report.draw(results, os.path.join(arguments.plots, "peers.png"))
@@ -62,7 +62,7 @@ def few(arguments: argparse.Namespace) -> None:
 
 def python(arguments: argparse.Namespace) -> None:
     """Python envs beside PufferLib"""
-    for env in ("CartPole-v1", "envs:small_images"):
+    for env in ("CartPole-v1", "workloads:small_images"):
         race(arguments, env, 16, "python", [OURS, OURS_TUNED], ["PufferLib", LIMIT])
 
 
@@ -71,9 +71,9 @@ def drop_in(arguments: argparse.Namespace) -> None:
     backend = {"backend": "python"}
     field = [Contender(OURS_SB3, "envring_sb3", backend), SUBPROC, Contender(OURS, "envring_gymnasium", backend), ASYNC]
     one_each = Contender(f"{OURS_SB3}, workers=16", "envring_sb3", {**backend, "workers": 16})
-    for env in ("CartPole-v1", "envs:lunar_lander", "LunarLander-v3", "HalfCheetah-v5"):
+    for env in ("CartPole-v1", "workloads:lunar_lander", "LunarLander-v3", "HalfCheetah-v5"):
         show(arguments, env, [*field, one_each])
-    for env in ("envs:small_images", "envs:large_images"):
+    for env in ("workloads:small_images", "workloads:large_images"):
         show(arguments, env, field)
 
 
@@ -83,7 +83,7 @@ def wrappers(arguments: argparse.Namespace) -> None:
         ("VecNormalize", "CartPole-v1"),
         ("VecNormalize", "HalfCheetah-v5"),
         ("VecFrameStack", "CartPole-v1"),
-        ("VecFrameStack", "envs:grey_images"),
+        ("VecFrameStack", "workloads:grey_images"),
     ]:
         owners = {f"{OURS}'s {wrapper}": True, f"SB3's {wrapper}": False}
         field = [Contender(who, "programs:wrapped", {"wrapper": wrapper, "ours": ours}) for who, ours in owners.items()]
@@ -98,4 +98,4 @@ def first_ready(arguments: argparse.Namespace) -> None:
         Contender("envring, lockstep", "envring_gymnasium", packed),
         Contender(LIMIT, "limit", {"kind": "plain_loop"}),
     ]
-    show(arguments, "envs:Uneven", field)
+    show(arguments, "workloads:Uneven", field)

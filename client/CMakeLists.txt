@@ -1,11 +1,9 @@
-add_library(envring_session STATIC
-  src/action_rules.cc src/connection.cc src/errors.cc src/exchange.cc src/fork_guard.cc src/lookout.cc
-  src/lost_episodes.cc src/native_state.cc src/openmp_brake.cc src/recorder.cc src/recovery.cc src/session.cc
-  src/restore.cc src/snapshot.cc src/supervisor.cc src/watchdog.cc)
+file(GLOB sources CONFIGURE_DEPENDS src/recovery/*.cc src/saving/*.cc src/session/*.cc)
+add_library(envring_session STATIC src/control/connection.cc src/errors.cc src/recorder.cc ${sources})
 target_include_directories(envring_session PUBLIC include)
 target_link_libraries(envring_session PUBLIC envring_shared layer_client)
 
-add_library(envring_pool OBJECT src/launch.cc src/pool.cc)
+add_library(envring_pool OBJECT src/control/launch.cc src/pool.cc)
 target_link_libraries(envring_pool PUBLIC envring_session)
 
 add_executable(envring-check check/main.cc check/rules.cc)

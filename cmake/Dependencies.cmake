@@ -43,7 +43,7 @@ if(ENVRING_PYTHON)
   find_package(nanobind CONFIG REQUIRED HINTS ${NANOBIND_DIR}/cmake)
 endif()
 
-# A C++ install carries MuJoCo and Gymnasium's models. A wheel uses the installed ones, through the twin.
+# A C++ install carries MuJoCo and Gymnasium's models. A wheel uses the installed ones.
 if(NOT SKBUILD)
   envring_find_python_package(mujoco MUJOCO_DIR)
   envring_find_python_package(gymnasium GYMNASIUM_DIR)

@@ -8,9 +8,9 @@
 //   result arrays              a row a slot: each observation leaf, reward, reward type,
 //                              terminated, truncated, status, result record, its size and link,
 //                              step time
+//   records of changes         two records a slot, and a byte that says which of them is current
 //
-// A lane is one thread of a worker. There is a slot for each env, and then one for each worker
-// whose role is not to step envs.
+// A lane is one thread of a worker. There is a slot for each env.
 //
 // Who may touch a slot's rows follows from the rings. The trainer owns them until it pushes a
 // command that names the slot. The worker then owns them until it pushes the completion. A slot has
@@ -29,7 +29,7 @@
 namespace envring {
 
 // Covers this layout, record.h and control.fbs. Processes of different versions refuse each other.
-inline constexpr uint32_t kProtocolVersion = 8;
+inline constexpr uint32_t kProtocolVersion = 9;
 inline constexpr uint64_t kSegmentMagic = 0x31'67'6e'69'72'76'6e'65;  // "envring1"
 
 inline constexpr size_t kCacheLine = 64;
@@ -112,7 +112,36 @@ enum class Op : uint8_t {
   kTimedCall = 4,  // as kCall, but it may be part of a step, and so has a time limit
 };
 
-constexpr bool is_call(Op op) { return op >= Op::kCall; }
+struct OpTraits {
+  enum class Limit : uint8_t {
+    kNone,
+    kStepTimeout,
+    kPatience
+  };  // see client/src/recovery/watchdog.h
+
+  bool is_call;     // it leaves the episode alone, and runs on its worker's main thread
+  bool is_counted;  // in the statistics of steps
+  Limit limit;
+  bool is_repeated_after_a_hang;  // in the worker that replaces the one in which it hung
+};
+
+// Indexed by Op, after a row for zero, which a lane with nothing in hand shows.
+// clang-format off
+inline constexpr OpTraits kOps[] = {
+    //               call   counted limit                          repeated
+    /* none       */ {false, false, OpTraits::Limit::kStepTimeout, false},
+    /* kStep      */ {false, true,  OpTraits::Limit::kStepTimeout, true},
+    /* kReset     */ {false, false, OpTraits::Limit::kStepTimeout, true},
+    /* kCall      */ {true,  false, OpTraits::Limit::kNone,        true},
+    /* kTimedCall */ {true,  false, OpTraits::Limit::kPatience,    false},
+};
+// clang-format on
+
+constexpr bool is_valid(Op op) { return op >= Op::kStep && op <= Op::kTimedCall; }
+constexpr const OpTraits& traits_of(Op op) {
+  return kOps[is_valid(op) ? static_cast<size_t>(op) : 0];
+}
+constexpr bool is_call(Op op) { return traits_of(op).is_call; }
 
 enum class Autoreset : uint8_t { kNextStep = 0, kSameStep = 1, kDisabled = 2 };
 

@@ -18,11 +18,11 @@
 //     rewards      float64, optional: the first rewards of the episode, which a Monitor keeps
 //     wrappers     only if the env is under others than a time limit and an outermost Monitor:
 //                  a list with a dict for each, from the outermost. It has the class's "name", and
-//                  the attributes that envring._envs.wrappers lists as its state.
+//                  the attributes that envring._envs.wrappers.known lists as its state.
 //     leaves       (2) optional: a list of (index, value), for leaves that did not fit their rows
 //     spare        (2) optional: the 32 bits that the stream has drawn and not yet given out
 //     edits        (2) the attributes that were changed since the env was made: None, or a dict by
-//                  (the layer's height above the env, name), as envring._envs.plain has it
+//                  (the layer's height above the env, name), as envring._envs.saving.plain has it
 //     next_reset   (2) optional: the seed and the options that SB3's class holds for that reset
 //     physics      (2) optional: the fields of MuJoCo's "model" and "data" that were written to
 //     pickle       (2) only for a stack with the user's objects, and in place of "stream", "spare",

@@ -35,7 +35,7 @@ test_sanitized_bindings() {
   say "Python tests: address"
   local site=$PWD/build/address/site
   rm -rf "$site" && mkdir -p "$site/reports"
-  cp -r {shared,envs,server,client}/python/envring "$site"
+  cp -rL {shared,server,client}/python/envring "$site"
   ln -s "$PWD"/build/address/lib/envring/* "$site/envring"
   # The editable install's finder would come before the path.
   echo 'import sys; sys.meta_path[:] = [f for f in sys.meta_path if "envring" not in type(f).__module__]' \
@@ -45,9 +45,10 @@ test_sanitized_bindings() {
   local options=log_path=$site/reports/report status=0
   PYTHONPATH=$site LD_PRELOAD="$asan libstdc++.so.6" UBSAN_OPTIONS=$options ENVRING_SANITIZED=$site \
     ASAN_OPTIONS=$options:detect_leaks=0:handle_segv=0:hard_rss_limit_mb=6000:malloc_context_size=5 \
-    run_pytest -m 'not slow' -k 'not lander_does_not_leak' tests/parity/test_python_envs.py \
-    tests/faults/test_{bad_input,crashes,recovery}.py tests/client/test_first_ready.py tests/parity/test_{serial,atari,box2d,toy_text}.py \
-    tests/parity/test_stacks.py::test_sync_vector_env_equals_gymnasiums || status=$?
+    run_pytest -m 'not slow' -k 'not lander_does_not_leak' tests/server/worker/test_python_envs.py \
+    tests/faults/test_{bad_input,crashes,recovery}.py tests/client/session/test_first_ready.py tests/client/faces/test_serial.py \
+    tests/envs/families/test_{atari,box2d,toy_text}.py tests/server/worker/test_threaded_envs.py \
+    tests/envs/wrappers/test_stacks.py::test_sync_vector_env_equals_gymnasiums || status=$?
   ! grep -r '' "$site/reports" || die "a sanitizer has reported the above"
   return $status
 }
@@ -73,7 +74,7 @@ prepare_tests() {
   once build/.old-gymnasium "${OLDEST[*]}" "Installing ${OLDEST[*]} too" \
     pip install --upgrade --no-deps --target build/old-gymnasium "${OLDEST[@]}"
   # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
-  python -m compileall -q {shared,envs,server,client}/python tests/*.py
+  python -m compileall -q {shared,server,client}/python envs tests/*.py
 }
 
 test_quick() {
@@ -89,7 +90,7 @@ test_slow() {
   { nice -n 19 cmake --build build/thread --target envring_tests && nice -n 19 cmake --build build/address; } &>/dev/null &
   local building=$! status=0
   say "Python tests: slow"
-  run_pytest -m slow || status=$?
+  run_pytest -m 'slow and not release' || status=$?
   wait $building || true
   ((status == 0)) || return $status
   test_cpp thread envring_tests
@@ -109,6 +110,15 @@ run_tests() {
       ;;
     *) run_pytest "$@" ;;
   esac
+}
+
+# soak [pytest's arguments], which may name other tests.
+soak() {
+  local seed=${SEED:-$SRANDOM} tests=("$@")
+  [[ -e ${1:-} ]] || tests=(tests/soak tests/envs/{wrappers/test_stacks,families/test_atari,saving/test_known_stacks}.py
+    tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py "$@")
+  say "Soaking with SEED=$seed"
+  ENVRING_SOAK=full ENVRING_SEED=$seed run_tests --hypothesis-seed="$seed" "${tests[@]}"
 }
 
 fuzz() {

@@ -82,7 +82,7 @@ setup() {
   fi
   once ".venv/.$group" "$(sha256sum pyproject.toml)" "Installing Python packages" install_python_packages "$group"
   sources=$(find CMakeLists.txt pyproject.toml cmake proto shared envs server client -type f ! -name '*.py*' -exec sha256sum {} + | sort
-    find {shared,envs,server,client}/python -name '*.py' | sort)
+    find {shared,server,client}/python envs -name '*.py' | sort)
   once .venv/.built "$(sha256sum <<<"$sources")" "Building envring (a few minutes the first time)" \
     pip install --no-build-isolation --no-deps --editable . -Cbuild-dir=build/python \
     -Ccmake.define.CMAKE_COMPILE_WARNING_AS_ERROR=ON

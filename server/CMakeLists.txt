@@ -10,13 +10,13 @@ target_link_libraries(envring-server PRIVATE envring_daemon)
 envring_ship(envring-server)
 
 add_library(envring_driver STATIC
-  worker/claims.cc worker/crew.cc worker/deadlocks.cc worker/driver.cc worker/lane_meter.cc
-  worker/placement.cc worker/template.cc worker/waiter.cc worker/worker.cc)
+  worker/claims.cc worker/lanes.cc worker/deadlocks.cc worker/driver.cc worker/lane_meter.cc
+  worker/placement.cc worker/recorded_envs.cc worker/template.cc worker/waiter.cc worker/worker.cc)
 target_link_libraries(envring_driver PUBLIC envring_shared layer_server)
-add_library(envring_native STATIC
-  worker/host.cc worker/in_process.cc worker/native_calls.cc worker/native_envs.cc worker/random.cc)
+file(GLOB sources CONFIGURE_DEPENDS worker/native/*.cc)
+add_library(envring_native STATIC ${sources})
 target_link_libraries(envring_native PUBLIC envring_driver PRIVATE numpy_random)
-add_executable(envring-worker worker/bare_loop.cc worker/last_words.cc worker/main.cc)
+add_executable(envring-worker worker/last_words.cc worker/main.cc)
 target_link_libraries(envring-worker PRIVATE envring_native)
 envring_ship(envring-worker)
 
@@ -25,7 +25,7 @@ if(ENVRING_PYTHON)
   target_link_libraries(envring-recorder PRIVATE envring_shared layer_server)
   envring_ship(envring-recorder)
 
-  envring_python_module(_loop
-    worker/python/module.cc worker/python/native_trial.cc worker/python/python_envs.cc worker/python/terminal.cc)
+  file(GLOB sources CONFIGURE_DEPENDS worker/python/*.cc)
+  envring_python_module(_loop ${sources})
   target_link_libraries(_loop PRIVATE envring_native envring_python)
 endif()

@@ -1,9 +1,9 @@
-add_library(envring_shared STATIC
-  address.cc batch.cc channel.cc codec.cc doorbell.cc fd.cc fields.cc grace.cc machine.cc
-  plugin.cc process.cc recipe.cc records.cc segment.cc shield.cc spill.cc value.cc)
+file(GLOB sources CONFIGURE_DEPENDS plugin.cc data_plane/*.cc system/*.cc values/*.cc)
+list(FILTER sources EXCLUDE REGEX "/log\\.cc$")
+add_library(envring_shared STATIC ${sources})
 target_link_libraries(envring_shared PUBLIC envring_proto layer_shared Threads::Threads ${CMAKE_DL_LIBS})
 
-add_library(envring_log STATIC log.cc)
+add_library(envring_log STATIC system/log.cc)
 target_link_libraries(envring_log PUBLIC layer_shared)
 target_compile_definitions(envring_log PRIVATE FMT_HEADER_ONLY)
 

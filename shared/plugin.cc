@@ -8,11 +8,13 @@
 
 #include "control_generated.h"
 #include "proto/record.h"
-#include "shared/process.h"
-#include "shared/recipe.h"
+#include "shared/system/process.h"
+#include "shared/values/recipe.h"
 
 namespace envring {
 namespace {
+
+constexpr const char* kBuiltInLibrary = "libenvring_envs.so";
 
 std::unique_ptr<control::LeafT> leaf_of(const envring_space& space, const std::string& which) {
   auto leaf = std::make_unique<control::LeafT>();
@@ -50,8 +52,7 @@ std::unique_ptr<control::LeafT> leaf_of(const envring_space& space, const std::s
 Plugin load_plugin(const std::string& id) {
   const bool built_in = !is_plugin_path(id);
   const size_t colon = built_in ? std::string::npos : id.find(':', id.rfind(".so"));
-  const std::string path =
-      built_in ? beside_this_program("libenvring_envs.so") : id.substr(0, colon);
+  const std::string path = built_in ? beside_this_program(kBuiltInLibrary) : id.substr(0, colon);
   std::string name = built_in ? id : "";
   if (colon != std::string::npos) name = id.substr(colon + 1);
 
@@ -78,7 +79,7 @@ Plugin load_plugin(const std::string& id) {
                                 ". Rebuild it against this envring's <envring/env.h>.");
   }
 
-  if (built_in) return *static_cast<const Plugin*>(theirs);
+  if (dlsym(library, "envring_built_in_ids") != nullptr) return *static_cast<const Plugin*>(theirs);
   envring_plugin plugin{};
   std::memcpy(&plugin, theirs, std::min<size_t>(theirs->size, sizeof plugin));
   if (plugin.create == nullptr || plugin.destroy == nullptr || plugin.reset == nullptr ||

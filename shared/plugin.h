@@ -22,6 +22,8 @@ class NoSuchEnv : public std::invalid_argument {
 struct Plugin : envring_plugin {
   // Gives one env other kwargs, with the same spaces. A reset or a load follows.
   void (*rebuild)(void* batch, uint32_t env, const envring_fields* kwargs) = nullptr;
+  // The address of the env's state in its simulator's own form, or null if it has none.
+  const void* (*simulator)(void* batch, uint32_t env) = nullptr;
 };
 
 // `id` is a built-in env's, or the path of a shared library, which may end in ":name". The library

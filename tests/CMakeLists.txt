@@ -7,7 +7,7 @@ add_library(puck MODULE ../examples/plugin/puck.cc)
 target_link_libraries(puck PRIVATE envring_proto)
 add_library(count_allocations SHARED count_allocations.cc)
 
-file(GLOB sources CONFIGURE_DEPENDS shared/*.cc server/*.cc client/*.cc)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS shared/*.cc server/*.cc client/*.cc)
 add_executable(envring_tests ${sources})
 target_link_libraries(envring_tests PRIVATE envring::client envring_session envring_native envring_daemon
                                             GTest::gtest_main GTest::gmock)

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "control_generated.h"
-#include "shared/batch.h"
+#include "shared/data_plane/batch.h"
 
 namespace envring {
 

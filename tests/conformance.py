@@ -6,7 +6,7 @@ import pytest
 from compare import assert_same
 from envring import Error
 from envring._client import Layout
-from envring._core import Call
+from envring._envs import calls
 from envring._face.batching import Batcher
 from envring._shared import pickling
 
@@ -18,7 +18,7 @@ def check(pool, kill_a_worker):
     theirs = [gym.make("CartPole-v1") for _ in range(4)]
     assert (pool.num_envs, pool.action_space) == (4, theirs[0].action_space)
     assert pool.observation_space == theirs[0].observation_space
-    for part in (resets, steps, first_ready, refusals, calls, steps):
+    for part in (resets, steps, first_ready, refusals, requests, steps):
         part(pool, theirs)
     the_end(pool, kill_a_worker)
 
@@ -39,7 +39,7 @@ def expect_step(results, theirs, envs, action):
 def resets(pool, theirs):
     seen = np.zeros((4, 4), np.float32)
     for envs in ([0, 1, 2, 3], [3], [0, 2]):
-        pool.send_resets(envs, [(len(envs) + env, None) for env in envs])
+        pool.send_resets(envs, [calls.Reset(len(envs) + env) for env in envs])
         seen[envs] = [theirs[env].reset(seed=len(envs) + env)[0] for env in envs]
         results = pool.receive_all(None)
         assert results.envs is None
@@ -86,22 +86,21 @@ def refusals(pool, _):
         with pytest.raises(ValueError, match=r"action"):
             pool.send_actions(actions, None, iter)
     with pytest.raises(AttributeError):
-        pool.call_all((Call.GetAttr, "missing"))
+        pool.call_all(calls.GetAttr("missing"))
     with pytest.raises(ValueError):
-        pool.call_all((200,))
+        pool.call_all(calls.Invoke("close", (), {}))
 
 
-def calls(pool, theirs):
-    assert pool.call([(Call.HasAttr, name) for name in ("spec", "missing", "spec")], [3, 0, 3]) == [True, False, True]
-    assert pool.start_call((Call.Invoke, "action_space", (), {}))(30) == [theirs[0].action_space] * 4
-    streams = pool.call([(Call.GetAttr, "np_random")] * 2, [2, 1])
+def requests(pool, theirs):
+    assert pool.call([calls.HasAttr(name) for name in ("spec", "missing", "spec")], [3, 0, 3]) == [True, False, True]
+    assert pool.start_call(calls.Invoke("action_space", (), {}))(30) == [theirs[0].action_space] * 4
+    streams = pool.call([calls.GetAttr("np_random")] * 2, [2, 1])
     assert [stream.bit_generator.state for stream in streams] == [
         theirs[env].np_random.bit_generator.state for env in (2, 1)
     ]
-    if pool.backend == "native":
-        with pytest.raises(ValueError, match="finite"):
-            pool.set_parameters([0, 3], [{"gravity": np.ones(1)}, {"gravity": np.full(1, np.nan)}])
-        assert [own["gravity"] for own in pool.get_parameters([3, 0])] == [9.8, 9.8]
+    with pytest.raises(ValueError, match="finite"):
+        pool.set_parameters([0, 3], [{"gravity": np.ones(1)}, {"gravity": np.full(1, np.nan)}])
+    assert [own["gravity"] for own in pool.get_parameters([3, 0])] == [9.8, 9.8]
 
 
 def the_end(pool, kill_a_worker):
@@ -111,12 +110,12 @@ def the_end(pool, kill_a_worker):
         pool.drain,
         pool.save,
         lambda: pool.load({"id": "", "envs": []}),
-        lambda: pool.send_resets([0], [(0, None)]),
+        lambda: pool.send_resets([0], [calls.Reset(0)]),
         lambda: pool.send_actions([0], [0], iter),
         lambda: pool.receive(1),
         lambda: pool.receive_all(None),
-        lambda: pool.call([(Call.GetAttr, "np_random_seed")], [0]),
-        lambda: pool.start_call((Call.GetAttr, "spec"))(None),
+        lambda: pool.call([calls.GetAttr("np_random_seed")], [0]),
+        lambda: pool.start_call(calls.GetAttr("spec"))(None),
         lambda: pool.get_parameters([0]),
         lambda: pool.set_parameters([0], [{}]),
     ]

@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import os
 import resource
 import signal
 import sys
@@ -7,6 +8,7 @@ import tempfile
 from multiprocessing import resource_tracker
 
 import envring
+import psutil
 import pytest
 from helpers import MEMORY_CAP, SANITIZED, Daemon, descendants, is_running, wait_until
 from hypothesis import HealthCheck, settings
@@ -15,10 +17,15 @@ assert envring._client.__file__.startswith(SANITIZED or "/"), "the sanitized bin
 pytest.register_assert_rewrite("compare", "conformance")
 
 if sys.version_info < (3, 11):  # which PettingZoo 1.28 and Tianshou need
-    collect_ignore = [f"parity/test_{name}.py" for name in ("concat", "pettingzoo", "tianshou")]
+    collect_ignore = [f"client/faces/test_{name}.py" for name in ("concat", "pettingzoo", "tianshou")]
 
+# `./dev soak` gives pytest a new seed, and all other runs repeat.
 settings.register_profile(
-    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=os.environ.get("ENVRING_SOAK") != "full",
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
 resource.setrlimit(resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
@@ -62,13 +69,14 @@ def no_server_is_left():
     earlier = set(descendants())
     yield
 
+    def is_a_server(child):
+        try:
+            return is_running(child) and child.name().startswith("envring")
+        except psutil.NoSuchProcess:
+            return False
+
     def servers():
-        with contextlib.suppress(Exception):
-            return [
-                child
-                for child in set(descendants()) - earlier
-                if is_running(child) and child.name().startswith("envring")
-            ]
+        return list(filter(is_a_server, set(descendants()) - earlier))
 
     if servers():
         gc.collect()

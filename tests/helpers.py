@@ -18,6 +18,8 @@ PROBE_ENV = str(ROOT / "build/release/tests/libprobe_env.so")
 # AddressSanitizer maps terabytes, and has a cap of its own.
 SANITIZED = os.environ.get("ENVRING_SANITIZED")
 MEMORY_CAP = 1 << 62 if SANITIZED else 12 << 30
+SEED = int(os.environ.get("ENVRING_SEED", 0))  # `./dev soak` draws a new one
+_ballast = []
 
 
 def wait_until(condition, timeout=10):
@@ -54,15 +56,31 @@ def kill_worker(envs, index=0):
 
 
 def processes_of(envs):
-    """Those of a private pool, by their parts. A twin is there only while one lives."""
+    """Those of a private pool, by their parts."""
     pids = worker_pids(envs)
     template = psutil.Process(pids[0]).parent()
     pools = (pool for pool in find_pools() if [worker["pid"] for worker in pool["workers"]] == pids)
-    twins = [child for child in template.children() if child.pid not in pids and is_running(child)]
     server = psutil.Process(next(pools)["server_pid"])
-    return {"worker": psutil.Process(pids[0]), "template": template, "server": server} | dict(
-        zip(["twin"], twins, strict=False)
-    )
+    return {"worker": psutil.Process(pids[0]), "template": template, "server": server}
+
+
+def memory_limit():
+    """A value of max_worker_memory that a worker starts below, even as a fork of this process."""
+    return psutil.Process().memory_info().rss + (150 << 20)
+
+
+def _swell(limit):
+    _ballast.append(b"x" * (limit + (30 << 20) - psutil.Process().memory_info().rss))
+
+
+class Ballast:
+    """As a value of set_attr(), it takes the worker past `limit`, and arrives as None."""
+
+    def __init__(self, limit):
+        self.limit = limit
+
+    def __reduce__(self):
+        return _swell, (self.limit,)
 
 
 def is_interrupted(function, after):

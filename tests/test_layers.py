@@ -2,6 +2,7 @@
 
 import ast
 import graphlib
+import re
 
 from helpers import ROOT
 
@@ -31,8 +32,8 @@ ENTRY_POINT = ("envring._pool.launch", "envring._server.entry")
 FOLDERS = {"_shared": "shared", "_envs": "envs", "_server": "server"}
 
 FILES = {
-    ".".join(path.relative_to(root).with_suffix("").parts).removesuffix(".__init__"): path
-    for root in ROOT.glob("*/python")
+    ".".join((*package, *path.relative_to(root).with_suffix("").parts)).removesuffix(".__init__"): path
+    for root, package in (*((root, ()) for root in ROOT.glob("*/python")), (ROOT / "envs", ("envring", "_envs")))
     for path in root.rglob("*.py*")
     if path.suffix in (".py", ".pyi")
 }
@@ -70,3 +71,42 @@ def test_no_modules_import_each_other_in_a_circle():
 def test_each_part_is_in_its_layers_folder():
     for module, path in FILES.items():
         assert path.relative_to(ROOT).parts[0] == FOLDERS.get(part_of(module), "client"), module
+
+
+NAMES = {
+    "atari": "atari|ale_py",
+    "box2d": "box2d",
+    "classic": "classic",
+    "mujoco": "mujoco|mjmodel|mjdata",
+    "toy_text": "toy.text|frozen.?lake",
+}
+
+
+def test_only_the_registry_imports_a_family():
+    """The commands and the factories that serve one family by its name are the exceptions."""
+    edges = {
+        (module, other.split(".")[3])
+        for module in GRAPH
+        for other in GRAPH[module]
+        if other.startswith("envring._envs.families.") and other.count(".") > 3
+        if module.split(".")[:4] != other.split(".")[:4] and module != "envring._envs.families.registry"
+    }
+    assert {(module.removeprefix("envring."), family) for module, family in edges} == {
+        ("_cli.doctor", "mujoco"),
+        ("_gymnasium.factory", "plugin"),
+        ("_pool.stand_in", "plugin"),
+        ("sb3._factory", "plugin"),
+    }
+
+
+def test_no_code_outside_a_familys_folder_names_it():
+    lists = {"envs/families/registry.py", "shared/python/envring/_shared/patches.py"}
+    paths = (path for folder in ("envs", "server", "shared", "client/src") for path in (ROOT / folder).rglob("*"))
+    found = {
+        (str(path.relative_to(ROOT)), family)
+        for path in paths
+        for family, names in NAMES.items()
+        if path.suffix in (".py", ".cc", ".h") and family not in path.parts
+        if re.search(names, path.read_text(), re.IGNORECASE)
+    }
+    assert {path for path, _ in found} == lists

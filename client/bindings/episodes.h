@@ -1,5 +1,5 @@
-// Reports the end of a native episode as SB3's Monitor would. With a cheap env this happens in
-// almost every step of a pool.
+// Reports the end of an episode as SB3's Monitor would, for envs that have none. With a cheap env
+// this happens in almost every step of a pool.
 #pragma once
 
 #include <cstdint>
@@ -19,8 +19,6 @@ class Episodes {
  private:
   nb::object monitors_;
   nb::list plans_;
-  nb::object recent_;
-  Py_ssize_t most_recent_;
   nb::str episode_key_{"episode"}, return_key_{"r"}, length_key_{"l"}, time_key_{"t"};
 };
 

@@ -6,9 +6,9 @@
 #include <nanobind/stl/string.h>
 
 #include "client/bindings/rules.h"
-#include "client/src/native_state.h"
+#include "client/src/saving/env_state.h"
+#include "shared/data_plane/result.h"
 #include "shared/python/leaves.h"
-#include "shared/result.h"
 
 namespace envring::python {
 namespace {
@@ -43,10 +43,14 @@ Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec
     const nb::gil_scoped_acquire gil;
     if (hooks_) hooks_.attr("on_tap")(file.release(), reply.release(), tap.env, tap.seconds);
   };
-  open(std::move(grant), std::move(settings));
-}
-
-void Handle::open(client::Grant grant, client::Settings settings) {
+  settings.calls_with_descriptors = [this](uint32_t env) {
+    const nb::gil_scoped_acquire gil;
+    std::vector<std::string> requests;
+    if (!hooks_) return requests;
+    for (const nb::handle request : hooks_.attr("calls_with_descriptors")(env))
+      requests.push_back(encode_call(request));
+    return requests;
+  };
   open_ = std::make_shared<Open>(std::move(grant), std::move(settings));
   open_->session.connection().on_tick = [this] { on_tick(); };
 }
@@ -88,14 +92,13 @@ nb::dict Handle::describe() {
   const control::SpacesT& spaces = *pool.shape->spaces;
   const nb::dict facts;
   facts["num_envs"] = pool.shape->num_envs;
-  facts["threaded"] = pool.threaded;
-  facts["refusal"] = text_of(pool.refusal);
-  facts["has_twin"] = turn->batch().twin.has_value();
+  facts["is_native"] = turn->is_native();
+  facts["has_a_memory_limit"] = pool.max_worker_memory != 0;
   facts["built_twice"] = pool.built_twice;
   facts["origin"] = bytes_of(as_text(pool.origin));
   facts["reason"] = text_of(pool.reason);
   facts["surprising"] = pool.surprising;
-  facts["plugin"] = pool.value.empty() ? nb::none() : codec_.decode(as_text(pool.value));
+  facts["envs"] = pool.value.empty() ? nb::none() : codec_.decode(as_text(pool.value));
   facts["action"] = describe_leaf(*spaces.action);
   nb::list leaves;
   for (const auto& leaf : spaces.observation) leaves.append(describe_leaf(*leaf));
@@ -133,7 +136,8 @@ std::span<const uint32_t> Handle::prepare_step(const Turn& turn, const std::opti
   if (envs) {
     check_usable(*turn);
     const auto is_left_over = [&](uint32_t env) {
-      return env < turn->batch().num_envs && turn->exchange().turn(env) != client::Turn::kIdle;
+      return env < turn->batch().num_envs &&
+             turn->exchange().state(env) != client::SlotState::kIdle;
     };
     if (std::ranges::any_of(*envs, is_left_over))
       exclusively([](Session& session) { session.drain_calls(); });
@@ -183,7 +187,7 @@ void Handle::send_each(const nb::list& actions, const std::optional<Envs>& envs)
   Batch& batch = turn->batch();
   for (size_t i = 0; i < targets.size(); ++i) {
     const nb::object action = actions[i];
-    if (turn->is_threaded()) {
+    if (turn->is_native()) {
       PyArrayObject* array = as_array(action.ptr());
       if (array == nullptr || !has_shape(array, batch.actions.shape) ||
           !PyArray_ISCARRAY_RO(array)) {
@@ -245,7 +249,7 @@ Handle::Envs Handle::stepping() const {
   Session& session = opened()->session;
   Envs envs;
   std::ranges::copy_if(session.all_envs(), std::back_inserter(envs), [&](uint32_t env) {
-    return session.exchange().turn(env) != client::Turn::kIdle &&
+    return session.exchange().state(env) != client::SlotState::kIdle &&
            session.exchange().last_op(env) == Op::kStep;
   });
   return envs;
@@ -256,7 +260,7 @@ Handle::Envs Handle::resetting() const {
   Envs envs;
   if (session.settings().autoreset != Autoreset::kNextStep) return envs;
   std::ranges::copy_if(session.all_envs(), std::back_inserter(envs), [&](uint32_t env) {
-    return session.exchange().turn(env) == client::Turn::kIdle &&
+    return session.exchange().state(env) == client::SlotState::kIdle &&
            (session.batch().status[env] & kEnded) != 0;
   });
   return envs;
@@ -332,13 +336,6 @@ nb::list Handle::call(const Envs& envs, const nb::list& requests, bool timed) {
   return read_replies(turn, envs);
 }
 
-nb::object Handle::ask_twin(const nb::tuple& request) {
-  const Turn turn = take_turn();
-  const std::string encoded = encode_call(request);
-  const uint32_t slot = exclusively([&](Session& session) { return session.ask_twin(encoded); });
-  return read_replies(turn, {&slot, 1})[0];
-}
-
 void Handle::inherit(const nb::list& rows, const std::vector<bool>& ended,
                      const std::string& reason) {
   const Turn turn = take_turn();
@@ -348,21 +345,16 @@ void Handle::inherit(const nb::list& rows, const std::vector<bool>& ended,
   }
 }
 
-void Handle::remember(uint32_t env, const std::string& key, const nb::tuple& request, bool shares) {
+nb::bytes Handle::read_changes(uint32_t env) {
   const Turn turn = take_turn();
-  if (!turn->may_replace_workers()) return;
-  if (!shares) return turn->remember(env, key, [kept = encode_call(request)] { return kept; });
-  turn->remember(env, key, [this, request] {
-    const nb::gil_scoped_acquire gil;
-    return encode_call(request);
-  });
+  turn->check_idle({&env, 1});
+  return bytes_of(turn->batch().read_changes(env));
 }
 
-void Handle::reshape() {
+void Handle::write_changes(uint32_t env, const nb::bytes& record) {
   const Turn turn = take_turn();
-  awaited_.reset();
-  open(exclusively([](Session& session) { return session.reshape(); }), turn->settings());
-  set_hooks(hooks_, turn->settings().report_episodes);
+  turn->check_idle({&env, 1});
+  turn->batch().write_changes(env, view_of(record));
 }
 
 nb::object Handle::stats() {

@@ -11,7 +11,7 @@
 
 #include "client/bindings/turn_lock.h"
 #include "client/bindings/unpacker.h"
-#include "client/src/session.h"
+#include "client/src/session/session.h"
 
 namespace envring::python {
 
@@ -52,9 +52,8 @@ class Handle {
   // First-ready stepping: waits for `min_envs` results. After `timeout` seconds, returns those that
   // are ready, or None.
   nb::object receive(uint32_t min_envs, std::optional<double> timeout);
-  // call() and ask_twin() leave other envs' steps pending.
+  // Leaves other envs' steps pending.
   nb::list call(const Envs& envs, const nb::list& requests, bool timed);
-  nb::object ask_twin(const nb::tuple& request);
 
   // Resets idle envs while others may be stepping, and returns their results.
   nb::object reset_some(const Envs& envs, const nb::list& requests);
@@ -62,7 +61,7 @@ class Handle {
   Envs stepping() const;
   // The idle envs whose next step is a reset, and so takes no action.
   Envs resetting() const;
-  // The content of a snapshot: see client/src/native_state.h.
+  // The content of a snapshot: see client/src/saving/env_state.h.
   nb::object save(bool only_to_undo);
   nb::object load(const nb::dict& content);
   bool were_all_reset() const { return opened()->session.were_all_reset(); }
@@ -73,11 +72,9 @@ class Handle {
 
   // See LostEpisodes::inherit(). `rows` has bytes for each env.
   void inherit(const nb::list& rows, const std::vector<bool>& ended, const std::string& reason);
-  // See Recovery::remember(). A request that `shares` descriptors is encoded anew for each replay.
-  void remember(uint32_t env, const std::string& key, const nb::tuple& request, bool shares);
-
-  // See Session::reshape().
-  void reshape();
+  // An idle env's record of changes: see server/worker/recorded_envs.h.
+  nb::bytes read_changes(uint32_t env);
+  void write_changes(uint32_t env, const nb::bytes& record);
 
   // Throws if the pool can no longer be used.
   void check();
@@ -106,7 +103,6 @@ class Handle {
     std::shared_ptr<Open> open;
   };
 
-  void open(client::Grant grant, client::Settings settings);
   std::shared_ptr<Open> opened() const;
   std::unique_lock<std::recursive_mutex> lock();
   Turn take_turn();

@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-#include "shared/codec.h"
-#include "shared/result.h"
+#include "shared/data_plane/result.h"
+#include "shared/values/codec.h"
 
 namespace envring::python {
 

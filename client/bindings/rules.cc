@@ -6,9 +6,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "client/src/supervisor.h"
-#include "shared/channel.h"
+#include "client/src/recovery/supervisor.h"
 #include "shared/python/leaves.h"
+#include "shared/system/channel.h"
 
 namespace envring::python {
 

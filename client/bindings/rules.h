@@ -1,7 +1,7 @@
 // The rules for actions and for recovery, which a pool on Ray shares with a session.
 #pragma once
 
-#include "client/src/action_rules.h"
+#include "client/src/session/action_rules.h"
 #include "shared/python/numpy_api.h"
 
 namespace envring::python {

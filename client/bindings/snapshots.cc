@@ -3,8 +3,8 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "client/src/restore.h"
-#include "client/src/snapshot.h"
+#include "client/src/saving/restore.h"
+#include "client/src/saving/snapshot.h"
 #include "shared/python/objects.h"
 
 namespace envring::python {
@@ -22,8 +22,8 @@ nb::object to_object(const Value& content) { return content_codec().decode(conte
 }  // namespace
 
 void bind_snapshots(nb::module_& module) {
-  module.def("seal_snapshot", [](const nb::dict& content) {
-    return bytes_of(client::seal_snapshot(from_object(content)));
+  module.def("pack_snapshot", [](const nb::dict& content) {
+    return bytes_of(client::pack_snapshot(from_object(content)));
   });
   module.def("open_snapshot", [](const nb::bytes& snapshot, bool allow_pickle) {
     return to_object(client::open_snapshot(view_of(snapshot), allow_pickle));

@@ -9,7 +9,7 @@
 #include <semaphore>
 #include <thread>
 
-#include "client/src/fork_guard.h"
+#include "client/src/session/fork_guard.h"
 
 namespace envring::python {
 

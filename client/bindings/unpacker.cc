@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "client/bindings/info_columns.h"
-#include "shared/result.h"
+#include "shared/data_plane/result.h"
 
 namespace envring::python {
 namespace {
@@ -151,8 +151,6 @@ nb::object Unpacker::leaf_of(uint32_t env, size_t leaf, const char* row) const {
   const size_t index = (env * batch_.observations.size()) + leaf;
   if (index < odd_leaves_.size() && odd_leaves_[index]) return odd_leaves_[index];
   const Column& column = batch_.observations[leaf];
-  // Gymnasium's envs give a Discrete observation as an int.
-  if (batch_.twin && column.shape.empty()) return make_scalar(column.type | ENVRING_PLAIN, row);
   return column.type == ENVRING_NO_TYPE ? nb::none()
                                         : copy_array(column.type, kNoRows, column.shape, row);
 }

@@ -11,7 +11,7 @@
 #include "client/bindings/episodes.h"
 #include "client/bindings/info_patterns.h"
 #include "client/bindings/results.h"
-#include "client/src/session.h"
+#include "client/src/session/session.h"
 #include "shared/python/objects.h"
 
 namespace envring::python {

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "client/check/rules.h"
-#include "shared/process.h"
+#include "shared/system/process.h"
 
 namespace {
 

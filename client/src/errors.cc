@@ -2,9 +2,9 @@
 
 #include <stdexcept>
 
-#include "shared/channel.h"
-#include "shared/result.h"
-#include "shared/value.h"
+#include "shared/data_plane/result.h"
+#include "shared/system/channel.h"
+#include "shared/values/value.h"
 
 namespace envring::client {
 

@@ -7,11 +7,11 @@
 #include <stdexcept>
 #include <utility>
 
-#include "client/src/launch.h"
-#include "client/src/native_state.h"
-#include "client/src/session.h"
-#include "client/src/snapshot.h"
-#include "shared/result.h"
+#include "client/src/control/launch.h"
+#include "client/src/saving/env_state.h"
+#include "client/src/saving/snapshot.h"
+#include "client/src/session/session.h"
+#include "shared/data_plane/result.h"
 
 namespace envring {
 namespace {
@@ -241,7 +241,7 @@ std::optional<double> Pool::info(uint32_t env, std::string_view key, size_t elem
 }
 
 std::string Pool::snapshot() {
-  return client::seal_snapshot(client::save_envs(open().session, false));
+  return client::pack_snapshot(client::save_envs(open().session, false));
 }
 void Pool::restore(std::string_view snapshot) { restore(snapshot, false); }
 void Pool::restore(std::string_view snapshot, bool allow_pickle) {

@@ -10,9 +10,9 @@
 #include <optional>
 #include <string>
 
-#include "client/src/connection.h"
-#include "shared/batch.h"
-#include "shared/spill.h"
+#include "client/src/control/connection.h"
+#include "shared/data_plane/batch.h"
+#include "shared/data_plane/spill.h"
 
 namespace envring::client {
 

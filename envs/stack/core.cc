@@ -9,13 +9,13 @@
 
 namespace envring::stack {
 
-Core::Core(const Subject& subject, envs::Loan loan)
+Core::Core(const Subject& subject, const Value& kwargs)
     : Layer(subject),
-      solo_(nb::cast<std::string>(setting("id")), value_of(setting("kwargs")), std::move(loan)),
+      env_(nb::cast<std::string>(setting("id")), kwargs),
       dict_(subject.step.dict()) {
   for (const nb::handle pair : setting("numbers")) {
     const nb::object name = pair[0];
-    numbers_.push_back({name, dict_[name], solo_.kwargs().get(nb::cast<std::string>(pair[1]))});
+    numbers_.push_back({name, dict_[name], env_.kwargs().get(nb::cast<std::string>(pair[1]))});
   }
   for (const nb::handle sequence : setting("sequences")) {
     sequences_.push_back(sequence);
@@ -53,7 +53,7 @@ bool Core::is_current() {
   }
   if (!changed) return true;
   try {
-    solo_.rebuild();
+    env_.rebuild();
     on_rebuilt();
   } catch (const std::exception&) {
     broken_ = true;  // Python's step() decides what the value means

@@ -4,25 +4,28 @@
 #include <string>
 #include <vector>
 
-#include "envs/stack/solo.h"
+#include "envs/stack/single_env.h"
 
 namespace envring::stack {
 
-// Its settings, from envring._envs.cores:
+// Its settings, from envring._envs.families.built_in:
 //   id, kwargs   of the plug-in
-//   numbers      (attribute, kwarg) for each number that a step reads. A new value of the same type
-//                is taken over here.
+//   numbers      (attribute, kwarg) for each of Python's own numbers that a step reads. A new value
+//   of
+//                the same type is taken over here, since it leaves all types in the arithmetic
+//                alone.
 //   sequences    the lists and arrays that a step reads, which may be changed in place
 class Core : public Layer {
  public:
   bool is_current() override;
 
  protected:
-  explicit Core(const Subject& subject, envs::Loan loan = {});
+  explicit Core(const Subject& subject) : Core(subject, value_of(subject.settings["kwargs"])) {}
+  Core(const Subject& subject, const Value& kwargs);
   // Called after the native env was rebuilt.
   virtual void on_rebuilt() {}
 
-  Solo solo_;
+  SingleEnv env_;
 
  private:
   struct Number {

@@ -3,10 +3,10 @@
 
 #include <nanobind/stl/string.h>
 
-#include "envs/atari/images.h"
-#include "envs/stack/solo.h"
+#include "envs/stack/single_env.h"
 #include "envs/stack/step.h"
 #include "envs/stack/tape.h"
+#include "envs/wrappers/images.h"
 
 NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nanobind's signature
   using namespace envring::stack;  // NOLINT(google-build-using-namespace)
@@ -49,24 +49,18 @@ NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nan
   });
 
   const auto fields = [](nb::handle dict) { return envring_fields(value_of(dict)); };
-  nb::class_<Solo>(module, "Solo")
-      .def("__init__", [](Solo* self, const std::string& id,
-                          const nb::dict& kwargs) { new (self) Solo(id, value_of(kwargs)); })
-      .def("__init__",
-           [](Solo* self, const std::string& id, const nb::dict& kwargs, const nb::int_& model,
-              const nb::int_& data) {
-             new (self) Solo(id, value_of(kwargs),
-                             {PyLong_AsVoidPtr(model.ptr()), PyLong_AsVoidPtr(data.ptr())});
-           })
-      .def("describe", &Solo::describe)
-      .def("set_action", &Solo::set_action, nb::arg().none())
-      .def("step", [](Solo& solo, nb::handle owner) { return solo.step(owner, false).whole(); })
-      .def("reset", [=](Solo& solo, nb::handle owner,
-                        const nb::dict& options) { return solo.reset(owner, fields(options)); })
-      .def("render", &Solo::render)
-      .def("save", &Solo::save)
-      .def("load", [=](Solo& solo, const nb::dict& state) { solo.load(fields(state)); })
-      .def("parameters", [=](Solo& solo, int purpose, const nb::dict& values) {
-        return solo.parameters(purpose, fields(values));
+  nb::class_<SingleEnv>(module, "SingleEnv")
+      .def("__init__", [](SingleEnv* self, const std::string& id,
+                          const nb::dict& kwargs) { new (self) SingleEnv(id, value_of(kwargs)); })
+      .def("describe", &SingleEnv::describe)
+      .def("set_action", &SingleEnv::set_action, nb::arg().none())
+      .def("step", [](SingleEnv& env, nb::handle owner) { return env.step(owner, false).whole(); })
+      .def("reset", [=](SingleEnv& env, nb::handle owner,
+                        const nb::dict& options) { return env.reset(owner, fields(options)); })
+      .def("render", &SingleEnv::render)
+      .def("save", &SingleEnv::save)
+      .def("load", [=](SingleEnv& env, const nb::dict& state) { env.load(fields(state)); })
+      .def("parameters", [=](SingleEnv& env, int purpose, const nb::dict& values) {
+        return env.parameters(purpose, fields(values));
       });
 }

@@ -1,6 +1,6 @@
 // An observation that is an image, and has not been made yet.
 //
-// Most frames of an Atari game are never looked at, and the rest are at once made grey and small.
+// Most frames of an emulator are never looked at, and the rest are at once made grey and small.
 // So layers hand this on, and the first one that needs an array develops it. It holds only until
 // the layer that gave it steps again.
 #pragma once

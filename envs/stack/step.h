@@ -2,7 +2,7 @@
 //
 // It runs the object's native layer while all is as it was when Python recognised the object. After
 // a change it has Python look again, and the class's own step() runs for as long as that refuses.
-// The object's class finds it for as long as it lives: see envring._envs.switches.
+// The object's class finds it for as long as it lives: see envring._envs.stack.switches.
 #pragma once
 
 #include <cstdint>
@@ -15,7 +15,7 @@ namespace envring::stack {
 
 class Step {
  public:
-  // `below` is the Step of object.env, or None. `helpers` is envring._envs.fusing.
+  // `below` is the Step of object.env, or None. `helpers` is envring._envs.stack.fusing.
   Step(nb::handle self, nb::object object, nb::object below, nb::object helpers);
   Step(const Step&) = delete;
   Step& operator=(const Step&) = delete;

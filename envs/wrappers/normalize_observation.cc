@@ -1,5 +1,5 @@
 // Gymnasium's NormalizeObservation.
-#include "envs/stack/moments.h"
+#include "envs/wrappers/moments.h"
 
 namespace envring::stack {
 namespace {

@@ -1,5 +1,5 @@
 // Gymnasium's TransformAction, ClipAction and RescaleAction.
-#include "envs/stack/formula.h"
+#include "envs/wrappers/formula.h"
 
 namespace envring::stack {
 namespace {

@@ -1,5 +1,5 @@
 // Gymnasium's TransformObservation and RescaleObservation.
-#include "envs/stack/formula.h"
+#include "envs/wrappers/formula.h"
 
 namespace envring::stack {
 namespace {

@@ -1,5 +1,5 @@
 // Gymnasium's TransformReward and ClipReward.
-#include "envs/stack/formula.h"
+#include "envs/wrappers/formula.h"
 
 namespace envring::stack {
 namespace {

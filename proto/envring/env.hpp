@@ -56,8 +56,10 @@ class Batch {
     return table;
   }
 
-  // Rebuilds one env with new kwargs. Only the built-in envs use this, and it is no part of the
-  // ABI.
+  // Only the built-in envs use these two, and they are no part of the ABI.
+  static Env& at(void* pointer, uint32_t index) {
+    return static_cast<Batch*>(pointer)->envs_[index];
+  }
   static void rebuild(void* pointer, uint32_t index, const envring_fields* kwargs) {
     with_env(pointer, index,
              [&](Batch& batch, Env& env) { env = Env(Fields(batch.host_, kwargs)); });

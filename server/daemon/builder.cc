@@ -3,14 +3,13 @@
 #include <algorithm>
 #include <utility>
 
-#include "shared/batch.h"
-#include "shared/machine.h"
+#include "shared/data_plane/batch.h"
+#include "shared/system/machine.h"
 
 namespace envring::server {
 namespace {
 
 using control::Role;
-using control::Verdict;
 
 // The least private memory that a forked interpreter comes to hold.
 constexpr double kPythonWorkerBytes = 4 << 20;
@@ -29,12 +28,11 @@ Object copy_of(const Object& object) {
 }  // namespace
 
 void Builder::begin() {
-  native_ = !request_.use_python;
-  native_recipe_ = request_.recipe;
-  phase_ = native_ || request_.together ? Phase::kBuilding : Phase::kProbing;
+  const bool native = threads_ = !request_.use_python;
+  phase_ = native || request_.together ? Phase::kBuilding : Phase::kProbing;
   started_others_ = false;
-  add(0, native_ ? request_.num_envs : 1, native_ ? Role::Native : Role::Python);
-  if (request_.together && !native_) start_others(worker_count(false));
+  add(0, native ? request_.num_envs : 1, native ? Role::Native : Role::Python);
+  if (request_.together && !native) start_others(worker_count(false));
 }
 
 void Builder::stop_waiting() {
@@ -58,23 +56,23 @@ void Builder::rebuild(Worker& worker) {
 }
 
 void Builder::send_build(Worker& worker, uint32_t begin, bool rebuilt) {
-  const bool looks =
-      worker.role == Role::Twin || (phase_ == Phase::kProbing && may_go_native_ && begin == 0);
+  const bool looks = begin == 0 && (phase_ == Phase::kProbing ? may_use_threads_ : threads_);
   control::BuildT build;
   build.begin = begin;
   build.end = worker.end;
   build.num_envs = request_.num_envs;
   build.backend = request_.backend;
   build.looks = looks && request_.backend != control::Backend::Python;
-  build.rebuilt = rebuilt || reshaped_;
-  build.recipe = worker.role == Role::Native ? native_recipe_ : request_.recipe;
+  build.rebuilt = rebuilt;
+  build.recipe = request_.recipe;
+  build.max_memory = max_memory();
+  build.keeps_changes = keeps_changes();
   worker.state = Worker::State::kBuilding;
   worker.link->send(Message(std::move(build)));
 }
 
 bool Builder::on_built(Worker& worker, control::BuiltT& built) {
   worker.state = Worker::State::kBuilt;
-  if (!built.refusal.empty()) refusal = built.refusal;
   if (reason.empty()) {
     reason = built.reason;
     surprising = built.surprising;
@@ -84,13 +82,9 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
   if (phase_ == Phase::kProbing && worker.begin == 0) {
     on_probed(worker, built);
   } else if (worker.role == Role::Native || (request_.together && worker.begin == 0)) {
-    if (!built.spaces) throw ProtocolError("a worker reported no spaces");
-    spaces_ = std::move(*built.spaces);
-    cores_ = std::max(1U, built.cores);
-    facts = built.value;
-    worker.lanes =
-        std::min({request_.workers != 0 ? request_.workers : cores_, worker.end, kMaxThreads});
-  } else if (!built.packable && worker.end - worker.begin > 1 && request_.workers == 0) {
+    take_facts(built);
+  } else if (!built.packable && worker.end - worker.begin > 1 &&
+             (threads_ || request_.workers == 0)) {
     // Env 0 was safe to share a worker and a later env is not, so start again without sharing.
     may_pack_ = false;
     start_over();
@@ -98,31 +92,28 @@ bool Builder::on_built(Worker& worker, control::BuiltT& built) {
   return set_.all(Worker::State::kBuilt);
 }
 
-void Builder::on_probed(Worker& first, control::BuiltT& built) {
+void Builder::take_facts(control::BuiltT& built) {
+  if (!built.spaces) throw ProtocolError("a worker reported no spaces");
+  spaces_ = std::move(*built.spaces);
   cores_ = std::max(1U, built.cores);
-  if (built.verdict == Verdict::Again) return start_over();
-  const bool is_known =
-      built.verdict == Verdict::GoNative || worker_count(built.packable) != set_.workers.size();
+  facts = built.value;
+}
+
+void Builder::on_probed(Worker& first, control::BuiltT& built) {
+  take_facts(built);
+  threads_ = built.threads;
+  const bool is_known = threads_ || worker_count(built.packable) != set_.workers.size();
   if (started_others_ && is_known) {
     // Env 0 was only slow, and its envs are better placed than the other workers have them.
     may_stop_waiting_ = false;
     return stop_all();
   }
   phase_ = Phase::kBuilding;
-  if (built.verdict == Verdict::GoNative) {
-    native_ = true;
-    native_recipe_ = std::move(built.value);
-    first.role = Role::Twin;
-    add(0, request_.num_envs, Role::Native);
-    return;
-  }
-  if (!built.spaces) throw ProtocolError("a worker reported no spaces");
-  spaces_ = std::move(*built.spaces);
-  facts = built.value;
   spread(first, built);
 }
 
 uint64_t Builder::worker_count(bool packable) const {
+  if (threads_) return 1;
   uint64_t count = packable && may_pack_ ? cores_ : request_.num_envs;
   if (request_.workers != 0) count = request_.workers;
   if (request_.max_worker_memory != 0) count = request_.num_envs;
@@ -148,7 +139,7 @@ void Builder::spread(Worker& first, const control::BuiltT& built) {
 }
 
 void Builder::start_over() {
-  may_go_native_ = false;
+  may_use_threads_ = false;
   stop_all();
 }
 
@@ -156,13 +147,6 @@ void Builder::stop_all() {
   phase_ = Phase::kStartingOver;
   reason.clear();
   for (Worker& worker : set_.workers) WorkerSet::stop(worker);
-}
-
-void Builder::reshape() {
-  reshaped_ = true;
-  refusal = "a call or an action has needed the Python envs";
-  start_over();
-  on_stopped();
 }
 
 void Builder::on_stopped() {
@@ -175,8 +159,7 @@ std::vector<Worker*> Builder::order() const {
   std::vector<Worker*> workers;
   workers.reserve(set_.workers.size());
   for (Worker& worker : set_.workers) workers.push_back(&worker);
-  std::ranges::sort(workers, {},
-                    [](const Worker* one) { return std::pair(one->role, one->begin); });
+  std::ranges::sort(workers, {}, &Worker::begin);
   return workers;
 }
 
@@ -185,13 +168,14 @@ control::ShapeT Builder::shape() const {
   shape.num_envs = request_.num_envs;
   shape.cores = cores_;
   shape.spaces = std::make_unique<control::SpacesT>(copy_of(spaces_));
-  uint32_t slots = 0;
   for (const Worker* worker : order()) {
     auto& entry = *shape.workers.emplace_back(std::make_unique<control::WorkerShapeT>());
     entry.role = worker->role;
-    entry.begin = slots;
-    entry.end = slots += worker->end - worker->begin;
-    entry.lanes = worker->lanes;
+    entry.begin = worker->begin;
+    entry.end = worker->end;
+    entry.lanes = threads_ ? std::min({request_.workers != 0 ? request_.workers : cores_,
+                                       worker->end, kMaxThreads})
+                           : 1;
   }
   return shape;
 }

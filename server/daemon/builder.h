@@ -1,7 +1,7 @@
 // Decides which workers a new pool gets, and has them build its envs.
 //
-// A first Python worker builds env 0 and looks at it. Then either it becomes the twin of a native
-// worker, or the other envs go to Python workers: packed if env 0 is known to be safe, else one
+// A first Python worker builds env 0 and looks at it. Then either it takes all envs, for its
+// threads to step, or the others go to more workers: packed if env 0 is known to be safe, else one
 // each. Envs that must be built together skip that look. The others do not wait long for env 0
 // either, since it may be waiting for them, as the host of a game does for its players.
 #pragma once
@@ -29,19 +29,19 @@ class Builder {
   // Starts a worker in place of one that is gone.
   void rebuild(Worker& worker);
 
-  // Begins again with Python workers, once the present ones have stopped.
-  void reshape();
-
   // Once every worker is built: the shape, and the workers in its order.
   control::ShapeT shape() const;
   std::vector<Worker*> order() const;
-  bool is_threaded() const { return native_; }
+  // The fields of those names in control::Serve.
+  uint64_t max_memory() const { return threads_ ? 0 : request_.max_worker_memory; }
+  bool keeps_changes() const {
+    return request_.restarts || request_.max_worker_memory != 0 || !request_.name.empty();
+  }
 
-  bool started_over() const { return !may_go_native_ || !may_stop_waiting_; }
+  bool started_over() const { return !may_use_threads_ || !may_stop_waiting_; }
 
   std::string label;
-  std::string refusal;  // these three are as in control::Attached
-  std::string reason;
+  std::string reason;  // these two are as in control::Attached
   bool surprising = false;
   std::vector<uint8_t> facts;
   std::vector<uint8_t> origin;
@@ -50,27 +50,26 @@ class Builder {
   enum class Phase { kProbing, kBuilding, kStartingOver };
 
   void on_probed(Worker& first, control::BuiltT& built);
+  void take_facts(control::BuiltT& built);
   uint64_t worker_count(bool packable) const;
   void start_others(uint64_t count);
   void spread(Worker& first, const control::BuiltT& built);
   Worker& add(uint32_t begin, uint32_t end, control::Role role);
   void send_build(Worker& worker, uint32_t begin, bool rebuilt);
-  // Begins again once the present workers have stopped. After start_over(), none will be native.
+  // Begins again once the present workers have stopped. After start_over(), none has threads.
   void stop_all();
   void start_over();
 
   const control::CreateT& request_;
   WorkerSet& set_;
   Phase phase_ = Phase::kProbing;
-  bool native_ = false;
-  bool may_go_native_ = true;
-  bool reshaped_ = false;
+  bool threads_ = false;  // whether one worker's threads step all envs
+  bool may_use_threads_ = true;
   bool may_pack_ = true;
   bool may_stop_waiting_ = true;
   bool started_others_ = false;
   uint32_t cores_ = 1;
   std::vector<std::string> preload_;
-  std::vector<uint8_t> native_recipe_;
   control::SpacesT spaces_;
 };
 

@@ -7,8 +7,8 @@
 
 #include "proto/signals.h"
 #include "server/daemon/pool_report.h"
-#include "shared/grace.h"
-#include "shared/log.h"
+#include "shared/system/close_timeouts.h"
+#include "shared/system/log.h"
 
 namespace envring::server {
 namespace {

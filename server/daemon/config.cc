@@ -17,7 +17,7 @@
 #include <toml++/toml.h>
 
 #include "server/daemon/units.h"
-#include "shared/recipe.h"
+#include "shared/values/recipe.h"
 
 namespace envring::server {
 namespace {

@@ -9,8 +9,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "shared/address.h"
 #include "shared/errors.h"
+#include "shared/system/address.h"
 
 namespace envring::server {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "shared/fd.h"
+#include "shared/system/fd.h"
 
 namespace envring::server {
 

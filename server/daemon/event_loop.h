@@ -5,7 +5,7 @@
 #include <functional>
 #include <memory>
 
-#include "shared/clock.h"
+#include "shared/system/clock.h"
 
 namespace envring::server {
 

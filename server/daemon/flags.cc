@@ -10,8 +10,8 @@
 #include <CLI/CLI.hpp>
 
 #include "server/daemon/units.h"
-#include "shared/address.h"
-#include "shared/channel.h"
+#include "shared/system/address.h"
+#include "shared/system/channel.h"
 
 namespace envring::server {
 namespace {
@@ -58,7 +58,8 @@ Config parse_flags(int argc, char** argv) {
   if (!log_level.empty()) config.log_level = log_level;
   if (!idle_timeout.empty()) config.server.idle_timeout = from_seconds(parse_seconds(idle_timeout));
   if (!python.empty()) config.server.python = python;
-  // Without --python, as in a C++ install, native pools get no twin. `envring serve` always passes
+  // Without --python, as in a C++ install, native pools get no Python envs. `envring serve` always
+  // passes
   // --python.
   for (PoolConfig& pool : config.pools) {
     if (python.empty() && pool.request.backend != control::Backend::Python)

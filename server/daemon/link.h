@@ -6,7 +6,7 @@
 #include <string>
 
 #include "server/daemon/event_loop.h"
-#include "shared/channel.h"
+#include "shared/system/channel.h"
 
 namespace envring::server {
 

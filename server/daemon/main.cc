@@ -10,11 +10,11 @@
 #include "server/daemon/daemon_socket.h"
 #include "server/daemon/flags.h"
 #include "server/daemon/init.h"
-#include "shared/address.h"
 #include "shared/errors.h"
-#include "shared/grace.h"
-#include "shared/log.h"
-#include "shared/shield.h"
+#include "shared/system/address.h"
+#include "shared/system/close_timeouts.h"
+#include "shared/system/job_signals.h"
+#include "shared/system/log.h"
 
 namespace envring::server {
 namespace {

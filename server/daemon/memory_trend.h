@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <deque>
 
-#include "shared/clock.h"
+#include "shared/system/clock.h"
 
 namespace envring::server {
 

@@ -6,15 +6,14 @@
 
 #include "proto/signals.h"
 #include "server/daemon/pool_report.h"
-#include "shared/doorbell.h"
-#include "shared/grace.h"
-#include "shared/log.h"
+#include "shared/data_plane/doorbell.h"
+#include "shared/system/close_timeouts.h"
+#include "shared/system/log.h"
 
 namespace envring::server {
 namespace {
 
 using control::Fault;
-using control::Role;
 using State = Worker::State;
 
 constexpr Nanos kTick = 500 * kMillisecond;
@@ -92,17 +91,12 @@ void Pool::on_answer(Worker& worker, Message& message) {
     if (builder_.on_built(worker, *built)) open();
     return;
   }
-  if (built != nullptr &&
-      (worker.role != Role::Twin || built->verdict == control::Verdict::GoNative)) {
+  if (built != nullptr) {
     serve(worker);
     return end_restart(worker, std::nullopt);
   }
   WorkerSet::stop(worker);
-  end_restart(worker, death(control::Cause::BuildFailed,
-                            failed != nullptr
-                                ? failed->text
-                                : "the native envs differ from their rebuilt Python copies: " +
-                                      built->refusal));
+  end_restart(worker, death(control::Cause::BuildFailed, failed->text));
 }
 
 void Pool::on_exit(Worker& worker, State was, const control::ExitedT& exit) {
@@ -150,7 +144,8 @@ void Pool::serve(Worker& worker) {
   control::ServeT orders;
   orders.shape = std::make_unique<control::ShapeT>(builder_.shape());
   orders.worker = worker.index;
-  orders.max_memory = worker.role == Role::Python ? request_.max_worker_memory : 0;
+  orders.max_memory = builder_.max_memory();
+  orders.keeps_changes = builder_.keeps_changes();
   worker.state = State::kServing;
   worker.link->send(Message(std::move(orders), std::array{segment_.get(), batch_->spill.get()}));
 }
@@ -192,8 +187,6 @@ void Pool::admit() {
   batch_->header->trainer.asleep = 0;
   control::AttachedT attached;
   attached.shape = std::make_unique<control::ShapeT>(builder_.shape());
-  attached.threaded = builder_.is_threaded();
-  attached.refusal = builder_.refusal;
   attached.reason = builder_.reason;
   attached.surprising = builder_.surprising;
   attached.build_seconds = to_seconds(build_time_);
@@ -219,10 +212,6 @@ void Pool::handle(const Message& request) {
     Worker& worker = worker_at(order->worker);
     log::info(title() + ": replacing " + name_of(worker) + ": " + order->reason);
     or_close([&] { restart(worker, request.request, order->gently); });
-  } else if (request.body.AsReshape() != nullptr) {
-    if (!builder_.is_threaded() || !request_.use_python)
-      throw ProtocolError("the pool has no Python copies of native envs");
-    or_close([&] { reshape(request.request); });
   } else if (const control::TraceT* trace = request.body.AsTrace()) {
     Worker& worker = worker_at(trace->worker);
     set_.signal(worker, kTraceSignal);
@@ -244,22 +233,6 @@ void Pool::restart(Worker& worker, uint64_t request, bool gently) {
   stop(worker);
   worker.killer.after(gently ? unattended_grace() : 0,
                       [this, &worker] { set_.signal(worker, SIGKILL); });
-}
-
-void Pool::reshape(uint64_t request) {
-  log::info(title() + ": moving its envs to Python workers");
-  trainer_->attaching = request;
-  trainer_->since = began_ = now();
-  ticker_.cancel();
-  waiter_.cancel();
-  for (Worker* worker : order_) {
-    if (worker->state == State::kGone) continue;
-    stop(*worker);
-    worker->killer.after(unattended_grace(), [this, worker] { set_.signal(*worker, SIGKILL); });
-  }
-  order_.clear();
-  phase_ = Phase::kBuilding;
-  builder_.reshape();
 }
 
 void Pool::rebuild(Worker& worker) {
@@ -341,7 +314,7 @@ void Pool::on_measured() {
   // Sample memory only while the pool steps, so that a pause does not hide a leak.
   for (size_t i = 0; stepped_ && i < order_.size(); ++i) {
     Worker& worker = *order_[i];
-    if (worker.state != State::kServing || worker.role == Role::Twin) continue;
+    if (worker.state != State::kServing) continue;
     worker.trend.add(now(), worker.rss_bytes);
     if (worker.warned_of_growth || worker.trend.steady_growth() == 0) continue;
     worker.warned_of_growth = true;
@@ -386,7 +359,7 @@ Value Pool::stats() const {
       .set("trainer_pid", held() ? Value::integer(trainer_pid()) : Value());
   Value workers = Value::list();
   for (const Worker* worker : order_) {
-    if (worker->role != Role::Twin) workers.append(worker_stats(*worker, *view_of(*worker)));
+    workers.append(worker_stats(*worker, *view_of(*worker)));
   }
   if (window_) window_->report(stats);
   return stats.set("workers", workers);

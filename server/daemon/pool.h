@@ -4,7 +4,6 @@
 //   kBuilding  every worker is built                              kReady
 //              a worker fails or dies, or close()                 kClosing
 //   kReady     the template is lost or mute, or close()            kClosing
-//              its trainer asks for a reshape                     kBuilding
 //   kClosing   every worker and the template are gone             kClosed
 //
 // In kReady a dead worker stays dead until its trainer asks for a restart, or the next one
@@ -21,7 +20,7 @@
 #include "server/daemon/closer.h"
 #include "server/daemon/step_window.h"
 #include "server/daemon/worker_set.h"
-#include "shared/batch.h"
+#include "shared/data_plane/batch.h"
 
 namespace envring::server {
 
@@ -44,7 +43,7 @@ class Pool {
   // The trainer gets Attached once the pool is built and at rest, or else a Failure.
   void attach(Link& link, uint64_t request, pid_t pid, bool fresh);
   void detach();
-  // Carries out a Restart, a Reshape, a Trace or a Stats from the trainer.
+  // Carries out a Restart, a Trace or a Stats from the trainer.
   void handle(const Message& request);
   // Sends an Event to the trainer, if there is a trainer.
   bool tell(Message event);
@@ -77,7 +76,6 @@ class Pool {
   void serve(Worker& worker);
   void admit();
   void restart(Worker& worker, uint64_t request, bool gently);
-  void reshape(uint64_t request);
   void rebuild(Worker& worker);
   void end_restart(Worker& worker, std::optional<control::DeathT> failed);
   void answer_stats();

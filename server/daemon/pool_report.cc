@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
-#include "shared/machine.h"
+#include "shared/system/machine.h"
 
 namespace envring::server {
 namespace {
@@ -44,19 +44,15 @@ std::string describe_work(const WorkerView& view, uint64_t step) {
 }  // namespace
 
 std::string name_of(const Worker& worker) {
-  const std::string role = worker.role == control::Role::Twin
-                               ? "the helper process that holds Python copies of the native envs"
-                               : "the worker of " + describe_envs(worker.begin, worker.end);
-  return role + " (pid " + std::to_string(worker.pid) + ")";
+  return "the worker of " + describe_envs(worker.begin, worker.end) + " (pid " +
+         std::to_string(worker.pid) + ")";
 }
 
 control::DeathT report_death(const Worker& worker, const control::ExitedT& exit,
                              const WorkerView* view, uint64_t step) {
   std::string text =
       name_of(worker) + " " + (exit.deadlocked ? "deadlocked" : describe_exit(exit.status));
-  if (worker.role != control::Role::Twin) {
-    text += view != nullptr ? describe_work(*view, step) : " while building its envs";
-  }
+  text += view != nullptr ? describe_work(*view, step) : " while building its envs";
   if (worker.rss_bytes != 0) text += ", at " + format_bytes(static_cast<double>(worker.rss_bytes));
   const std::string words = worker.take_last_words();
   text += "." + (words.empty() ? "" : "\n" + words) + (exit.deadlocked ? kDeadlockAdvice : "");
@@ -85,7 +81,7 @@ Value worker_stats(const Worker& worker, const WorkerView& view) {
       .set("pid", Value::integer(worker.pid))
       .set("alive", Value::boolean(worker.state != Worker::State::kGone))
       .set("envs", envs)
-      .set("threads", Value::integer(worker.lanes))
+      .set("threads", Value::integer(static_cast<int64_t>(view.lanes.size())))
       .set("busy_seconds", Value::real(busy_ns / kSecond))
       .set("rss_bytes", Value::integer(static_cast<int64_t>(worker.rss_bytes)))
       .set("growth_bytes_per_second", Value::real(worker.trend.bytes_per_second()))

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "server/daemon/worker_set.h"
-#include "shared/batch.h"
-#include "shared/value.h"
+#include "shared/data_plane/batch.h"
+#include "shared/values/value.h"
 
 namespace envring::server {
 

@@ -7,9 +7,9 @@
 #include <stdexcept>
 #include <utility>
 
-#include "shared/address.h"
-#include "shared/grace.h"
-#include "shared/log.h"
+#include "shared/system/address.h"
+#include "shared/system/close_timeouts.h"
+#include "shared/system/log.h"
 
 namespace envring::server {
 namespace {
@@ -118,7 +118,6 @@ Server::Answer Server::carry_out(Client& client, Message& message) {
       if (client.pool == nullptr) return report();
       [[fallthrough]];
     case control::Body::Restart:
-    case control::Body::Reshape:
     case control::Body::Trace:
       if (client.pool == nullptr) break;
       client.pool->handle(message);

@@ -6,8 +6,8 @@
 #include <deque>
 #include <vector>
 
-#include "shared/batch.h"
-#include "shared/value.h"
+#include "shared/data_plane/batch.h"
+#include "shared/values/value.h"
 
 namespace envring::server {
 

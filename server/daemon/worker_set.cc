@@ -9,8 +9,8 @@
 #include <vector>
 
 #include "shared/errors.h"
-#include "shared/grace.h"
-#include "shared/log.h"
+#include "shared/system/close_timeouts.h"
+#include "shared/system/log.h"
 
 namespace envring::server {
 

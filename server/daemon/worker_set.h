@@ -12,7 +12,7 @@
 
 #include "server/daemon/link.h"
 #include "server/daemon/memory_trend.h"
-#include "shared/process.h"
+#include "shared/system/process.h"
 
 namespace envring::server {
 
@@ -31,7 +31,6 @@ struct Worker {
   control::Role role = control::Role::Python;
   uint32_t begin = 0;  // the range of envs that the worker builds
   uint32_t end = 0;
-  uint32_t lanes = 1;
   uint32_t index = 0;  // the worker's index in the pool's shape, once there is a shape
   uint32_t restarts = 0;
   bool warned_of_growth = false;

@@ -5,7 +5,7 @@
 #include <string>
 #include <utility>
 
-#include "shared/fd.h"
+#include "shared/system/fd.h"
 
 namespace envring::recorder {
 namespace {

@@ -8,8 +8,8 @@
 #include <string_view>
 
 #include "control_generated.h"
-#include "shared/fd.h"
-#include "shared/process.h"
+#include "shared/system/fd.h"
+#include "shared/system/process.h"
 
 namespace envring::recorder {
 

@@ -8,10 +8,10 @@
 #include <utility>
 
 #include "server/recorder/clip.h"
-#include "shared/channel.h"
 #include "shared/errors.h"
-#include "shared/process.h"
-#include "shared/shield.h"
+#include "shared/system/channel.h"
+#include "shared/system/job_signals.h"
+#include "shared/system/process.h"
 
 namespace envring::recorder {
 namespace {

@@ -9,7 +9,7 @@
 #include <sstream>
 
 #include "proto/signals.h"
-#include "shared/fd.h"
+#include "shared/system/fd.h"
 
 namespace envring::worker {
 namespace {

@@ -9,7 +9,7 @@
 #include <map>
 #include <string>
 
-#include "shared/clock.h"
+#include "shared/system/clock.h"
 
 namespace envring::worker {
 

@@ -3,7 +3,7 @@
 #include <unistd.h>
 
 #include "envring/env.h"
-#include "shared/machine.h"
+#include "shared/system/machine.h"
 
 namespace envring::worker {
 

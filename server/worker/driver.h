@@ -5,7 +5,7 @@
 #include <string>
 
 #include "server/worker/envs.h"
-#include "shared/batch.h"
+#include "shared/data_plane/batch.h"
 
 namespace envring::worker {
 

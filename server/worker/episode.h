@@ -7,7 +7,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "shared/codec.h"
+#include "shared/values/codec.h"
 
 namespace envring::worker {
 
@@ -35,8 +35,11 @@ struct Episode {
 // one in every step, so those are only counted.
 class RewardLog {
  public:
+  // Where no real Monitor will get the rewards, an endless episode keeps only this many. Its sum
+  // and its length stay right.
+  static constexpr size_t kMostForSnapshots = 1 << 14;
+
   void add(double reward) {
-    if (repeats_ + later_.size() == kMost) return;
     const auto bits = std::bit_cast<uint64_t>(reward);
     if (repeats_ == 0) first_ = bits;
     if (later_.empty() && bits == first_) {
@@ -58,9 +61,6 @@ class RewardLog {
   }
 
  private:
-  // A cap, so that an endless episode takes bounded memory. Its sum and its length stay right.
-  static constexpr size_t kMost = 1 << 14;
-
   uint64_t first_ = 0;
   size_t repeats_ = 0;
   std::vector<double> later_;

@@ -8,7 +8,7 @@
 #include <cstdlib>
 #include <utility>
 
-#include "shared/doorbell.h"
+#include "shared/data_plane/doorbell.h"
 
 namespace envring::worker {
 namespace {

@@ -1,8 +1,8 @@
 // Counts a lane's time in steps, and how much of a step it waited for a core, in the segment.
 #pragma once
 
-#include "shared/batch.h"
-#include "shared/fd.h"
+#include "shared/data_plane/batch.h"
+#include "shared/system/fd.h"
 
 namespace envring::worker {
 

@@ -1,17 +1,15 @@
 // envring-worker: a native worker, or with --template the parent of one. A server starts both.
-// With --bare ID ENVS KWARGS_FILE it times the envs alone, for `envring bench`.
 #include <cstdio>
 #include <exception>
 #include <string>
 #include <string_view>
 
-#include "server/worker/bare_loop.h"
 #include "server/worker/last_words.h"
-#include "server/worker/native_envs.h"
+#include "server/worker/native/native_envs.h"
 #include "server/worker/template.h"
 #include "server/worker/worker.h"
-#include "shared/process.h"
-#include "shared/shield.h"
+#include "shared/system/job_signals.h"
+#include "shared/system/process.h"
 
 int main(int argc, char** argv) {
   using namespace envring;  // NOLINT(google-build-using-namespace)
@@ -23,8 +21,6 @@ int main(int argc, char** argv) {
       worker::TemplateOptions options;
       options.native_command = {beside_this_program("envring-worker")};
       worker::run_template(Fd(kFirstInheritedFd), options);
-    } else if (argc == 5 && std::string_view(argv[1]) == "--bare") {
-      worker::run_bare_loop(argv[2], Value::decode(read_file(argv[4])), std::stoul(argv[3]));
     } else {
       shield();
       worker::install_last_words(kLastWords);

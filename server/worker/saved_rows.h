@@ -10,8 +10,8 @@
 
 #include "envring/types.hpp"
 #include "server/worker/episode.h"
-#include "shared/batch.h"
-#include "shared/value.h"
+#include "shared/data_plane/batch.h"
+#include "shared/values/value.h"
 
 namespace envring::worker {
 

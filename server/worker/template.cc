@@ -15,12 +15,12 @@
 
 #include "proto/signals.h"
 #include "server/worker/deadlocks.h"
-#include "shared/channel.h"
 #include "shared/errors.h"
-#include "shared/grace.h"
-#include "shared/machine.h"
-#include "shared/process.h"
-#include "shared/shield.h"
+#include "shared/system/channel.h"
+#include "shared/system/close_timeouts.h"
+#include "shared/system/job_signals.h"
+#include "shared/system/machine.h"
+#include "shared/system/process.h"
 
 namespace envring::worker {
 namespace {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "shared/fd.h"
+#include "shared/system/fd.h"
 
 namespace envring::worker {
 

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "server/worker/placement.h"
-#include "shared/machine.h"
+#include "shared/system/machine.h"
 
 namespace envring::worker {
 namespace {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <functional>
 
-#include "shared/batch.h"
-#include "shared/doorbell.h"
+#include "shared/data_plane/batch.h"
+#include "shared/data_plane/doorbell.h"
 
 namespace envring::worker {
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "server/worker/envs.h"
-#include "shared/fd.h"
+#include "shared/system/fd.h"
 
 namespace envring::worker {
 

@@ -8,9 +8,9 @@
 #include "control_generated.h"
 #include "proto/layout.h"
 #include "shared/errors.h"
-#include "shared/grace.h"
-#include "shared/machine.h"
-#include "shared/shield.h"
+#include "shared/system/close_timeouts.h"
+#include "shared/system/job_signals.h"
+#include "shared/system/machine.h"
 
 namespace {
 
@@ -49,7 +49,6 @@ NB_MODULE(_core, module) {
   add_enum(module, "Cause", EnumValuesCause(), EnumNameCause);
   add_enum(module, "Fault", EnumValuesFault(), EnumNameFault);
   add_enum(module, "SpaceKind", EnumValuesSpaceKind(), EnumNameSpaceKind);
-  add_enum(module, "Verdict", EnumValuesVerdict(), EnumNameVerdict);
   add_enum(module, "Autoreset",
            std::array{Autoreset::kNextStep, Autoreset::kSameStep, Autoreset::kDisabled},
            name_of_autoreset);

@@ -64,19 +64,6 @@ def a_frame_hangs():
     assert len(decode("hung/rl-video-step-0.mp4")[0]) == 2
 
 
-def the_twin_is_stopped():
-    envs = envring.make_vec("CartPole-v1", render_mode="rgb_array", **BOUNDED)
-    twin = processes_of(envs)["twin"]
-    envs = envring.RecordVideo(envs, "twin", step_trigger=lambda step: step == 0, video_length=50)
-    envs.reset()
-    envs.step([0])
-    yield envs
-    twin.suspend()
-    assert not envs.step([1])[3].any()
-    envs.close()
-    assert len(decode("twin/rl-video-step-0.mp4")[0]) == 2
-
-
 def is_stopped(victim, error):
     envs = envring.make_vec(Faulty, **BOUNDED)
     envs.reset()
@@ -96,7 +83,7 @@ def is_stopped(victim, error):
 @pytest.mark.filterwarnings("ignore:restarted a worker", "ignore:Recording")
 def test_whatever_hangs_or_is_stopped(own):
     """They only wait, so all go on at once. Each sets itself up, and yields its envs."""
-    cases = [a_constructor_hangs_once(), a_constructor_always_hangs(), a_frame_hangs(), the_twin_is_stopped()]
+    cases = [a_constructor_hangs_once(), a_constructor_always_hangs(), a_frame_hangs()]
     cases += [is_stopped("template", envring.WorkerDied), is_stopped("server", envring.ServerGone)]
     cases += [a_replayed_set_attr_always_hangs()]
     threads = concurrent.futures.ThreadPoolExecutor(len(cases))

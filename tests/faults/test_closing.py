@@ -14,10 +14,12 @@ import psutil
 import pytest
 from envring.sb3 import SubprocVecEnv
 from helpers import (
+    Ballast,
     descendants,
     envring_command,
     is_interrupted,
     is_running,
+    memory_limit,
     processes_of,
     start_script,
     wait_until,
@@ -53,7 +55,10 @@ def test_every_way_of_closing_waits_and_names_the_env(tmp_path, capfd, serve):
     daemon = serve()
     packed = started(envring.AsyncVectorEnv([Faulty, lambda: Writer("packed")], workers=1))
     timed = started(envring.AsyncVectorEnv([lambda: Writer("timed")], step_timeout=1))
-    retired = started(SubprocVecEnv([lambda: Writer("retired")], "fork", max_worker_memory=1, step_timeout=1))
+    retired = started(
+        SubprocVecEnv([lambda: Writer("retired")], "fork", max_worker_memory=(limit := memory_limit()), step_timeout=1)
+    )
+    retired.set_attr("ballast", Ballast(limit))
     orphaned = started(SubprocVecEnv([lambda: Writer("orphaned")], "fork"))
     started(envring.AsyncVectorEnv([lambda: Writer("named")], name="named")).close()
     script = """

@@ -201,30 +201,28 @@ def test_a_native_step_that_throws_adds_nothing_to_its_episode(own):
     assert (episode["r"], episode["l"]) == (6, 3)
 
 
-@pytest.mark.parametrize(("backend", "foreign"), [("python", Call.Pose), ("native", Call.GetAttr)])
-def test_a_worker_refuses_a_call_that_is_unknown_or_not_for_its_role(own, backend, foreign):
-    envs = own(envring.make_vec("CartPole-v1", 2, backend=backend))
-    handle = envs._pool.handle
-    askers = [lambda request: handle.call([1], [request], False)] + [handle.ask_twin] * (backend == "native")
-    for ask in askers:
-        with pytest.raises(ValueError, match=r"unknown call|not a valid Call"):
-            ask((200,))
-        with pytest.raises(ValueError, match=f"does not take the call {foreign.name}"):
-            ask((foreign,))
+@pytest.mark.parametrize(
+    ("target", "backend"), [("CartPole-v1", "python"), ("CartPole-v1", "native"), (PROBE_ENV, "native")]
+)
+@pytest.mark.parametrize("on_failure", ["raise", "restart"])
+def test_a_worker_refuses_a_call_that_is_unknown_or_not_for_its_role(own, target, backend, on_failure):
+    envs = own(envring.make_vec(target, 2, backend=backend, on_failure=on_failure))
+    with pytest.raises(ValueError, match="unknown call"):
+        envs._pool.handle.call([1], [(200,)], False)
+    if target == PROBE_ENV:
+        with pytest.raises(ValueError, match="does not take the call GetAttr"):
+            envs._pool.handle.call([1], [(Call.GetAttr,)], False)
     envs.reset()
 
 
-def test_a_new_twin_whose_envs_differ_is_refused(own, tmp_path):
+def test_a_new_worker_whose_threads_cannot_step_its_envs_is_refused(own, tmp_path):
     def make():
         env = gym.make("CartPole-v1")
         return gym.wrappers.ClipReward(env, 0, 0.5) if os.path.exists("changed") else env
 
-    envs = own(envring.AsyncVectorEnv([make] * 2))
+    envs = own(envring.AsyncVectorEnv([make] * 2, on_failure="restart"))
     envs.reset()
-    processes_of(envs)["twin"].kill()
     (tmp_path / "changed").touch()
-    with pytest.raises(envring.WorkerDied, match=r"differ from their rebuilt Python copies.*ClipReward"):
-        envs.get_attr("gravity")
-    envs.step(NOTHING)
-    (tmp_path / "changed").unlink()
-    assert envs.get_attr("gravity") == (9.8, 9.8)
+    processes_of(envs)["worker"].kill()
+    with pytest.raises(envring.WorkerDied, match=r"(?s)differ from the first ones.*ClipReward"):
+        envs.step(NOTHING)

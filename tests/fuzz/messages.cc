@@ -5,11 +5,11 @@
 #include <cstdlib>
 #include <vector>
 
-#include "client/src/supervisor.h"
-#include "shared/batch.h"
-#include "shared/channel.h"
-#include "shared/fields.h"
-#include "shared/recipe.h"
+#include "client/src/recovery/supervisor.h"
+#include "shared/data_plane/batch.h"
+#include "shared/system/channel.h"
+#include "shared/values/fields.h"
+#include "shared/values/recipe.h"
 
 namespace envring {
 namespace {
@@ -24,7 +24,7 @@ void use(const Message& message) {
   }
   const control::EventT* event = message.body.AsEvent();
   if (const control::DeathT* died = event != nullptr ? event->news.AsDeath() : nullptr) {
-    client::Supervisor supervisor({{control::Role::Python, 0, 1}, {control::Role::Twin, 1, 2}},
+    client::Supervisor supervisor({{control::Role::Python, 0, 1}, {control::Role::Python, 1, 2}},
                                   died->was_idle);
     supervisor.on_death(died->worker, *died);
     supervisor.check();
@@ -61,12 +61,6 @@ Message a_serve() {
   control::WorkerShapeT& worker =
       *serve.shape->workers.emplace_back(std::make_unique<control::WorkerShapeT>());
   worker.end = worker.lanes = 2;
-  control::WorkerShapeT& twin =
-      *serve.shape->workers.emplace_back(std::make_unique<control::WorkerShapeT>());
-  twin.role = control::Role::Twin;
-  twin.begin = 2;
-  twin.end = 3;
-  twin.lanes = 1;
   return Message(std::move(serve));
 }
 

@@ -3,12 +3,12 @@
 #include <cstdlib>
 #include <span>
 
-#include "client/src/exchange.h"
-#include "client/src/watchdog.h"
+#include "client/src/recovery/watchdog.h"
+#include "client/src/session/exchange.h"
 #include "server/worker/claims.h"
-#include "server/worker/in_process.h"
-#include "shared/calls.h"
-#include "shared/result.h"
+#include "server/worker/native/in_process.h"
+#include "shared/data_plane/result.h"
+#include "shared/values/calls.h"
 
 namespace envring {
 namespace {
@@ -47,7 +47,7 @@ class BothSides {
       watchdog.check(exchange);
       for (uint32_t env = 0; env < kEnvs; ++env) read_result(env);
       if (exchange.ready() != kEnvs) return;
-      exchange.set(0, kEnvs, client::Turn::kIdle);
+      exchange.set(0, kEnvs, client::SlotState::kIdle);
     }
   }
 

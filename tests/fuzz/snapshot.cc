@@ -1,15 +1,15 @@
 // Any bytes are refused as a snapshot, or load into envs that then step and reset.
-#include "client/src/snapshot.h"
+#include "client/src/saving/snapshot.h"
 
 #include <cstdint>
 #include <span>
 #include <stdexcept>
 
-#include "client/src/lost_episodes.h"
-#include "client/src/restore.h"
-#include "server/worker/in_process.h"
-#include "shared/calls.h"
-#include "shared/result.h"
+#include "client/src/recovery/lost_episodes.h"
+#include "client/src/saving/restore.h"
+#include "server/worker/native/in_process.h"
+#include "shared/data_plane/result.h"
+#include "shared/values/calls.h"
 
 namespace envring {
 namespace {
@@ -40,7 +40,7 @@ class Target {
                               .set("id", Value::text("any"))
                               .set("envs", Value::list({Value::decode(changed)}));
     const Value saved =
-        client::open_snapshot(client::seal_snapshot(content), false).get("envs").at(0);
+        client::open_snapshot(client::pack_snapshot(content), false).get("envs").at(0);
     Value ours = content;
     ours.set("envs", Value::list({Value::decode(valid_)}));
     client::restore_into({[&] { return ours; }, [](const Value&) {}}, content);

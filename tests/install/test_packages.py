@@ -9,7 +9,7 @@ import sys
 import pytest
 from helpers import ROOT, run
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.release, pytest.mark.timeout(900)]
 
 SMOKE = ROOT / "tests/install/smoke.py"
 # The same as in the checkout's own build, so that a compiler cache has most of the work done.

@@ -17,7 +17,7 @@ import pytest
 from helpers import ROOT, envring_command, run
 from manual import TODAYS_BLOCKS, blocks, run_block, runnable
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.release]
 
 ARCHIVES = {version: ROOT / f"tests/fixtures/release-{version}.tar.gz" for version in ("0.1.0", "0.2.0")}
 

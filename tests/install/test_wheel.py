@@ -11,7 +11,7 @@ import pytest
 from helpers import ROOT, run
 from video import decode
 
-pytestmark = [pytest.mark.slow, pytest.mark.timeout(1500)]
+pytestmark = [pytest.mark.slow, pytest.mark.release, pytest.mark.timeout(1500)]
 
 TOOLS = ROOT / "build/conda/tools"
 PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -1,4 +1,4 @@
-#include "shared/channel.h"
+#include "shared/system/channel.h"
 
 #include <unistd.h>
 

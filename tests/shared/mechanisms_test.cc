@@ -7,10 +7,10 @@
 
 #include <gtest/gtest.h>
 
-#include "shared/doorbell.h"
+#include "shared/data_plane/doorbell.h"
+#include "shared/data_plane/segment.h"
 #include "shared/errors.h"
-#include "shared/process.h"
-#include "shared/segment.h"
+#include "shared/system/process.h"
 
 namespace envring {
 namespace {

@@ -1,11 +1,11 @@
-#include "shared/records.h"
+#include "shared/data_plane/records.h"
 
 #include <array>
 
 #include <gtest/gtest.h>
 
-#include "shared/fd.h"
-#include "shared/value.h"
+#include "shared/system/fd.h"
+#include "shared/values/value.h"
 
 namespace envring {
 namespace {

@@ -1,4 +1,4 @@
-#include "shared/ring.h"
+#include "shared/data_plane/ring.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -9,8 +9,8 @@
 
 #include <gtest/gtest.h>
 
-#include "shared/doorbell.h"
-#include "shared/segment.h"
+#include "shared/data_plane/doorbell.h"
+#include "shared/data_plane/segment.h"
 
 namespace envring {
 namespace {

@@ -6,6 +6,7 @@ ENVRING_SOAK=full runs the full count. CI runs a twentieth of it.
 import concurrent.futures
 import contextlib
 import copy
+import functools
 import gc
 import threading
 
@@ -26,8 +27,6 @@ KWARGS = {"max_episode_steps": 7, "render_mode": "rgb_array"}
 actions = st.lists(st.integers(0, 1), min_size=COUNT, max_size=COUNT).map(np.array)
 some_envs = st.lists(st.sampled_from(ALL), min_size=1, unique=True)
 seeds = st.integers(0, 2**40)
-native = precondition(lambda machine: machine.envs.backend == "native")
-in_python = precondition(lambda machine: machine.envs.backend == "python")
 
 
 class Model:
@@ -35,6 +34,7 @@ class Model:
 
     def __init__(self, mode):
         self.worlds = [gym.make_vec("CartPole-v1", 1, "sync", {"autoreset_mode": mode}, **KWARGS)]
+        self.force = 10.0  # which no loss of a worker may change
         self.hurt = False  # its worker has been lost, and no seed has been given since
         self.unknown = False  # it was hurt, and the step that said so may have been dropped
 
@@ -152,6 +152,7 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def call(self):
         assert self.envs.get_attr("tau") == (0.02,) * COUNT
+        assert self.envs.get_attr("force_mag") == tuple(model.force for model in self.models)
         self.envs.call_async("action_space")
         assert self.envs.call_wait(60) == (gym.spaces.Discrete(2),) * COUNT
         assert self.envs.stats()["num_envs"] == len(self.envs.processes) == COUNT
@@ -166,14 +167,16 @@ class Machine(RuleBasedStateMachine):
         frame = self.envs.render()[0]
         assert model.hurt or any(np.array_equal(frame, copy.deepcopy(world).render()[0]) for world in model.worlds)
 
-    @in_python
-    @rule(force=st.sampled_from([5.0, 20.0]))
-    def set_attr(self, force):
-        self.envs.set_attr("force_mag", force)
-        for world in (world for model in self.models for world in model.worlds):
-            world.set_attr("force_mag", force)
+    @rule(force=st.sampled_from([5.0, 20.0]), by_a_method=st.booleans())
+    def set_attr(self, force, by_a_method):
+        (functools.partial(self.envs.call, "set_wrapper_attr") if by_a_method else self.envs.set_attr)(
+            "force_mag", force
+        )
+        for model in self.models:
+            model.force = force
+            for world in model.worlds:
+                world.set_attr("force_mag", force)
 
-    @native
     @rule()
     def snapshot(self):
         self.envs.set_parameters(**self.envs.get_parameters())
@@ -199,29 +202,20 @@ class Machine(RuleBasedStateMachine):
         if sent is not None:
             self.expect(sent, self.envs.step_wait())
 
-    @native
-    @rule()
-    def kill_the_twin(self):
-        self.settle()
-        if twin := processes_of(self.envs).get("twin"):
-            twin.kill()
-            wait_until_gone([twin])
-
-    @rule(sent=actions, victim=st.sampled_from(["worker", "twin", "template", "server"] * 3 + ["worker for good"]))
+    @rule(sent=actions, victim=st.sampled_from(["worker", "template", "server"] * 3 + ["worker for good"]))
     def stop(self, sent, victim):
         self.settle()
         processes = processes_of(self.envs)
         if victim == "worker for good":
             self.hurt_a_worker(0).suspend()
             self.settle()
-        elif victim in processes:
-            with contextlib.suppress(psutil.NoSuchProcess):  # a twin that was killed a moment ago
-                processes[victim].suspend()
-                resuming = threading.Timer(0.05, lambda: processes[victim].is_running() and processes[victim].resume())
-                resuming.start()
-                self.step(sent, 1)
-                self.call()
-                resuming.join()
+        else:
+            processes[victim].suspend()
+            resuming = threading.Timer(0.05, processes[victim].resume)
+            resuming.start()
+            self.step(sent, 1)
+            self.call()
+            resuming.join()
 
     @rule(sent=actions, delay=st.floats(1e-6, 2e-4) | st.floats(1e-3, 2e-2), in_a_call=st.booleans())
     def ctrl_c(self, sent, delay, in_a_call):

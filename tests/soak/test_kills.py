@@ -9,7 +9,7 @@ import time
 import envring
 import numpy as np
 import pytest
-from helpers import PROBE_ENV, resources, soak_count, wait_until, worker_pids
+from helpers import PROBE_ENV, SEED, resources, soak_count, wait_until, worker_pids
 from toy_envs import Faulty
 
 pytestmark = [pytest.mark.timeout(1800), pytest.mark.filterwarnings("ignore:restarted a worker")]
@@ -32,7 +32,7 @@ def step_and_check(envs, last):
 
 @ENVS
 def test_kills_of_workers(own, env):
-    chance = random.Random(0)
+    chance = random.Random(SEED)
     envs = own(envring.make_vec(env, 6, autoreset_mode="SameStep", workers=3, on_failure="restart"))
     obs, _ = envs.reset(seed=0)
     kills = soak_count(1000)
@@ -51,7 +51,7 @@ def test_kills_of_workers(own, env):
 
 @ENVS
 def test_kills_of_the_trainer_of_a_named_pool(serve, env):
-    chance = random.Random(0)
+    chance = random.Random(SEED)
     daemon = serve()
     envs = envring.make_vec(env, 6, workers=3, name="kept")
     pids, before = worker_pids(envs), resources(daemon.process.pid)

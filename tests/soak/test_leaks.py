@@ -82,7 +82,7 @@ def test_stepping_is_flat(own, env_id, backend, steps):
     def usage_after(count):
         for i in range(count):
             envs.step(batches[i % len(batches)])
-            if i % 100 == 0:  # work for the server, the template and the twin
+            if i % 100 == 0:  # work for the server, the template and the Python objects
                 envs.stats(), envs.get_attr("spec")
         # Without files' pages, which the kernel drops and reads again as it likes.
         # The least of a few counts, since the template opens files for a moment whenever it measures.

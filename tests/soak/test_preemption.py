@@ -10,7 +10,7 @@ import time
 
 import psutil
 import pytest
-from helpers import ROOT, descendants, finish, start, wait_until_gone
+from helpers import ROOT, SEED, descendants, finish, start, wait_until_gone
 from runs import curves_in, monitor_rows_in
 
 IS_FULL = os.environ.get("ENVRING_SOAK") == "full"
@@ -55,7 +55,7 @@ def test_the_weights_and_the_logs_are_the_same(tmp_path, algorithm, task):
     expected, folder = outcome(tmp_path / "plain", digest), tmp_path / "killed"
     assert sum(map(len, expected[1].values())) > 0 or task == "breakout"
 
-    chance, ways = random.Random(algorithm + task), ["term", "write", "kill"]
+    chance, ways = random.Random(f"{algorithm}{task}{SEED}"), ["term", "write", "kill"]
     ways += ["kill", "term", "kill", "write"] * IS_FULL
     while True:
         process = launch(folder, algorithm, task)

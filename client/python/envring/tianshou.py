@@ -12,8 +12,8 @@ from tianshou.env.venvs import GYM_RESERVED_KEYS
 from tianshou.env.venvs import SubprocVectorEnv as _Replaced
 
 from envring import _client
-from envring._core import Autoreset, Call
-from envring._envs import opaque
+from envring._core import Autoreset
+from envring._envs import calls, opaque
 from envring._envs.calls import Request
 from envring._face.batching import Batcher
 from envring._face.face import Face
@@ -108,20 +108,18 @@ class SubprocVectorEnv(Face, _Replaced):
             envs = self._ids(ids)
             if not self.waiting_id:
                 self._pool.drain()
-            elif request[0] != Call.GetGivenAttr and (pending := self._pool.pending()):
-                self._arrived.append(self._pool.receive(pending))  # since the call may move the envs
             return self._pool.call([request] * len(envs), envs)
 
     def get_env_attr(self, key: str, id: Ids = None) -> list[Any]:
-        return self._call((Call.GetGivenAttr, key), id)
+        return self._call(calls.GetGivenAttr(key), id)
 
     def set_env_attr(self, key: str, value: Any, id: Ids = None) -> None:
-        self._call((Call.SetCoreAttr, key, value), id)
+        self._call(calls.SetCoreAttr(key, value), id)
 
     def render(self, **kwargs: Any) -> list[Any]:
         if self.waiting_id:
             raise RuntimeError(f"the envs {self.waiting_id} are still stepping, so they cannot be drawn")
-        return self._call((Call.Method, "render", (), kwargs), None)
+        return self._call(calls.Method("render", (), kwargs), None)
 
     def seed(self, seed: int | list[int] | None = None) -> list[Any]:
         each = (
@@ -129,9 +127,9 @@ class SubprocVectorEnv(Face, _Replaced):
         )
         with self._turns.lock:
             self._settle("seed")
-            answers = self._pool.call([(Call.Seed, seed) for _, seed in zip(self._all, each, strict=True)], self._all)
+            answers = self._pool.call([calls.Seed(seed) for _, seed in zip(self._all, each, strict=True)], self._all)
             if others := [env for env in self._all if answers[env] is ...]:
-                self._pool.reset_some(others, [(each[env], None) for env in others])
+                self._pool.reset_some(others, [calls.Reset(each[env]) for env in others])
             return [None if answer is ... else answer for answer in answers]
 
     def _observations(self, results: Results) -> np.ndarray:
@@ -142,7 +140,7 @@ class SubprocVectorEnv(Face, _Replaced):
         return self._observations(results)
 
     def reset(self, env_id: Ids = None, **kwargs: Any) -> tuple[np.ndarray, np.ndarray]:
-        request = (kwargs.pop("seed", None), kwargs.pop("options", None), *((False, kwargs) if kwargs else ()))
+        request = calls.Reset(kwargs.pop("seed", None), kwargs.pop("options", None), keywords=kwargs or None)
         with self._turns.lock:
             envs = self._ids(env_id)
             if not self.waiting_id:

@@ -5,7 +5,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from envring._envs.calls import layers
+from envring._envs.stack.layers import layers
 
 # EnvPool's names for the AtariVectorEnv settings that it names differently, or None for those that it lacks.
 _ENVPOOL = {"frameskip": "frame_skip", "grayscale": "gray_scale", "reward_clipping": "reward_clip", "maxpool": None}

@@ -12,8 +12,6 @@ import itertools
 import multiprocessing
 import os
 import pickle
-import subprocess
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -194,7 +192,7 @@ def pufferlib(env: str, n: int, backend: str, **settings: Any) -> Contender:
 
 def fused_loop(env: str, n: int) -> Contender:
     """plain_loop(), with every layer in C++ that can be."""
-    from envring._envs.fusing import Fuser
+    from envring._envs.stack.fusing import Fuser
 
     yield from plain_loop(env, n, Fuser(wanted=True).fuse)
 
@@ -256,39 +254,19 @@ def mujoco_batch(env: str, n: int) -> Contender:
     yield timed(step, actions, n), "physics only"
 
 
-def _recipe(env: str) -> tuple[str, dict[str, Any]]:
-    """The id and the kwargs from which a worker would build the native env."""
-    from envring import _client
-    from envring._envs import inspection, mujoco_table
-    from envring._shared.programs import BUILT_IN_ENVS
-
-    if _client.is_plugin_path(env):
-        return env, {}
-    with maker(env)() as real:
-        found, core = inspection.examine(real), vars(real.unwrapped)
-        if "mujoco.model" in found.kwargs:
-            found.kwargs.update(mujoco_table.kwargs_for(core["model"], core["data"]), **{"mujoco.digest": "bare"})
-    return f"{BUILT_IN_ENVS}:{found.native_id}", found.kwargs
-
-
 def bare_native(env: str, n: int) -> Contender:
     """The worker's own envs and driver, in a loop in C++."""
-    from envring import _client
-    from envring._shared.programs import WORKER
+    from envring import _client, _loop
+    from envring._envs.families import registry
+    from envring._envs.stack import lending
 
-    native_id, kwargs = _recipe(env)
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(_client.encode(kwargs, pickle.dumps))
-        file.flush()
-        command = [WORKER, "--bare", native_id, str(n), file.name]
-        with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as worker:
-
-            def run(seconds: float) -> float:
-                assert worker.stdout is not None
-                print(seconds, file=worker.stdin, flush=True)
-                return float(worker.stdout.readline())
-
-            yield run, "the C++ env only"
+    if _client.is_plugin_path(env):
+        yield _loop.BareLoop(env, _client.encode({}, pickle.dumps), n).run, "the C++ env only"
+        return
+    with maker(env)() as real:
+        family, recipe = registry.family_of(real.unwrapped), lending.recipe_for(real)[0]
+        recipe = (family and family.recipe_for_copies(real.unwrapped, recipe)) or recipe
+        yield _loop.BareLoop(recipe.id, _client.encode(recipe.kwargs, pickle.dumps), n).run, "the C++ env only"
 
 
 def _serve_share(kind: str, env: str, n: int, pipe: Any) -> None:

@@ -19,9 +19,9 @@ import gymnasium as gym
 import envring
 from envring import _client, _core
 from envring._bench import contenders
-from envring._envs import contexts
-from envring._envs.catalogue import NATIVE_IDS
-from envring._envs.explaining import Stack
+from envring._envs.families import built_in
+from envring._envs.families.mujoco import drawing
+from envring._envs.stack.explaining import Stack
 from envring._shared import errors
 from envring._video import ffmpeg
 
@@ -89,7 +89,7 @@ def _envs(asked: list[str]) -> Iterator[Finding]:
         yield Finding(f"no env runs: {error}", "Install envring again, in this environment.", fatal=True)
         return
     groups: dict[Finding, list[str]] = {}
-    for env in asked or sorted(NATIVE_IDS.values()):
+    for env in asked or sorted(built_in.ids() & gym.registry.keys()):
         groups.setdefault(_verdict_on(env, bool(asked)), []).append(env)
     for finding, ids in groups.items():
         names = ", ".join(ids)
@@ -111,10 +111,10 @@ def _drawing() -> Iterator[Finding]:
     if importlib.util.find_spec("mujoco") is None:
         return
     chosen = os.environ.get("MUJOCO_GL") or ("glfw" if os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY") else "")
-    if working := next(filter(contexts.works, [chosen.lower()]), None) if chosen else contexts.headless_backend():
+    if working := next(filter(drawing.works, [chosen.lower()]), None) if chosen else drawing.headless_backend():
         yield Finding(f"MuJoCo draws with {working}")
     else:
-        remedy = f"Install EGL or OSMesa ({contexts.GL_PACKAGES})."
+        remedy = f"Install EGL or OSMesa ({drawing.GL_PACKAGES})."
         if chosen:
             remedy = "Unset MUJOCO_GL and DISPLAY, so that envring chooses, and run this again."
         yield Finding(f"MuJoCo cannot draw with {chosen or 'EGL or OSMesa'}", remedy)

@@ -12,7 +12,8 @@ from typing import Any
 import gymnasium as gym
 
 import envring
-from envring._shared.imports import when_imported
+from envring._shared import patches
+from envring._shared.imports import package_of, when_imported
 
 _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
        envring run -m MODULE [ARGUMENTS]
@@ -57,8 +58,8 @@ def _swap(package: str, ours: type) -> None:
     replaced = next(cls for cls in ours.__mro__ if cls.__module__.startswith(package))
     _count_instances(ours)
     for name, module in list(sys.modules.items()):
-        if name.partition(".")[0] == package and vars(module).get(replaced.__name__) is replaced:
-            setattr(module, replaced.__name__, ours)
+        if package_of(name) == package and vars(module).get(replaced.__name__) is replaced:
+            patches.keep(patches.swap(patches.Patch.CLASSES, module, replaced.__name__, ours))
 
 
 def _swap_sb3(_: Any) -> None:
@@ -74,7 +75,8 @@ def _swap_sb3(_: Any) -> None:
 def _swap_supersuit(module: Any) -> None:
     """Replaces concat_vec_envs_v1 in its own module, from which SuperSuit's package then imports it."""
     in_place_of = importlib.import_module("envring.pettingzoo._supersuit").in_place_of
-    module.concat_vec_envs_v1 = in_place_of(module.concat_vec_envs_v1, lambda: _made.update(["concat_vec_envs_v1"]))
+    ours = in_place_of(module.concat_vec_envs_v1, lambda: _made.update(["concat_vec_envs_v1"]))
+    patches.keep(patches.swap(patches.Patch.CLASSES, module, "concat_vec_envs_v1", ours))
 
 
 def swap_all() -> None:
@@ -95,7 +97,7 @@ def main(arguments: list[str]) -> None:
         sys.exit(_USAGE)
     target = sys.argv[0]
     sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(target))
-    if not (importlib.util.find_spec(target.partition(".")[0]) if is_module else os.path.exists(target)):
+    if not (importlib.util.find_spec(package_of(target)) if is_module else os.path.exists(target)):
         sys.exit(f"envring: there is no {'module' if is_module else 'file'} called {target!r}")
 
     swap_all()

@@ -1,18 +1,18 @@
 """The methods that envring adds to each library's class."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
-import numpy as np
-
-from envring._envs import explaining
 from envring._envs.monitor_logs import Log
+from envring._envs.saving.format import Content, Fields
+from envring._envs.stack import explaining
 from envring._face.attributes import Computed
 from envring._face.batching import Batcher
 from envring._face.contention import Contention
+from envring._face.parameters import Randomising
 from envring._face.saving import Saving
 from envring._pool.local import LocalPool
-from envring._pool.options import Options, chosen_envs
+from envring._pool.options import Options
 from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results
 from envring._shared.source import Source
@@ -20,11 +20,9 @@ from envring._shared.start import Start
 
 # step() bypasses these methods, unless a subclass or the object has its own.
 _BYPASSED = ("step_async", "step_wait", "_add_info")
-# A plug-in's arrays are flat, but MuJoCo's users expect these parameters to have three columns.
-_THREE_COLUMNS = ("body_inertia", "geom_friction")
 
 
-class Face(Saving):
+class Face(Saving, Randomising):
     _open_pool: Callable[[Source, Options, Start], Pool] = LocalPool
     _batcher: Batcher
     _serial: ClassVar[str]  # how to ask for the class that keeps its envs in the trainer
@@ -107,12 +105,12 @@ class Face(Saving):
     def _has_state(self) -> bool:
         return self._pool.has_state()
 
-    def _save(self) -> dict[str, Any]:
+    def _save(self) -> Content:
         with self._turns.lock:
             self._settle("snapshot")
             return self._pool.save()
 
-    def _load(self, content: dict[str, Any]) -> Any:
+    def _load(self, content: Content) -> Any:
         with self._turns.lock:
             self._settle("restore")
             return self._restored(self._pool.load(content))
@@ -128,32 +126,15 @@ class Face(Saving):
         with self._turns.lock:
             self._pool.write_logs(logs)
 
-    def get_parameters(self, env_ids: Iterable[int] | int | None = None) -> dict[str, np.ndarray]:
-        """The parameters of each env's current episode, such as masses and frictions, with a row for each env."""
+    def _get_parameters(self, envs: list[int]) -> list[Fields]:
         with self._turns.lock:
             self._settle("get_parameters")
-            each = self._pool.get_parameters(chosen_envs(env_ids, self._pool.num_envs))
-        stacked = {name: np.array([own[name] for own in each]) for name in (each[0] if each else ())}
-        if all(name in stacked and stacked[name][0].size % 3 == 0 for name in _THREE_COLUMNS):
-            stacked.update({name: stacked[name].reshape(len(each), -1, 3) for name in _THREE_COLUMNS})
-        return stacked
+            return self._pool.get_parameters(envs)
 
-    def set_parameters(self, env_ids: Iterable[int] | int | None = None, **values: Any) -> None:
-        """Changes parameters, named as in get_parameters(), from each env's next reset on.
-
-        A value has a row for each env, or is one row for all.
-        """
-        envs = chosen_envs(env_ids, self._pool.num_envs)
-        known = self.get_parameters(envs[:1])
-        each: list[dict[str, Any]] = [{} for _ in envs]
-        for name, value in values.items() if envs else ():
-            if name not in known:
-                raise ValueError(f"these envs have no parameter {name!r}. They have: {', '.join(known) or 'none'}")
-            array, row = np.asarray(value, np.float64), known[name].shape[1:]
-            if array.shape not in (row, (len(envs), *row)):
-                raise ValueError(f"`{name}` must have shape {row} or {(len(envs), *row)}, got {array.shape}")
-            for own, numbers in zip(each, np.broadcast_to(array, (len(envs), *row)), strict=True):
-                own[name] = np.ravel(numbers)
+    def _set_parameters(self, envs: list[int], values: list[Fields]) -> None:
         with self._turns.lock:
             self._settle("set_parameters")
-            self._pool.set_parameters(envs, each)
+            self._pool.set_parameters(envs, values)
+
+    def _count_envs(self) -> int:
+        return self._pool.num_envs

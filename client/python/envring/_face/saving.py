@@ -4,13 +4,14 @@ from typing import Any
 
 from envring import _client
 from envring._envs.monitor_logs import Log
+from envring._envs.saving.format import Content
 
 
 class Saving:
     def snapshot(self) -> bytes:
         """The whole state of every env, as bytes for restore(). See docs/snapshots.md."""
         self._add_to(content := self._save())
-        return _client.seal_snapshot(content)
+        return _client.pack_snapshot(content)
 
     def restore(self, snapshot: bytes, *, allow_pickle: bool = False) -> Any:
         """Continues from a snapshot, in place of a reset, and returns its observations.
@@ -26,10 +27,10 @@ class Saving:
         vars(self).update(attributes)
         return observations
 
-    def _add_to(self, content: dict[str, Any]) -> None:
+    def _add_to(self, content: Content) -> None:
         """Adds the face's own state to a snapshot's content."""
 
-    def _take_from(self, content: dict[str, Any]) -> dict[str, Any]:
+    def _take_from(self, content: Content) -> dict[str, Any]:
         """Reads back what _add_to() added, as new values of the face's attributes."""
         return {}
 
@@ -38,10 +39,10 @@ class Saving:
     def _has_state(self) -> bool:
         raise NotImplementedError
 
-    def _save(self) -> dict[str, Any]:
+    def _save(self) -> Content:
         raise NotImplementedError
 
-    def _load(self, content: dict[str, Any]) -> Any:
+    def _load(self, content: Content) -> Any:
         raise NotImplementedError
 
     def _read_logs(self) -> list[list[Log]]:

@@ -1,30 +1,50 @@
 """What envring adds to each library's serial class, whose envs stay in the trainer."""
 
 import functools
+import os
 from collections.abc import Iterable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from envring._envs import contexts, explaining, fusing, monitor_logs
-from envring._envs.calls import layers
+from envring._envs import monitor_logs
+from envring._envs.families import registry
+from envring._envs.host import Host
 from envring._envs.monitor_logs import Log
+from envring._envs.saving.format import Content, Fields
+from envring._envs.stack import explaining, fusing
+from envring._envs.stack.layers import label_of, layers
+from envring._face import serial_state
 from envring._face.attributes import Computed
+from envring._face.parameters import Randomising
 from envring._face.saving import Saving
-from envring._face.serial_state import Last, SerialState
+from envring._face.serial_state import Last
+from envring._face.step_watch import StepWatch
 from envring._pool.options import Options, say_once
 from envring._shared import errors, memory
 from envring._shared.agents import of_one_agent
 
+# What belongs to this process, so that a copy or a pickle leaves it out.
+_LOCAL = ("_host", "_patches", "_watch")
 
-class Serial(Saving):
+
+class Serial(Saving, Randomising):
     envs: list[gym.Env]
     _was_reset = False
-    _fuser = fusing.Fuser(wanted=False)  # for a subclass that does not call our constructor
+    _reason: str | None = None  # why a layer ran in Python when the envs were made
+    _fuses = False  # for a subclass that does not call our constructor
 
-    @staticmethod
-    def _checking(env_fns: Iterable[Any]) -> list[Any]:
-        contexts.prepare_to_draw()
+    @functools.cached_property
+    def _host(self) -> Host:
+        return Host(self._fuses, self)
+
+    @functools.cached_property
+    def _watch(self) -> StepWatch:
+        return StepWatch(len(self.envs))
+
+    def _checking(self, env_fns: Iterable[Any]) -> list[Any]:
+        self._patches = registry.patches(in_a_worker=False)
         env_fns = list(env_fns)
         forecast = memory.Forecast(len(env_fns))
 
@@ -36,41 +56,56 @@ class Serial(Saving):
 
     def _fuse_envs(self, backend: str | None) -> None:
         wanted = Options(backend).backend
-        self._fuser = fusing.Fuser(wanted != "python")
+        self._host.fuser.wanted = self._fuses = wanted != "python"
         why = fusing.worst(self._look_at_envs())
         if why and wanted == "native":
             self.close()  # type: ignore[attr-defined]
             raise errors.NotNative.because(str(why))
         if why:
-            say_once(str(why), why.surprising)
-        self._snapshots.meet(self)
+            self._reason = str(why)
+            say_once(self._reason, why.surprising)
+        self._hold_envs()
 
-    @functools.cached_property
-    def _snapshots(self) -> SerialState:
-        return SerialState()
+    def _hold_envs(self, looks_again: bool = False) -> Host:
+        """Gives the host the envs as they are now, since the user may change `envs`."""
+        for index, env in enumerate(self.envs):
+            saver = self._host.hold(index, env)
+            if looks_again:
+                saver.look_again()
+        return self._host
+
+    def _look_at_envs(self) -> list[fusing.Refusals]:
+        self._host.envs = dict(enumerate(self.envs))
+        return list(map(self._host.look_at, self._host.envs))
+
+    def _let_go(self) -> None:
+        for name in ("_host", "_patches"):
+            vars(self).pop(name, None)
 
     def reset(self, *args: Any, **kwargs: Any) -> Any:
         self._prepare_to_start()
+        if self._host.pending:
+            mask = (kwargs.get("options") or {}).get("reset_mask")
+            for index in range(len(self.envs)) if mask is None else np.flatnonzero(mask).tolist():
+                self._host.before_reset(index)
         result = super().reset(*args, **kwargs)  # type: ignore[misc]
         self._was_reset = True
         return result
 
     def _prepare_to_start(self) -> None:
-        for saver in self._snapshots.meet(self):
-            if not self._was_reset:
-                saver.look_again()
+        self._hold_envs(looks_again=not self._was_reset)
 
     def _has_state(self) -> bool:
         return self._was_reset
 
-    def _save_with(self, space: gym.Space, lasts: Iterable[Last]) -> dict[str, Any]:
+    def _save_with(self, space: gym.Space, lasts: Iterable[Last]) -> Content:
         if not self._was_reset:
             raise errors.Error("the envs have no state yet: call reset() before snapshot()")
-        return self._snapshots.save(self, space, list(lasts))
+        return serial_state.save(self._hold_envs(), space, list(lasts))
 
-    def _load_with(self, space: gym.Space, same_step: bool, content: dict[str, Any]) -> list[Last]:
+    def _load_with(self, space: gym.Space, same_step: bool, content: Content) -> list[Last]:
         self._prepare_to_start()
-        lasts = self._snapshots.load(self, space, same_step, content)
+        lasts = serial_state.load(self._host, len(self.envs), space, same_step, content)
         self._was_reset = True
         self._look_at_envs()
         return lasts
@@ -82,20 +117,34 @@ class Serial(Saving):
         for env, own in zip(self.envs, logs, strict=True):
             monitor_logs.write(layers(env), own)
 
-    def _look_at_envs(self) -> list[fusing.Refusals]:
-        return [self._fuser.fuse(index, env) for index, env in enumerate(self.envs)]
+    def _count_envs(self) -> int:
+        return len(self.envs)
 
-    def _unfuse_envs(self) -> None:
-        self._fuser, self._snapshots = fusing.Fuser(self._fuser.wanted), SerialState()
+    def _get_parameters(self, envs: list[int]) -> list[Fields]:
+        host = self._hold_envs()
+        return [host.parameters(index).values() for index in envs]
+
+    def _set_parameters(self, envs: list[int], values: list[Fields]) -> None:
+        for index, own in zip(envs, values, strict=True):
+            try:
+                self._host.parameters(index).check(own)
+            except ValueError as error:
+                raise ValueError(f"env {index}: {error}") from None
+        for index, own in zip(envs, values, strict=True):
+            self._host.schedule(index, {name: np.array(value) for name, value in own.items()})
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_fuser": fusing.Fuser(self._fuser.wanted), "_snapshots": SerialState()}
+        state = {name: value for name, value in vars(self).items() if name not in _LOCAL}
+        return state | {"_pending": {index: self._host.waiting(index) for index in self._host.pending}}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update(state, _patches=registry.patches(in_a_worker=False))
+        pending = vars(self).pop("_pending", {})
         # If an env refers back to us and was unpickled first, that env has no attributes yet.
         if all(getattr(env, "__dict__", None) for env in state.get("envs", [None])):
             self._look_at_envs()
+            for index, values in pending.items():
+                self._host.schedule(index, values)
 
     def _stacks(self) -> list[explaining.Stack]:
         return list(map(explaining.rows_of, self.envs, self._look_at_envs()))
@@ -109,3 +158,17 @@ class Serial(Saving):
         """A text that says whether each env and wrapper runs in C++ or Python, why, and what would make it faster."""
         advice = ["SubprocVecEnv and AsyncVectorEnv step envs on all cores."] if len(self.envs) > 1 else []
         return explaining.explain(self._stacks(), "in the trainer's process", advice)
+
+    def stats(self) -> dict[str, Any]:
+        """Statistics of where the time goes, with the keys of a pool's. See docs/long-runs.md."""
+        return {
+            "name": None,
+            "env": label_of(self.envs[0]),
+            "num_envs": len(self.envs),
+            "backend": "native" if self._reason is None else "python",
+            "reason": self._reason,
+            "state": "attached",
+            "trainer_pid": os.getpid(),
+            **self._watch.stats(),
+            "workers": [],
+        }

@@ -9,9 +9,10 @@ import gymnasium as gym
 import numpy as np
 
 from envring import _client
-from envring._envs import states
+from envring._envs.host import Host
+from envring._envs.saving import named_state
 from envring._envs.saving.errors import Unsaveable
-from envring._envs.saving.stacks import Saver
+from envring._envs.saving.format import Content, SavedEnv
 from envring._shared import errors
 from envring._shared.spaces import Leaf, leaves_of, nest
 
@@ -27,7 +28,7 @@ class Last:
     awaits_reset: bool = False
 
 
-def _rows_of(last: Last, leaves: list[Leaf]) -> dict[str, Any]:
+def _rows_of(last: Last, leaves: list[Leaf]) -> SavedEnv:
     """An env's latest result, under the keys of server/worker/saved_rows.h."""
     rows, odd = [], []
     for index, leaf in enumerate(leaves):
@@ -38,16 +39,18 @@ def _rows_of(last: Last, leaves: list[Leaf]) -> dict[str, Any]:
         fits = array is not None and (array.dtype, array.shape) == (leaf.dtype, leaf.shape)
         rows.append(np.array(value, leaf.dtype) if fits else np.zeros(leaf.shape if leaf.kind else 0, leaf.dtype))
         odd += [] if fits else [(index, value)]
-    return {
+    saved: SavedEnv = {
         "steps": np.zeros(2, np.uint32),
         "return": np.array([0, 0, last.reward], np.float64),
         "flags": np.array([last.terminated, last.truncated, last.awaits_reset], np.uint8),
         "observation": b"".join(row.tobytes() for row in rows),
-        **({"leaves": odd} if odd else {}),
     }
+    if odd:
+        saved["leaves"] = odd
+    return saved
 
 
-def _leaves_in(saved: dict[str, Any], leaves: list[Leaf]) -> Iterator[Any]:
+def _leaves_in(saved: SavedEnv, leaves: list[Leaf]) -> Iterator[Any]:
     odd, rows = dict(saved.get("leaves", ())), memoryview(saved["observation"])
     for index, leaf in enumerate(leaves):
         size = int(np.prod(leaf.shape)) * np.dtype(leaf.dtype).itemsize if leaf.kind else 0
@@ -57,7 +60,7 @@ def _leaves_in(saved: dict[str, Any], leaves: list[Leaf]) -> Iterator[Any]:
         raise ValueError
 
 
-def _last_in(saved: dict[str, Any], space: gym.Space) -> Last:
+def _last_in(saved: SavedEnv, space: gym.Space) -> Last:
     try:
         observation = nest(space, iter(list(_leaves_in(saved, leaves_of(space)))))
         return Last(observation, float(saved["return"][2]), *map(bool, saved["flags"]))
@@ -65,46 +68,33 @@ def _last_in(saved: dict[str, Any], space: gym.Space) -> Last:
         raise ValueError("the snapshot's observations do not fit these envs'") from None
 
 
-class SerialState:
-    """Saves and loads a serial class's envs. `holder` is that class's object, whose `envs` the user may change."""
+def save(host: Host, space: gym.Space, lasts: list[Last], only_to_undo: bool = False) -> Content:
+    envs, leaves = [], leaves_of(space)
+    for index, last in enumerate(lasts):
+        try:
+            envs.append(host.save(index, _rows_of(last, leaves), only_to_undo))
+        except Unsaveable as error:
+            raise errors.Error(f"env {index}: {error.explained()}") from None
+    return {"id": os.path.basename(named_state.name_of(host.envs[0])), "envs": envs}
 
-    def __init__(self) -> None:
-        self._savers: dict[int, Saver] = {}
 
-    def meet(self, holder: Any) -> list[Saver]:
-        """Returns a Saver for each env. Call it before a new env's first reset."""
-        for index, env in enumerate(holder.envs):
-            if index not in self._savers or not self._savers[index].is_of(env):
-                self._savers[index] = Saver(env, holder, self._savers.get(index))
-        return [self._savers[index] for index in range(len(holder.envs))]
+def load(host: Host, num_envs: int, space: gym.Space, same_step: bool, content: Content) -> list[Last]:
+    if any("lost" in saved for saved in content["envs"]):
+        raise ValueError(
+            "the snapshot has an episode that was lost with its worker, which only a pool of workers takes"
+        )
+    warnings: set[str] = set()
+    lasts: list[Last] = []
 
-    def save(self, holder: Any, space: gym.Space, lasts: list[Last], only_to_undo: bool = False) -> dict[str, Any]:
-        envs, leaves = [], leaves_of(space)
-        for index, (saver, last) in enumerate(zip(self.meet(holder), lasts, strict=True)):
+    def load_all(some: Content) -> None:
+        lasts[:] = (_last_in(saved, space) for saved in some["envs"])
+        for index, saved in enumerate(some["envs"]):
             try:
-                envs.append({**saver.save(_rows_of(last, leaves), only_to_undo), "pending": {}})
-            except Unsaveable as error:
-                raise errors.Error(f"env {index}: {error.explained()}") from None
-        return {"id": os.path.basename(states.name_of(holder.envs[0])), "envs": envs}
+                warnings.update(host.load(index, saved))
+            except (ValueError, errors.Error) as error:
+                raise ValueError(f"the snapshot does not fit env {index}: {error}") from None
 
-    def load(self, holder: Any, space: gym.Space, same_step: bool, content: dict[str, Any]) -> list[Last]:
-        if any(saved["pending"] or "lost" in saved for saved in content["envs"]):
-            raise ValueError(
-                "the snapshot has pending parameters or a lost episode, which only a pool of workers takes"
-            )
-        warnings: set[str] = set()
-        lasts: list[Last] = []
-
-        def load(some: dict[str, Any]) -> None:
-            lasts[:] = (_last_in(saved, space) for saved in some["envs"])
-            for index, (saver, saved) in enumerate(zip(self.meet(holder), some["envs"], strict=True)):
-                try:
-                    warnings.update(saver.load(saved))
-                except ValueError as error:
-                    raise ValueError(f"the snapshot does not fit env {index}: {error}") from None
-
-        blanks = [Last()] * len(holder.envs)
-        doubts = _client.restore_into(lambda: self.save(holder, space, blanks, True), load, same_step, content)
-        for text in (*warnings, *doubts):
-            errors.warn(text)
-        return lasts
+    doubts = _client.restore_into(lambda: save(host, space, [Last()] * num_envs, True), load_all, same_step, content)
+    for text in (*warnings, *doubts):
+        errors.warn(text)
+    return lasts

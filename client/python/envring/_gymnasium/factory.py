@@ -12,7 +12,7 @@ from gymnasium.envs.registration import EnvSpec, VectorizeMode, _find_spec
 from gymnasium.vector import AutoresetMode
 
 from envring import _client
-from envring._envs import plugin_env
+from envring._envs.families.plugin import env as plugin_env
 from envring._gymnasium.serial import SyncVectorEnv
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._pool.options import KEYWORDS, for_serial_class, kwargs_for_each, log_once, needs_workers, pool_size

@@ -1,6 +1,7 @@
 """Gymnasium's SyncVectorEnv, which steps the envs and wrappers that envring knows in C++."""
 
 import copy
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from gymnasium.spaces import Box, MultiDiscrete
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.sync_vector_env import SyncVectorEnv as _Replaced
-from gymnasium.vector.utils import concatenate
+from gymnasium.vector.utils import concatenate, iterate
 
 from envring._client import add_info, stack_into
+from envring._envs.saving.format import Content
 from envring._face.serial import Serial
 from envring._face.serial_state import Last
 
@@ -35,21 +37,32 @@ class SyncVectorEnv(Serial, _Replaced):
 
     def step(self, actions: Any) -> Any:
         """Gymnasium's step(), with less overhead for each env, which would cost as much as a native step."""
+        began = time.perf_counter()
+        result = self._step(actions)
+        self._watch.add(began)
+        return result
+
+    def _step(self, actions: Any) -> Any:
         envs, mode = self.envs, self.autoreset_mode
         has_rows = type(actions) is np.ndarray and actions.ndim > 0 and len(actions) == len(envs)
         if not has_rows or type(self.action_space) not in _BY_ROW or mode is AutoresetMode.DISABLED:
-            return super().step(actions)
+            if mode is AutoresetMode.DISABLED or not self._host.pending:
+                return super().step(actions)
+            # Gymnasium's own loop would reset the envs without their new parameters.
+            actions = [action for action, _ in zip(iterate(self.action_space, actions), envs, strict=True)]
         each, rewards, terminated, truncated = self._env_obs, self._rewards, self._terminations, self._truncations
         same_step, add = mode is AutoresetMode.SAME_STEP, self._add_info
         due, infos = self._autoreset_envs.tolist(), {}  # type: ignore[var-annotated]
         for row, action in enumerate(actions):
             if due[row] and not same_step:
+                self._host.before_reset(row)
                 each[row], info = envs[row].reset()
                 rewards[row], terminated[row], truncated[row] = 0.0, False, False
             else:
                 each[row], rewards[row], terminated[row], truncated[row], info = envs[row].step(action)
                 if same_step and (terminated[row] or truncated[row]):
                     infos = add(infos, {"final_obs": each[row], "final_info": info}, row)
+                    self._host.before_reset(row)
                     each[row], info = envs[row].reset()
             infos = add(infos, info, row)
         self._autoreset_envs = terminated | truncated
@@ -61,13 +74,13 @@ class SyncVectorEnv(Serial, _Replaced):
         self._observations = concatenate(self.single_observation_space, each, self._observations)
         return copy.deepcopy(self._observations) if self.copy else self._observations
 
-    def _save(self) -> dict[str, Any]:
+    def _save(self) -> Content:
         due = self._autoreset_envs & (self.autoreset_mode is not AutoresetMode.SAME_STEP)
         columns = (column.tolist() for column in (self._rewards, self._terminations, self._truncations, due))
         lasts = map(Last, self._env_obs, *columns)
         return self._save_with(self.single_observation_space, lasts)
 
-    def _load(self, content: dict[str, Any]) -> Any:
+    def _load(self, content: Content) -> Any:
         same_step = self.autoreset_mode is AutoresetMode.SAME_STEP
         for row, last in enumerate(self._load_with(self.single_observation_space, same_step, content)):
             self._env_obs[row], self._rewards[row] = last.observation, last.reward
@@ -79,5 +92,5 @@ class SyncVectorEnv(Serial, _Replaced):
         return add_info(self, vector_infos, env_info, env_num, VectorEnv._add_info)
 
     def close_extras(self, **kwargs: Any) -> None:
-        self._unfuse_envs()
+        self._let_go()
         super().close_extras(**kwargs)

@@ -18,7 +18,8 @@ from gymnasium.vector.async_vector_env import AsyncVectorEnv as _Replaced
 from gymnasium.vector.utils import batch_differing_spaces, batch_space, iterate
 
 from envring import _client
-from envring._core import Autoreset, Call
+from envring._core import Autoreset
+from envring._envs import calls
 from envring._face.batching import Batcher
 from envring._face.face import Face
 from envring._gymnasium.results import CastingBatcher, add_info, infos_through, outcomes_of
@@ -78,8 +79,8 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         )  # fmt: skip
 
         source = Source.of(env_fns)
-        rehearsals = self._rehearses * (1 + len(source) * (observation_mode == "different"))
-        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, rehearsals=rehearsals)
+        trainer_builds = self._rehearses * (1 + len(source) * (observation_mode == "different"))
+        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, trainer_builds=trainer_builds)
         self._open(source, options, start)
         self._first_ready = False
         self._batcher: Batcher = CastingBatcher(self._pool.observation_space)
@@ -93,7 +94,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
 
     def _take_spaces(self) -> None:
         pool, mode = self._pool, self.observation_mode
-        metadata, self.render_mode = (pool.call([(Call.GetAttr, name)], [0])[0] for name in ("metadata", "render_mode"))
+        metadata, self.render_mode = (pool.call([calls.GetAttr(name)], [0])[0] for name in ("metadata", "render_mode"))
         self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
         self.single_action_space = pool.action_space
         self.action_space = batch_space(pool.action_space, self.num_envs)
@@ -104,15 +105,13 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         elif mode == "same":
             self.observation_space = batch_space(pool.observation_space, self.num_envs)
         else:
-            self.observation_space = batch_differing_spaces(pool.call_all((Call.GetAttr, "observation_space")))
+            self.observation_space = batch_differing_spaces(pool.call_all(calls.GetAttr("observation_space")))
 
         self._check_spaces()
 
     def _check_spaces(self) -> None:
         pool, mode = self._pool, self.observation_mode
-        fits = pool.call_all(
-            (Call.CheckSpaces, mode == "same", self.single_observation_space, self.single_action_space)
-        )
+        fits = pool.call_all(calls.CheckSpaces(mode == "same", self.single_observation_space, self.single_action_space))
         for env, (observations_fit, actions_fit) in enumerate(fits):
             if not observations_fit and mode == "same":
                 raise RuntimeError(
@@ -192,7 +191,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
                 envs = _masked(options.pop("reset_mask"), self._pool.num_envs)
                 self._refuse_first_ready("reset_async")
             self._first_ready = False
-            self._pool.send_resets(envs, [(seeds[env], options, True) for env in envs])
+            self._pool.send_resets(envs, [calls.Reset(seeds[env], options, True) for env in envs])
             self._turns.begun = ("reset", get_ident(), self._pool.receive_all)
 
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
@@ -291,7 +290,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         with self._turns.lock:
             self._begin("call_async")
             self._refuse_first_ready(f"call({name!r})")
-            self._turns.begun = ("call", get_ident(), self._pool.start_call((Call.Invoke, name, args, kwargs)))
+            self._turns.begun = ("call", get_ident(), self._pool.start_call(calls.Invoke(name, args, kwargs)))
 
     def call_wait(self, timeout: float | None = None) -> tuple[Any, ...]:
         return tuple(self._end("call", timeout))
@@ -307,7 +306,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
                     f"`values` must be one value or a list of {self._pool.num_envs}, got a list of {len(values)}"
                 )
             self._pool.drain()
-            self._pool.call([(Call.SetWrapperAttr, name, value) for value in values], self._pool.all)
+            self._pool.call([calls.SetWrapperAttr(name, value) for value in values], self._pool.all)
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
         """Closes the pool. A pending call gets `timeout` seconds. With `terminate`, the envs get only 0.2 to close."""

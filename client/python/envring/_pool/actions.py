@@ -1,6 +1,7 @@
 """Brings actions of any form into one that a pool takes. A wrong number of them is refused before any env moves.
 
-A Python env gets its action untouched, whatever its space says. client/src/action_rules.h says which arrays go as rows.
+A Python env gets its action untouched, whatever its space says. client/src/session/action_rules.h says which arrays go
+as rows.
 """
 
 from collections.abc import Callable, Iterable, Sequence
@@ -10,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 
 from envring._client import ActionRules
-from envring._shared.errors import NeedsWorkers, NotActions, describe_value
+from envring._shared.errors import NotActions, describe_value
 from envring._shared.spaces import Leaf
 
 # Up to here, the squares and sums of 32-bit integers are the same as those of their float64 copies.
@@ -18,10 +19,8 @@ _EXACT = 2**12
 
 
 class Actions:
-    def __init__(self, space: spaces.Space, native: bool, observations: spaces.Space) -> None:
+    def __init__(self, space: spaces.Space, native: bool) -> None:
         self.space, self._native = space, native
-        # A toy-text env looks its action up in a dict, where 1.0 finds 1.
-        self._takes_whole_floats = isinstance(observations, spaces.Discrete)
         self._rules = ActionRules(Leaf(space), native)
         self._choices = range(space.n) if native and isinstance(space, spaces.Discrete) else None
 
@@ -30,8 +29,8 @@ class Actions:
     ) -> np.ndarray | list[Any]:
         """An array with a row for each env, or a list with each env's action.
 
-        `split` takes a batch apart, and `resetting` gives the envs that will ignore their actions. Raises NeedsWorkers
-        for an action that only the Python env can judge.
+        `split` takes a batch apart, and `resetting` gives the envs that will ignore their actions. Raises ValueError
+        for an action that a native env cannot take.
         """
         if type(actions) is np.ndarray and actions.ndim > 0:
             rows = np.ascontiguousarray(actions, np.int64 if self._choices and actions.dtype.kind in "iu" else None)
@@ -52,7 +51,7 @@ class Actions:
         for row in odd:
             if envs[row] not in ignored:
                 text = describe_value(each[row])
-                raise NeedsWorkers(f"the action of env {envs[row]} is {text}, and its space is {self.space}")
+                raise ValueError(f"the action of env {envs[row]} is {text}, and its space is {self.space}")
             converted[row] = np.zeros(self.space.shape or (), np.int64 if self._choices else np.float32)
         return converted
 
@@ -68,7 +67,7 @@ class Actions:
         if array.shape != self.space.shape or kind not in "biuf":
             return None
         if self._choices:
-            is_choice = (kind != "f" or self._takes_whole_floats) and array.item() in self._choices
+            is_choice = kind != "f" and array.item() in self._choices
             return np.array(array, np.int64) if is_choice else None
         if kind == "f":
             return np.array(array, np.float32 if size == 4 else np.float64, order="C") if size in (4, 8) else None

@@ -11,7 +11,7 @@ from envring import _client
 from envring._core import Backend
 from envring._pool import surroundings
 from envring._pool.options import Options
-from envring._pool.rehearsal import rehearse
+from envring._pool.trainer_builds import build_in_trainer
 from envring._server.entry import TemplateProcess, start_template
 from envring._shared import errors
 from envring._shared.origin import Origin
@@ -32,11 +32,11 @@ def _create(request: _client.Request, source: Source, options: Options, start: S
     except BaseException:
         template.reap(patience=0.5 if options.name is None else 9)
         raise
-    if source.recipe is None and (facts := handle.describe())["built_twice"]:
+    if source.recipe is None and handle.describe()["built_twice"]:
         own_workers = "" if options.workers else f" and workers={len(source)}"
         errors.warn(
             "envring has run some env functions a second time, in new workers: "
-            f"{facts['refusal'] or 'env 0 was no guide to where the others can run'}. "
+            "env 0 was no guide to where the others can run. "
             f'To run each once, pass backend="python"{own_workers}.'
         )
     if options.name is None:
@@ -82,6 +82,6 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
 
     request.forget_recipe()  # the template gets the envs itself, however large they are
     request.together = source.shares_objects() and options.wanted != Backend.Native and options.workers is None
-    if start.rehearsals:
-        rehearse(source, start.rehearsals)
+    if start.trainer_builds:
+        build_in_trainer(source, start.trainer_builds)
     return _create(request, source, options, start)

@@ -5,21 +5,21 @@ import dataclasses
 import weakref
 from collections.abc import Callable, Container, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from envring import _client, _core
-from envring._core import Call
-from envring._envs import explaining, monitor_logs
-from envring._envs.calls import Request
+from envring._envs import monitor_logs
+from envring._envs.calls import GetAttr, Request, Reset
 from envring._envs.monitor_logs import Log
+from envring._envs.saving.format import Content
+from envring._envs.stack import explaining
 from envring._pool import backends, launch
 from envring._pool.actions import Actions
-from envring._pool.hooks import Hooks
+from envring._pool.hooks import CallsWithDescriptors, Hooks
 from envring._pool.options import Options, say_once
 from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results, Split
 from envring._pool.turns import Turns
-from envring._pool.twinned import TwinnedEnvs
 from envring._shared import errors
 from envring._shared.monitors import Monitors, MonitorSettings
 from envring._shared.source import Source
@@ -27,8 +27,6 @@ from envring._shared.start import Start
 from envring._shared.tiles import Place
 from envring._video.clips import Painter
 from envring._video.tap import Tap
-
-Answer = TypeVar("Answer")
 
 
 def _release(handle: _client.Handle, template: Any, monitors: Monitors, limits: list[float | None]) -> None:
@@ -49,7 +47,6 @@ class LocalPool(Pool):
         self.handle, self._courier, template = launch.open_pool(source, options, start)
         self.turns = Turns()
         self._monitors = Monitors()
-        self.reshapes = 0
         self._taps: list[Tap] = []
         self._stepped = False  # whether a step was sent last, and not a reset
         # The pool is also released at exit, and when it is collected. Nobody has asked for that wait, so it is limited.
@@ -59,27 +56,25 @@ class LocalPool(Pool):
             facts = self.handle.describe()
             say_once(facts["reason"], facts["surprising"])
             self.num_envs = facts["num_envs"]
-            self._envs = self._envs_for(facts)
+            kept = CallsWithDescriptors(options.restarts or facts["has_a_memory_limit"])
+            self._envs: backends.Envs = (
+                backends.NativeEnvs(self.handle, facts)
+                if facts["is_native"]
+                else backends.PythonEnvs(self.handle, self._courier, kept, facts["envs"]["are_copies"])
+            )
             self.backend = "python" if facts["reason"] else "native"
-            self.observation_space = self.call([(Call.GetAttr, "observation_space")], [0])[0]
-            self.action_space = self.call([(Call.GetAttr, "action_space")], [0])[0]
-            self._actions = Actions(self.action_space, self._envs.threaded, self.observation_space)
-            self._hooks = Hooks(self.observation_space, self._monitors, self.turns.lock, warn)
+            self.observation_space = self.call([GetAttr("observation_space")], [0])[0]
+            self.action_space = self.call([GetAttr("action_space")], [0])[0]
+            self._actions = Actions(self.action_space, facts["is_native"])
+            self._hooks = Hooks(self.observation_space, self._monitors, self.turns.lock, warn, kept)
             self._taps = self._hooks.taps
             self.try_step = self.handle.try_step  # type: ignore[method-assign, assignment]
-            self.set_monitors(self._envs.monitors)
+            self.set_monitors(())
             if options.workers and (text := self._envs.warning_about_packing(self.all)):
                 warn(text)
         except BaseException:
             self.close()
             raise
-
-    def _envs_for(self, facts: dict[str, Any]) -> backends.Envs:
-        if not facts["threaded"]:
-            return backends.PythonEnvs(self.handle, self._courier)
-        return (
-            TwinnedEnvs(self.handle, self._monitors) if facts["has_twin"] else backends.PluginEnvs(self.handle, facts)
-        )
 
     @property
     def painter(self) -> Painter:
@@ -91,17 +86,17 @@ class LocalPool(Pool):
             return self._envs.draw(envs, places, follow)
 
     def metadata_of(self, env: int) -> dict[str, Any]:
-        return self.call([(Call.GetAttr, "metadata")], [env])[0]
+        return self.call([GetAttr("metadata")], [env])[0]
 
     def check(self) -> None:
         self.handle.check()
 
-    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
+    def send_resets(self, envs: Sequence[int], requests: list[Reset]) -> None:
         self._stepped = False
         self.handle.drain()  # first, so that an interrupt here leaves the seeds unsent
         self.handle.send_resets(envs, self._envs.for_reset(envs, requests))
 
-    def reset_some(self, envs: Sequence[int], requests: list[Request]) -> Results:
+    def reset_some(self, envs: Sequence[int], requests: list[Reset]) -> Results:
         """Resets idle envs while others may be stepping. The results are in the order of `envs`."""
         return self.handle.reset_some(envs, self._envs.for_reset(envs, requests))
 
@@ -114,13 +109,7 @@ class LocalPool(Pool):
             return
         if envs is None:
             self.handle.drain()  # first, since that may end episodes
-        try:
-            prepared = self._actions.prepare(actions, self.all if envs is None else envs, split, self.handle.resetting)
-        except errors.NeedsWorkers as need:
-            if not isinstance(self._envs, TwinnedEnvs) or (envs is not None and self.pending()):
-                raise ValueError(str(need)) from None
-            self._reshape()
-            return self.send_actions(actions, envs, split)
+        prepared = self._actions.prepare(actions, self.all if envs is None else envs, split, self.handle.resetting)
         if not self.handle.send_rows(prepared, envs):
             self.handle.send_each(list(prepared), envs)
 
@@ -151,49 +140,20 @@ class LocalPool(Pool):
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         if len(set(envs)) < len(envs):
             return [self.call([request], [env])[0] for request, env in zip(requests, envs, strict=True)]
-        return self._reshaping_if_needed(lambda: self._envs.call(requests, envs))
+        return self._envs.call(requests, envs)
 
     def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
         if isinstance(self._envs, backends.PythonEnvs):
             return self._envs.start_call(request, self.all)
         return super().start_call(request)
 
-    def _reshaping_if_needed(self, work: Callable[[], Answer]) -> Answer:
-        """Runs `work`, and runs it again after a reshape if it needs Python workers.
-
-        `work` must look up `_envs` each time, since a reshape replaces it.
-        """
-        with contextlib.suppress(errors.NeedsWorkers):
-            return work()
-        self._reshape()
-        answer = work()
-        self.backend = explaining.backend_of(self.stacks())
-        return answer
-
-    def _reshape(self) -> None:
-        """Moves the envs from the native worker to Python workers, in the middle of their episodes."""
-        assert isinstance(self._envs, TwinnedEnvs)
-        self.handle.drain()
-        luggage = self._envs.pack(self.all)
-        real = self._envs.monitors
-        try:
-            self.handle.reshape()
-            self.reshapes += 1
-            self._envs = backends.PythonEnvs(self.handle, self._courier)
-            self._actions = Actions(self.action_space, False, self.observation_space)
-            self.set_monitors([None if own else added for own, added in zip(real, self.monitors, strict=True)])
-            self._envs.take_in(luggage)
-        except BaseException:
-            self.close()  # or the pool would go on with envs that have lost their state
-            raise
-
     def stacks(self) -> list[explaining.Stack]:
         return self._envs.stacks(self.all)
 
     def whereabouts(self) -> tuple[str, list[str]]:
         facts, workers = self.handle.describe(), len(self.stats()["workers"])
-        if facts["threaded"]:
-            return "in the threads of a native worker", []
+        if facts["is_native"] or facts["envs"]["threads"]:
+            return f"in the threads of {'a native' if facts['is_native'] else 'one Python'} worker", []
         advice = []
         if workers > (cores := _core.usable_cores()):
             advice.append(f"If your envs and wrappers share no global state, pass workers={cores}: one for each core.")
@@ -202,31 +162,29 @@ class LocalPool(Pool):
     def has_state(self) -> bool:
         return self.handle.were_all_reset()
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> Content:
         return self.handle.save(False)
 
-    def load(self, content: dict[str, Any]) -> Results:
-        return self._reshaping_if_needed(lambda: self._envs.load(content))
+    def load(self, content: Content) -> Results:
+        return self._envs.load(content)
 
     def read_logs(self) -> list[list[Log]]:
         """The logs of each env's Monitors. A Monitor that the pool emulates is the outermost, and comes first."""
-        logs, steps = self._envs.read_logs(self.all)
-        for env, history in enumerate(self._monitors.histories(self.all, False)):
-            if self.monitors and (own := self.monitors[env]):
-                logs[env].insert(0, monitor_logs.log_of(own.t_start, steps[env], history, own.path))
+        logs = self._envs.read_logs(self.all)
+        for env, own in enumerate(self.monitors):
+            if own:
+                logs[env].insert(0, monitor_logs.log_of(own.t_start, 0, ([], [], []), own.path))
         return logs
 
     def write_logs(self, logs: list[list[Log]]) -> None:
         settings: list[Any] = list(self.monitors)
         ours = {env: logs[env][0] for env, own in enumerate(settings) if own and logs[env]}
-        self._monitors.set_histories({env: log["history"] for env, log in ours.items()})
         for env, log in ours.items():
             settings[env] = dataclasses.replace(settings[env], t_start=log["t_start"])
             if settings[env].path is not None and log["text"] is not None:
                 Path(settings[env].path).write_bytes(log["text"])
         self.set_monitors(settings)
-        steps = {env: log["total_steps"] for env, log in ours.items()}
-        self._envs.write_logs([own[env in ours :] for env, own in enumerate(logs)], steps)
+        self._envs.write_logs([own[env in ours :] for env, own in enumerate(logs)])
 
     def get_parameters(self, envs: Sequence[int]) -> list[dict[str, Any]]:
         return self.handle.get_parameters(envs)

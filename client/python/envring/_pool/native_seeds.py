@@ -7,8 +7,6 @@ from typing import Any
 import numpy as np
 from gymnasium.utils import seeding
 
-from envring._envs.inspection import words_of
-
 
 def _for_worker(seed: int | None) -> Any:
     if seed is None or seed < 2**63:
@@ -23,10 +21,10 @@ def check_seeds(seeds: Iterable[Any]) -> None:
 
 
 class NativeSeeds:
-    def __init__(self, known: list[int | None]) -> None:
-        """`known` has each env's seed. An env with None gets a seed from entropy, as in Gymnasium."""
-        self._seeds = [secrets.randbits(128) if seed is None else seed for seed in known]
-        self._unsent = {env for env, seed in enumerate(known) if seed is None}
+    def __init__(self, num_envs: int) -> None:
+        """Each env gets a seed from entropy, as in Gymnasium."""
+        self._seeds = [secrets.randbits(128) for _ in range(num_envs)]
+        self._unsent = set(range(num_envs))
 
     def for_reset(self, envs: Sequence[int], seeds: Sequence[Any]) -> list[Any]:
         check_seeds(seeds)
@@ -45,11 +43,6 @@ class NativeSeeds:
     def seed_of(self, env: int) -> int:
         return self._seeds[env]
 
-    def with_stream(self, env: int, saved: dict[str, Any]) -> dict[str, Any]:
-        """The env's saved state, with the stream that its first reset will give it if it has none yet."""
-        return {**saved, "stream": words_of(np.random.default_rng(self._seeds[env]))} if env in self._unsent else saved
-
-    def note(self, env: int, seed: int) -> None:
-        """Records the seed of an env whose random stream was set through the twin."""
-        self._seeds[env] = seed
-        self._unsent.discard(env)
+    def first_generator(self, env: int) -> np.random.Generator | None:
+        """The generator that its first reset will give the env, or None if it has had that reset."""
+        return np.random.default_rng(self._seeds[env]) if env in self._unsent else None

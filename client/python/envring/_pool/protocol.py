@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from envring._envs.calls import Request
-from envring._envs.explaining import Stack
+from envring._envs.calls import Request, Reset
 from envring._envs.monitor_logs import Log
+from envring._envs.saving.format import Content
+from envring._envs.stack.explaining import Stack
 from envring._pool.processes import WorkerProcess
 from envring._pool.turns import Turns
 from envring._shared.monitors import MonitorSettings
@@ -67,8 +68,8 @@ class Pool(abc.ABC):
         """Raises if the pool can no longer be used."""
 
     @abc.abstractmethod
-    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
-        """Drops what is pending first. Each request is (seed, options), or (seed, options, True) to pass a None."""
+    def send_resets(self, envs: Sequence[int], requests: list[Reset]) -> None:
+        """Drops what is pending first."""
 
     @abc.abstractmethod
     def send_actions(self, actions: Any, envs: list[int] | None, split: Split) -> None:
@@ -106,7 +107,7 @@ class Pool(abc.ABC):
 
     @abc.abstractmethod
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
-        """Sends each idle env its request, a call of envring._envs.calls. An env may be named more than once."""
+        """Sends each idle env its request. An env may be named more than once."""
 
     def call_all(self, request: Request) -> list[Any]:
         return self.call([request] * self.num_envs, self.all)
@@ -133,11 +134,11 @@ class Pool(abc.ABC):
         """Whether every env has been reset."""
 
     @abc.abstractmethod
-    def save(self) -> dict[str, Any]:
+    def save(self) -> Content:
         """The content of a snapshot, as proto/snapshot.h has it."""
 
     @abc.abstractmethod
-    def load(self, content: dict[str, Any]) -> Results: ...
+    def load(self, content: Content) -> Results: ...
 
     @abc.abstractmethod
     def read_logs(self) -> list[list[Log]]:

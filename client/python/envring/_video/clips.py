@@ -22,11 +22,10 @@ Grid = Callable[[int, int, int], tuple[int, int]]
 
 
 class Painter(Protocol):
-    """A pool whose workers or twin write frames into a recorder's memory."""
+    """A pool whose workers write frames into a recorder's memory."""
 
     handle: _client.Handle
     num_envs: int
-    reshapes: int  # each gives it a new spill file
 
     def draw(self, envs: Sequence[int], places: Sequence[Place], follow: bool) -> list[Any]:
         """Has each env's frame delivered to its place in the spill file. Returns what `deliver` does.
@@ -67,11 +66,10 @@ class Clips:
     """
 
     def __init__(self, pool: Painter | None, frames_per_second: float, drop_frames: bool) -> None:
-        """With a pool, its workers or its twin write the frames. Without one, the trainer does."""
+        """With a pool, its workers write the frames. Without one, the trainer does."""
         self._pool, self._rate, self._may_drop = pool, _rate_of(frames_per_second), drop_frames
         self._encoder = ffmpeg.choose()
         self._recorder = _client.Recorder(SERVER, pool.handle if pool else None)
-        self._reshapes = pool and pool.reshapes
         self.close = weakref.finalize(self, self._recorder.close)
         self.dropped = 0
         self.problem: str | None = None  # why the current or the last clip failed
@@ -146,9 +144,7 @@ class Clips:
 
     def _draw(self, envs: Sequence[int], places: Sequence[Place], render: Any, follow: bool) -> list[Any]:
         pool = self._painter
-        if pool is not None and pool.reshapes == self._reshapes:
-            return pool.draw(envs, places, follow)
-        return self._write(places, render() if pool is None else pool.draw(envs, [None] * len(envs), follow))
+        return self._write(places, render()) if pool is None else pool.draw(envs, places, follow)
 
     def _write(self, places: Sequence[Place], frames: Sequence[Any]) -> list[Any]:
         return [deliver(self._recorder.frames(), *pair) for pair in zip(places, frames, strict=False)]

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium.vector import AutoresetMode
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
-from envring._envs import teams
+from envring._envs import multi_agent
 from envring._pool.options import chosen_envs
 from envring._pool.protocol import Results
 from envring._shared.spaces import leaves_of
@@ -89,7 +89,7 @@ class ParallelVectorEnv(TeamsFace):
         if agent not in actions:
             if self._roster.will_act[copies, place].any():
                 raise ValueError(f"there are no actions for {agent!r}, who is in some of the envs")
-            return [teams.blank_of(space)] * len(copies)
+            return [multi_agent.blank_of(space)] * len(copies)
         given = actions[agent]
         if isinstance(space, gym.spaces.Dict | gym.spaces.Tuple):
             column: Any = list(iterate(batch_space(space, len(copies)), given))
@@ -129,15 +129,17 @@ class ParallelVectorEnv(TeamsFace):
     def _add_finals(self, infos: dict[Any, Any], turn: Turn) -> None:
         """Puts the final observations in `infos`, laid out as the observations and not as Gymnasium's object array."""
         spaces, rows = self._roster.lineup.observation_spaces, range(len(turn.rewards))
-        blanks = list(map(teams.blank_of, spaces))
+        blanks = list(map(multi_agent.blank_of, spaces))
         columns = zip(*(turn.finals.get(row, blanks) for row in rows), strict=True)
         infos["final_obs"] = self._by_agent(map(_stacked, spaces, map(list, columns)))
-        for key in (teams.FINAL_STATE, f"_{teams.FINAL_STATE}"):
+        for key in (multi_agent.FINAL_STATE, f"_{multi_agent.FINAL_STATE}"):
             if key in infos["final_info"]:
                 infos[key] = infos["final_info"].pop(key)
-        if self.state_space is not None and teams.FINAL_STATE not in infos:  # those episodes' workers were lost
-            infos[teams.FINAL_STATE] = _stacked(self.state_space, [teams.blank_of(self.state_space)] * len(rows))
-            infos[f"_{teams.FINAL_STATE}"] = np.zeros(len(rows), bool)
+        if self.state_space is not None and multi_agent.FINAL_STATE not in infos:  # those episodes' workers were lost
+            infos[multi_agent.FINAL_STATE] = _stacked(
+                self.state_space, [multi_agent.blank_of(self.state_space)] * len(rows)
+            )
+            infos[f"_{multi_agent.FINAL_STATE}"] = np.zeros(len(rows), bool)
 
     def _step_result(self, results: Results) -> Any:
         turn, infos = self._roster.step(results), self._reset_infos(results)

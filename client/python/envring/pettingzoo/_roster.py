@@ -1,4 +1,4 @@
-"""Reads a pool's results as those of its envs' agents. envring._envs.teams has their form."""
+"""Reads a pool's results as those of its envs' agents. envring._envs.multi_agent has their form."""
 
 import dataclasses
 import functools
@@ -7,16 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from envring._core import Call
-from envring._envs import teams
-from envring._envs.teams import REWARD, TERMINATED, TRUNCATED, WILL_ACT
+from envring._envs import calls, multi_agent
+from envring._envs.multi_agent import REWARD, TERMINATED, TRUNCATED, WILL_ACT
 from envring._face.batching import Batcher
 from envring._pool.protocol import Pool, Results
 from envring._shared.source import Source
 
 
 def source_of(env_fns: Sequence[Callable[[], Any]], gives_final_state: bool) -> Source:
-    return Source([functools.partial(teams.Team, env_fn, gives_final_state) for env_fn in Source.of(env_fns)])
+    return Source([functools.partial(multi_agent.Team, env_fn, gives_final_state) for env_fn in Source.of(env_fns)])
 
 
 @dataclasses.dataclass
@@ -34,7 +33,7 @@ class Roster:
     """Tracks which agents are in each copy."""
 
     def __init__(self, pool: Pool) -> None:
-        lineups: list[teams.Lineup] = pool.call_all((Call.GetAttr, "lineup"))
+        lineups: list[multi_agent.Lineup] = pool.call_all(calls.GetAttr("lineup"))
         self.lineup = lineups[0]
         for copy, lineup in enumerate(lineups):
             for name, value in vars(lineup).items():

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
-from envring._core import Call
+from envring._envs import calls
 from envring._envs.calls import Request
 from envring._pool.protocol import Results
 from envring._shared.start import Start
@@ -80,14 +80,14 @@ class ConcatVecEnv(SubprocVecEnv):
         return step.observations, step.rewards, step.terminated | step.truncated, step.infos
 
     def _call(self, request: Request, indices: VecEnvIndices) -> list[Any]:
-        if request[0] == Call.Render:
+        if isinstance(request, calls.Render):
             return super()._call(request, None)
-        if request[0] == Call.SetOuterAttr:
-            request = (Call.SetWrapperAttr, *request[1:])
+        if isinstance(request, calls.SetOuterAttr):
+            request = calls.SetWrapperAttr(request.name, request.value)
         places = [
             divmod(row, self._rows.width) for row in self._envs(range(self.num_envs) if indices is None else indices)
         ]
         copies = list(dict.fromkeys(copy for copy, _ in places))
         answers = dict(zip(copies, super()._call(request, copies), strict=True))
-        is_by_agent = request[:2] == (Call.Method, "action_masks")
+        is_by_agent = isinstance(request, calls.Method) and request.name == "action_masks"
         return [answers[copy][agent] if is_by_agent else answers[copy] for copy, agent in places]

@@ -1,7 +1,6 @@
 """One pool made of a local pool on each of several nodes."""
 
 import contextlib
-import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -13,9 +12,10 @@ import ray
 from envring import _core
 from envring._client import Supervisor
 from envring._core import Autoreset
-from envring._envs.calls import SETTERS, Request
-from envring._envs.explaining import Stack
+from envring._envs.calls import Request, Reset
 from envring._envs.monitor_logs import Log
+from envring._envs.saving.format import Content
+from envring._envs.stack.explaining import Stack
 from envring._pool.actions import Actions
 from envring._pool.hooks import raise_reset_needed
 from envring._pool.native_seeds import check_seeds
@@ -24,13 +24,13 @@ from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results, Split
 from envring._pool.turns import Turns
 from envring._shared import pickling
-from envring._shared.errors import Error, NeedsWorkers
+from envring._shared.errors import Error
 from envring._shared.monitors import MonitorSettings
 from envring._shared.source import Source
 from envring._shared.spaces import leaves_of
 from envring._shared.start import Start
 from envring.ray import _merge, _placement
-from envring.ray._share import Share
+from envring.ray._share import Message, Share
 
 _BUSY = 10.0  # the seconds that close() waits for a node's earlier messages
 
@@ -39,7 +39,8 @@ def _part_of(source: Source, envs: range) -> Source:
     cut, recipe = slice(envs.start, envs.stop), source.recipe
     if recipe is not None and isinstance(recipe[1], list):
         recipe = (recipe[0], recipe[1][cut])
-    return dataclasses.replace(source, env_fns=source.env_fns[cut], recipe=recipe, identity=None)
+    seed = None if source.action_seed is None else source.action_seed + envs.start
+    return Source(source.env_fns[cut], source.uniform, seed, recipe)
 
 
 def _added_specs() -> list[bytes]:
@@ -72,14 +73,14 @@ class Cluster(Pool):
             for index, (node, envs) in enumerate(places):
                 opening = cloudpickle.dumps((_part_of(source, envs), options, start, specs, classes))
                 shares.append(Share(index, envs, node, opening, self._supervisor, relocate))
-            backends, threaded, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
+            backends, are_native, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
         except BaseException:
             self.close(0, 0)
             raise
-        self._native = all(threaded)
+        self._native = all(are_native)
         self.backend = "native" if set(backends) == {"native"} else "python"
         self.observation_space, self.action_space = observation_spaces[0], action_spaces[0]
-        self._actions = Actions(self.action_space, self._native, self.observation_space)
+        self._actions = Actions(self.action_space, self._native)
         self._leaves = leaves_of(self.observation_space)
 
     def check(self) -> None:
@@ -107,7 +108,7 @@ class Cluster(Pool):
         places = [[i for i, env in enumerate(envs) if env in share.envs] for share in self._live_shares()]
         return [(s, p, [envs[i] - s.envs.start for i in p]) for s, p in zip(self._shares, places, strict=True)]
 
-    def _ask(self, envs: Sequence[int], message: Callable[[list[int], list[int]], Request]) -> list[Any]:
+    def _ask(self, envs: Sequence[int], message: Callable[[list[int], list[int]], Message]) -> list[Any]:
         """Sends message(places, own numbers) to each share that has any of `envs`. Returns each env's answer."""
         involved = [entry for entry in self._split(envs) if entry[1]]
         for share, places, own in involved:
@@ -120,12 +121,7 @@ class Cluster(Pool):
         return answers
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
-        answers = self._ask(envs, lambda places, own: ("on_pool", "call", [requests[i] for i in places], own))
-        for share, places, own in self._split(envs):
-            for request, env in zip((requests[i] for i in places), own, strict=True):
-                if request[0] in SETTERS:
-                    share.replays[env, request[0], request[1]] = ("on_pool", "call", [request], [env])
-        return answers
+        return self._ask(envs, lambda places, own: ("on_pool", "call", [requests[i] for i in places], own))
 
     def stacks(self) -> list[Stack]:
         return self._ask(self.all, lambda *_: ("on_pool", "stacks"))
@@ -140,19 +136,15 @@ class Cluster(Pool):
         # All are checked first, so that a refusal by one node changes no other.
         self._ask(envs, lambda places, own: ("check_parameters", own, [values[i] for i in places]))
         self._ask(envs, lambda places, own: ("on_pool", "set_parameters", own, [values[i] for i in places]))
-        for share, places, own in self._split(envs):
-            for place, env in zip(places, own, strict=True):
-                for name, value in values[place].items():
-                    share.replays[env, name] = ("on_pool", "set_parameters", [env], [{name: value}])
 
     def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:
         self.monitors = settings
         for share in self._shares:
-            share.replays["monitors"] = ("on_pool", "set_monitors", settings[share.envs.start : share.envs.stop])
-            share.post(*share.replays["monitors"])
+            share.monitors = settings[share.envs.start : share.envs.stop]
+            share.post("on_pool", "set_monitors", share.monitors)
         self._collect(self._shares)
 
-    def _ask_each(self, message: Callable[[slice], Request]) -> list[Any]:
+    def _ask_each(self, message: Callable[[slice], Message]) -> list[Any]:
         """Sends message(the share's envs) to each share. Returns each share's answer."""
         if self.pending():
             raise ValueError(f"env {min(self._pending_envs())} has a step pending; recv() its result first")
@@ -164,11 +156,11 @@ class Cluster(Pool):
     def has_state(self) -> bool:
         return all(self._ask_each(lambda _: ("on_pool", "has_state")))
 
-    def save(self) -> dict[str, Any]:
+    def save(self) -> Content:
         parts = self._ask_each(lambda _: ("on_pool", "save"))
         return {"id": parts[0]["id"], "envs": [saved for part in parts for saved in part["envs"]]}
 
-    def load(self, content: dict[str, Any]) -> Results:
+    def load(self, content: Content) -> Results:
         self.check()
         if len(content["envs"]) != self.num_envs:
             raise ValueError(f"the snapshot is of {len(content['envs'])} envs, and this pool has {self.num_envs}")
@@ -190,10 +182,10 @@ class Cluster(Pool):
     def write_logs(self, logs: list[list[Log]]) -> None:
         self._ask_each(lambda envs: ("on_pool", "write_logs", logs[envs]))
 
-    def send_resets(self, envs: Sequence[int], requests: list[Request]) -> None:
+    def send_resets(self, envs: Sequence[int], requests: list[Reset]) -> None:
         self.drain()
         if self._native:
-            check_seeds(request[0] for request in requests)  # before any node resets
+            check_seeds(request.seed for request in requests)  # before any node resets
         shares = self._split(envs)
         self._reset = [own for _, _, own in shares]
         for share, places, own in shares:
@@ -203,10 +195,7 @@ class Cluster(Pool):
         self.check()
         if self._unreset and self._native:
             raise_reset_needed(0)
-        try:
-            actions = self._actions.prepare(actions, self.all if envs is None else envs, split, list)
-        except NeedsWorkers:  # each node's pool reshapes itself
-            actions = list(split(actions))
+        actions = self._actions.prepare(actions, self.all if envs is None else envs, split, list)
         if envs is None:
             self.drain()
             self._reset = None

@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from envring._client import Supervisor
 from envring._core import Cause, Fault
 from envring._pool.protocol import Results
 from envring._shared import errors, pickling
+from envring._shared.monitors import MonitorSettings
 from envring._shared.spaces import Leaf
 from envring.ray._node import Node
 
@@ -41,7 +42,9 @@ class Share:
         """`relocate` maps the node of a lost pool to the node for its successor."""
         self.envs, self.node = envs, node
         self.stepping: set[int] = set()  # envs in a first-ready step, numbered as on the node
-        self.replays: dict[Any, Message] = {}  # messages that a successor must get too
+        # What a successor must get too: the Monitors that the pool emulates, and each env's record of changes.
+        self.monitors: Sequence[MonitorSettings | None] = ()
+        self._changes: dict[int, bytes] = {}
         self.calls: collections.deque[tuple[Any, Message]] = collections.deque()
         self._index, self._opening, self._supervisor, self._relocate = index, opening, supervisor, relocate
         self._last: dict[int, np.ndarray] = {}  # for each leaf that has rows, the last rows that the trainer saw
@@ -88,7 +91,8 @@ class Share:
             raise _Lost(f"the pool of {envs} on node {self.node[:8]} was lost: {cause}") from None
 
     def _read(self, answer: bytes, ends_cluster: bool = True) -> Any:
-        result, failure, has_ended, warnings = pickling.loads(answer)
+        result, failure, has_ended, warnings, changes = pickling.loads(answer)
+        self._changes |= changes
         for text in warnings:
             errors.warn(f"node {self.node[:8]}, from env {self.envs.start}: {text}")
         if failure is None:
@@ -143,8 +147,8 @@ class Share:
         owed = [message for _, message in self.calls if message[0] != "exchange"]
         if not any(message[0] == "open" for message in owed):
             any_action = ask("open", self._opening)[-1].sample()  # the step of a lost episode ignores its action
-            for message in self.replays.values():
-                ask(*message)
+            ask("on_pool", "set_monitors", self.monitors)
+            ask("take_changes", self._changes)
             if self._last:
                 rows = [b"".join(leaf[env].tobytes() for leaf in self._last.values()) for env in range(len(self.envs))]
                 ask("inherit", rows, self._ended.tolist(), reason)

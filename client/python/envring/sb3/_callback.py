@@ -8,7 +8,6 @@ from stable_baselines3.common.callbacks import BaseCallback
 
 from envring.sb3._loggers import close_superseded
 from envring.sb3._serial import DummyVecEnv
-from envring.sb3._step_watch import StepWatch
 from envring.sb3._vec_env import SubprocVecEnv
 
 # An off-policy algorithm ends a rollout at every step, and stats() asks the server.
@@ -16,12 +15,10 @@ _SECONDS_BETWEEN_ASKS = 1.0
 
 
 def _flatten(stats: dict[str, Any]) -> dict[str, float]:
-    if not stats:
-        return {}
     values: dict[str, Any] = {key: stats.get(key) for key in ("steps_per_second", "slowest_env")}
     if total := stats["env_seconds"] + stats["learner_seconds"]:
         for part in ("env", "env_work", "core_wait", "learner"):
-            if f"{part}_seconds" in stats:
+            if stats[f"{part}_seconds"] is not None:
                 values[f"{part}_share"] = stats[f"{part}_seconds"] / total
     for key, seconds in stats["latency_seconds"].items():
         values[f"latency_{key}_ms"] = seconds and 1e3 * seconds
@@ -48,16 +45,16 @@ class StatsCallback(BaseCallback):
 
     def _on_training_start(self) -> None:
         close_superseded(self.model)
-        if isinstance(envs := self.training_env.unwrapped, DummyVecEnv):
-            envs._watch = envs._watch or StepWatch(envs.num_envs)
 
     def _on_step(self) -> bool:
         return True
 
     def _on_rollout_end(self) -> None:
         envs = self.training_env.unwrapped
-        meter = envs if isinstance(envs, SubprocVecEnv) else envs._watch if isinstance(envs, DummyVecEnv) else None
-        if meter is not None and abs(time.monotonic() - self._asked) > _SECONDS_BETWEEN_ASKS:
-            self._values, self._asked = _flatten(meter.stats()), time.monotonic()
+        if (
+            isinstance(envs, SubprocVecEnv | DummyVecEnv)
+            and abs(time.monotonic() - self._asked) > _SECONDS_BETWEEN_ASKS
+        ):
+            self._values, self._asked = _flatten(envs.stats()), time.monotonic()
         for key, value in self._values.items():
             self.logger.record(key, value)

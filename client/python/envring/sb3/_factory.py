@@ -13,7 +13,7 @@ from stable_baselines3.common.monitor import Monitor, ResultsWriter
 from stable_baselines3.common.vec_env import VecEnv
 
 from envring import _client
-from envring._envs import plugin_env
+from envring._envs.families.plugin import env as plugin_env
 from envring._pool.options import KEYWORDS, for_serial_class, kwargs_for_each, needs_workers, pool_size
 from envring._shared.agents import make_of_one_agent
 from envring._shared.monitors import MonitorSettings
@@ -84,7 +84,9 @@ def make_vec_env(
             monitor_dir,
             monitor_kwargs or {},
         )
-        return cls(Source(env_fns, uniform, identity=identity), **keywords)
+        return cls(
+            Source(env_fns, uniform, None if seed is None else seed + start_index, identity=identity), **keywords
+        )
 
     def by_sb3(count: int, first: int, kwargs: dict[str, Any] | None, maker: Any) -> Any:
         checked = functools.partial(make_of_one_agent, target) if callable(target) else target
@@ -150,6 +152,6 @@ def attach(name: str, *, step_timeout: float | None = None, on_failure: str = "r
     """
     envs = SubprocVecEnv(EXISTING, step_timeout=step_timeout, on_failure=on_failure, name=name)
     # The envs that have no Monitor of their own get one for this attachment.
-    own, added = envs._pool.monitors or [None] * envs.num_envs, MonitorSettings(time.time())
-    envs._pool.set_monitors([own[env] if has else added for env, has in enumerate(envs.env_is_wrapped(Monitor))])
+    added = MonitorSettings(time.time())
+    envs._pool.set_monitors([None if has else added for has in envs.env_is_wrapped(Monitor)])
     return envs

@@ -10,6 +10,8 @@ from typing import Any
 
 from stable_baselines3.common.base_class import BaseAlgorithm
 
+from envring._shared import patches
+
 # For each model, a finalizer that closes the logger that SB3 last made for it.
 _closers: weakref.WeakKeyDictionary[BaseAlgorithm, tuple[Any, weakref.finalize]] = weakref.WeakKeyDictionary()
 
@@ -28,13 +30,15 @@ def close_superseded(model: BaseAlgorithm) -> None:
         _closers[model] = model.logger, close
 
 
-def close_superseded_everywhere() -> None:
-    set_up = BaseAlgorithm._setup_learn
-
+def _closing_superseded(set_up: Any) -> Any:
     @functools.wraps(set_up)
     def set_up_and_close(model: BaseAlgorithm, *args: Any, **kwargs: Any) -> Any:
         result = set_up(model, *args, **kwargs)
         close_superseded(model)
         return result
 
-    BaseAlgorithm._setup_learn = set_up_and_close  # type: ignore[method-assign,assignment]
+    return set_up_and_close
+
+
+def close_superseded_everywhere() -> None:
+    patches.keep(patches.replace(patches.Patch.LOGGERS, BaseAlgorithm, "_setup_learn", _closing_superseded))

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from envring._envs import plain
+from envring._envs.saving import plain
+from envring._envs.saving.format import Content
 from envring._face.saving import Saving
 
 
@@ -10,12 +11,12 @@ class SavingSeeds(Saving):
     _seeds: list[int | None]
     _options: list[dict[str, Any]]
 
-    def _add_to(self, content: dict[str, Any]) -> None:
+    def _add_to(self, content: Content) -> None:
         for saved, seed, options in zip(content["envs"], self._seeds, self._options, strict=True):
             if seed is not None or options:
                 saved["next_reset"] = [plain.encode(seed), options]
 
-    def _take_from(self, content: dict[str, Any]) -> dict[str, Any]:
+    def _take_from(self, content: Content) -> dict[str, Any]:
         each = [saved.get("next_reset", [None, {}]) for saved in content["envs"]]
         if any(type(one) is not list or len(one) != 2 for one in each):
             raise ValueError("the snapshot is corrupted: its next reset has no seed")

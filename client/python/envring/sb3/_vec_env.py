@@ -13,7 +13,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices,
 from stable_baselines3.common.vec_env.subproc_vec_env import SubprocVecEnv as _Replaced
 
 from envring import _client
-from envring._core import Autoreset, Call
+from envring._core import Autoreset
+from envring._envs import calls
 from envring._envs.calls import Request
 from envring._face.face import Face
 from envring._pool.options import Options
@@ -71,7 +72,9 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
         with self._turns.lock:
             self._turns.abandon()
             self._turns.make_way()
-            requests = [(seed, options or None) for seed, options in zip(self._seeds, self._options, strict=True)]
+            requests = [
+                calls.Reset(seed, options or None) for seed, options in zip(self._seeds, self._options, strict=True)
+            ]
             try:
                 self._pool.send_resets(self._pool.all, requests)
                 results: Any = self._pool.receive_all(None)
@@ -141,24 +144,24 @@ class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
                 stacklevel=2,
             )
             return [None] * self.num_envs
-        return self._call((Call.Render,), None)
+        return self._call(calls.Render(), None)
 
     def has_attr(self, attr_name: str) -> bool:
-        return all(self._call((Call.HasAttr, attr_name), None))
+        return all(self._call(calls.HasAttr(attr_name), None))
 
     def get_attr(self, attr_name: str, indices: VecEnvIndices = None) -> list[Any]:
-        return self._call((Call.GetAttr, attr_name), indices)
+        return self._call(calls.GetAttr(attr_name), indices)
 
     def set_attr(self, attr_name: str, value: Any, indices: VecEnvIndices = None) -> None:
-        self._call((Call.SetOuterAttr, attr_name, value), indices)
+        self._call(calls.SetOuterAttr(attr_name, value), indices)
 
     def env_method(
         self, method_name: str, *method_args: Any, indices: VecEnvIndices = None, **method_kwargs: Any
     ) -> list[Any]:
-        return self._call((Call.Method, method_name, method_args, method_kwargs), indices)
+        return self._call(calls.Method(method_name, method_args, method_kwargs), indices)
 
     def env_is_wrapped(self, wrapper_class: type[gym.Wrapper], indices: VecEnvIndices = None) -> list[bool]:
-        wrapped = self._call((Call.IsWrapped, wrapper_class.__module__, wrapper_class.__qualname__), indices)
+        wrapped = self._call(calls.IsWrapped(wrapper_class.__module__, wrapper_class.__qualname__), indices)
         added = self._pool.monitors
         if not added or not issubclass(Monitor, wrapper_class):
             return wrapped

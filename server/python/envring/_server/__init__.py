@@ -1,1 +1,1 @@
-"""What runs in a pool's Python processes: the template, the workers and the twin."""
+"""What runs in a pool's template and its workers."""

@@ -14,13 +14,18 @@ from collections.abc import Callable
 from multiprocessing import popen_fork, process, resource_tracker, util
 from typing import Any
 
+from envring._shared import patches
 from envring._shared.start import Start
 
 
 def _stand_under(trainer: int) -> None:
     """Has os.getppid() name the trainer, which envs signal or watch, in place of the template."""
-    worker, getppid = os.getpid(), os.getppid
-    os.getppid = lambda: trainer if os.getpid() == worker else getppid()
+    worker = os.getpid()
+
+    def naming_the_trainer(getppid: Callable[[], int]) -> Callable[[], int]:
+        return lambda: trainer if os.getpid() == worker else getppid()
+
+    patches.keep(patches.replace(patches.Patch.PARENT_PID, os, "getppid", naming_the_trainer))
 
 
 class Child:

@@ -10,8 +10,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from envring import _loop
-from envring._shared import errors
-from envring._shared.imports import when_imported
+from envring._shared import errors, patches
 
 
 def guard_stdin() -> None:
@@ -57,9 +56,7 @@ def _leaving_on_close() -> Iterator[None]:
         yield
 
 
-def _patch(pdb: Any) -> None:
-    interaction = pdb.Pdb.interaction
-
+def _at_the_terminal(interaction: Any) -> Any:
     @functools.wraps(interaction)
     def in_turn(debugger: Any, *args: Any, **kwargs: Any) -> Any:
         if not _can_bring_commands(sys.stdin if debugger.use_rawinput else debugger.stdin):
@@ -74,10 +71,13 @@ def _patch(pdb: Any) -> None:
             if sys.gettrace() is None:
                 _loop.give_terminal_back()
 
-    pdb.Pdb.interaction = in_turn
+    return in_turn
 
 
 def install(trainer_group: int | None) -> None:
     if trainer_group is not None:
         _loop.share_terminal_with(trainer_group)
-    when_imported("pdb", _patch)
+    patch = patches.Patch.DEBUGGER
+    patches.keep(
+        patches.on_import(patch, "pdb", lambda pdb: patches.replace(patch, pdb.Pdb, "interaction", _at_the_terminal))
+    )

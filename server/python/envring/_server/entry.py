@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from envring import _core
-from envring._envs import contexts
+from envring._envs.graphics import contexts
 from envring._server import forking, main_module, template
 from envring._server.child import Child
 from envring._server.inheritance import Inheritance

@@ -36,7 +36,8 @@ class Inheritance:
     """What a fresh interpreter inherits. It is made in the trainer, and pickled into the file of its parcels."""
 
     def __init__(self, source: Source, child: Child, script: main_module.Script, packer: Packer) -> None:
-        self.child, self.uniform, self.script = child, source.uniform, script
+        self.child, self.script = child, script
+        self.uniform, self.action_seed = source.uniform, source.action_seed
         self.preparation = _preparation(child, self.script.imported)
         self.flags = util._args_from_interpreter_flags()  # type: ignore[attr-defined]
         self.sources = kept_sources.collect()
@@ -77,4 +78,8 @@ class Inheritance:
         pickling.adopt(self.classes)
         libraries.load(self.modules)
         self.registry.install(lambda parcel: parcel.open(self.file))
-        return Source([functools.partial(_open_and_call, parcel, self.file) for parcel in self.env_fns], self.uniform)
+        return Source(
+            [functools.partial(_open_and_call, parcel, self.file) for parcel in self.env_fns],
+            self.uniform,
+            self.action_seed,
+        )

@@ -5,6 +5,7 @@ import io
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
+from envring._shared import patches
 from envring._shared.imports import own_files
 
 _open_code = io.open_code
@@ -33,6 +34,12 @@ def serve(sources: dict[str, bytes]) -> None:
             return loader.source_to_code(edited[loader.path], loader.path)
         return get_code(loader, name)
 
-    SourceFileLoader.get_code = kept_code  # type: ignore[method-assign, assignment]
-    # runpy reads a script with this.
-    io.open_code = lambda path: io.BytesIO(edited[path]) if path in edited else _open_code(path)
+    def open_kept(path: str) -> Any:
+        return io.BytesIO(edited[path]) if path in edited else _open_code(path)
+
+    patches.keep(
+        patches.replace(patches.Patch.KEPT_SOURCES, SourceFileLoader, "get_code", lambda _: kept_code),
+        patches.replace(
+            patches.Patch.KEPT_SOURCES, io, "open_code", lambda _: open_kept
+        ),  # runpy reads a script with it
+    )

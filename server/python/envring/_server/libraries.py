@@ -12,6 +12,7 @@ import types
 from collections.abc import Iterable
 from typing import Any
 
+from envring._envs.families import registry
 from envring._server import forking
 from envring._shared import threads
 from envring._shared.imports import package_of
@@ -20,10 +21,10 @@ from envring._shared.pickling import MAIN_NAMES
 _SHAREABLE = frozenset({
     "numpy", "scipy", "pandas", "sklearn", "matplotlib", "PIL", "cv2", "imageio", "yaml", "tqdm", "rich",
     "torch", "torchvision", "tensorboard", "jax", "flax", "optax", "stable_baselines3", "sb3_contrib",
-    "gymnasium", "mujoco", "Box2D", "pygame", "ale_py", "envring",
+    "gymnasium", "envring", *registry.LIBRARIES,
 })  # fmt: skip
 # Prefixes of the environment variables that those libraries read as they are imported.
-_SETTINGS = ("MUJOCO_", "OMP_", "MKL_", "OPENBLAS_", "CUDA_", "TORCH_", "JAX_", "XLA_", "MPL", "SDL_VIDEODRIVER")
+_SETTINGS = ("OMP_", "MKL_", "OPENBLAS_", "CUDA_", "TORCH_", "JAX_", "XLA_", "MPL", *registry.VARIABLES)
 
 
 def _homes(values: Iterable[Any]) -> set[str]:

@@ -12,11 +12,11 @@ from collections.abc import Callable
 from typing import Any
 
 from envring import _core, _loop
-from envring._envs import contexts
-from envring._server import debugger, entropy, libraries, mujoco_log
+from envring._envs.families import registry
+from envring._server import debugger, entropy, libraries
 from envring._server.child import Child, tracker
-from envring._server.host import Host
-from envring._shared import pickling
+from envring._server.worker import Worker
+from envring._shared import patches, pickling
 from envring._shared.source import Source
 
 
@@ -36,7 +36,7 @@ def _take_no_notice(*_: Any) -> None:
 
 
 def shield() -> None:
-    """Ignores the job's signals: see shared/shield.h.
+    """Ignores the job's signals: see shared/system/job_signals.h.
 
     This replaces the trainer's handlers, which would each save a checkpoint here.
     """
@@ -57,12 +57,11 @@ def _settle(birth: Birth, child: Child) -> None:
     faulthandler.register(_loop.TRACE_SIGNAL, birth.last_words)
     debugger.install(None if child.outlives_trainer else child.trainer_group)
     entropy.renew([birth.number, child.first_number, *child.ancestors], child.start.forks_unasked)
-    mujoco_log.install()
     with contextlib.suppress(Exception):
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
 
 
-def _serve(birth: Birth, host: Host) -> None:
+def _serve(birth: Birth, host: Worker) -> None:
     def announce(what: str) -> None:
         """Says what the worker is doing, for the server to show if that takes long."""
         with contextlib.suppress(OSError):
@@ -84,7 +83,7 @@ def _serve(birth: Birth, host: Host) -> None:
     announce("a thread, a child process or a finalizer")
 
 
-def _serve_and_free(birth: Birth, make_host: Callable[[], Host]) -> None:
+def _serve_and_free(birth: Birth, make_host: Callable[[], Worker]) -> None:
     """Frees the envs at the end, so that their files are flushed and their finalizers run."""
     _serve(birth, make_host())
     gc.collect()
@@ -96,7 +95,7 @@ def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) ->
     `prepare` gets the first env's number, and returns the envs' source, or None if Build messages name the envs.
     """
     _settle(birth, child)
-    contexts.prepare_to_draw()
+    patches.keep(*registry.patches(in_a_worker=True))
     imports = libraries.Watch()
     source: Source | BaseException | None
     try:
@@ -105,7 +104,7 @@ def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) ->
         source = error  # the first Build reports it
     shield()  # the script's top level may have set handlers
     child.stand_for(birth.first_env)
-    make_host = functools.partial(Host, source, child, imports, functools.partial(_loop.report_making, birth.socket))
+    make_host = functools.partial(Worker, source, child, imports, functools.partial(_loop.report_making, birth.socket))
     inherited = tracker()._pid
     status = child.run(lambda: _serve_and_free(birth, make_host), birth.sentinel)
     if tracker()._pid not in (None, inherited):

@@ -7,6 +7,8 @@ import sys
 from collections.abc import Iterator
 from typing import Any
 
+from envring._shared import patches
+
 
 def _start_time(filename: str, extension: str) -> float | None:
     """The start time in the header of the Monitor file that `filename` stands for, or None if there is no file."""
@@ -36,8 +38,8 @@ def keeping_monitor_files() -> Iterator[None]:
             original(self, env, filename, *args[:3], **{**kwargs, "override_existing": False})
             self.t_start = t_start
 
-    module.Monitor.__init__ = appending
+    lease = patches.replace(patches.Patch.MONITOR_APPENDS, module.Monitor, "__init__", lambda _: appending)
     try:
         yield
     finally:
-        module.Monitor.__init__ = original
+        del lease

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from multiprocessing import spawn
 
 from envring import _loop
-from envring._envs import software_gl
+from envring._envs.graphics import software_gl
 from envring._server import debugger, forking, libraries, life
 from envring._server.child import Child, tracker
 from envring._server.inheritance import Inheritance
@@ -21,7 +21,7 @@ from envring._shared.programs import WORKER
 from envring._shared.source import Source
 from envring._shared.start import Start
 
-_SOCKET_FROM_SERVER = 3  # as in shared/process.h
+_SOCKET_FROM_SERVER = 3  # as in shared/system/process.h
 
 
 def command(inheritance: Inheritance, role: str, *arguments: object) -> list[str]:

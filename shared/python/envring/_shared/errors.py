@@ -57,10 +57,6 @@ class NotNative(Error, ValueError):
         return error
 
 
-class NeedsWorkers(Exception):
-    """The native worker cannot do this, and has changed nothing. The pool is then reshaped."""
-
-
 class NotActions(ValueError, TypeError):
     """What was given as actions is not even a sequence. The replaced classes raise TypeError."""
 

@@ -34,11 +34,14 @@ class _Watcher(importlib.abc.MetaPathFinder):
         return spec
 
 
-def when_imported(name: str, action: Callable[[Any], None]) -> None:
+def when_imported(name: str, action: Callable[[Any], None]) -> Callable[[], None]:
+    """Acts on the module, now or when it is imported. Returns a function that ends the wait."""
+    watcher = _Watcher(name.__eq__, action)
     if name in sys.modules:
         action(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Watcher(name.__eq__, action))
+        sys.meta_path.insert(0, watcher)
+    return lambda: sys.meta_path.remove(watcher) if watcher in sys.meta_path else None
 
 
 def for_each_imported(prefixes: tuple[str, ...], action: Callable[[Any], None]) -> None:

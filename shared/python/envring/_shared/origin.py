@@ -153,7 +153,7 @@ class Origin:
         walk.run([list({id(env_fn): env_fn for env_fn in source}.values())])
         return Origin(walk.found)
 
-    def with_files(self, layers: list[Any]) -> "Origin":
+    def with_files(self, layers: list[Any], data_files: list[str]) -> "Origin":
         """In the worker that has built these layers.
 
         The script's own file is left out, and so are the modules that only it imports: editing those between runs is
@@ -166,8 +166,7 @@ class Origin:
         packages = {imports.package_of(home) for home in homes - own.keys()} - {"envring", *sys.stdlib_module_names}
         paths = {name: path for name, path in own.items() if name not in trainers} | used
         paths |= {name: path for name, path in every.items() if imports.package_of(name) in packages}
-        if isinstance(model := getattr(layers[-1], "__dict__", {}).get("fullpath"), str):  # a MuJoCo env's XML
-            paths[model] = model
+        paths |= {path: path for path in data_files}
         return Origin(self.values, {name: (path, _digest_of_file(path)) for name, path in paths.items()})
 
     def difference_from(self, pools: "Origin") -> str | None:

@@ -116,6 +116,13 @@ class _Message(SharingPickler):
         return super().reducer_override(obj)
 
 
+class _Copy(_Message):
+    def _is_shared(self, obj: Any, reducers_module: str) -> bool:
+        if super()._is_shared(obj, reducers_module):
+            raise pickle.PicklingError(f"a {type(obj).__name__} is shared, and not copied")
+        return False
+
+
 class Courier:
     """Pickles for the other side of one pool, and knows which of the script's globals that side has."""
 
@@ -147,6 +154,11 @@ class Courier:
         pickler = _Message(file, self, moves_tensors)
         pickler.dump(obj)
         self.handovers += len(pickler.shared)
+        return file.getvalue()
+
+    def dumps_copy(self, obj: Any) -> bytes:
+        """A pickle that can be loaded any number of times. Raises for an object that would be shared."""
+        _Copy(file := io.BytesIO(), self, False).dump(obj)
         return file.getvalue()
 
     def dumps_call(self, obj: Any) -> bytes:

@@ -32,6 +32,8 @@ class Source(Sequence[EnvFn]):
     env_fns: Sequence[EnvFn]
     # Whether all functions call gym.make() in the same way, so that examining one env is enough.
     uniform: bool = False
+    # With `uniform`: the seed that the first function gives its action space. Each later one gives the next number.
+    action_seed: int | None = None
     # The id and the kwargs, if those describe the envs completely.
     recipe: tuple[str, Any] | None = None
     # What decides whether a named pool is the same, if that is not the recipe or the functions.

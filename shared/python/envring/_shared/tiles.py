@@ -1,4 +1,4 @@
-"""Writes one env's frame into the ring of proto/frames.h. A worker, the twin or the trainer does it."""
+"""Writes one env's frame into the ring of proto/frames.h. A worker or the trainer does it."""
 
 import os
 from typing import Any
@@ -22,7 +22,7 @@ def _packed(frame: Any) -> np.ndarray:
         frame = frame.repeat(3, 2)
     if frame.shape[2] == 3 and frame.flags.c_contiguous:
         packed = frame
-    elif frame.shape[2] == 3 and frame.strides[1:] == (3, 1):  # such as MuJoCo's, which is upside down
+    elif frame.shape[2] == 3 and frame.strides[1:] == (3, 1):  # such as OpenGL's, which is upside down
         packed = np.ascontiguousarray(frame)
     else:
         # pygame's frames are transposed. NumPy copies those several times faster a channel at a time.

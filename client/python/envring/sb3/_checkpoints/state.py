@@ -15,7 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.vec_env import VecEnv
 
-from envring._envs.saving import graphs, kinds, streams
+from envring._envs.saving import graphs, object_kinds, streams
 from envring._envs.saving.errors import Unsaveable
 from envring._shared import errors
 from envring.sb3._checkpoints import replay
@@ -40,7 +40,7 @@ _DATA = (int, float, np.ndarray, np.generic, np.random.Generator, torch.Tensor, 
 
 
 def _is_from(obj: Any, modules: Iterable[str]) -> bool:
-    return f"{kinds.module_of(type(obj))}.".startswith(tuple(f"{module}." for module in modules))
+    return f"{object_kinds.module_of(type(obj))}.".startswith(tuple(f"{module}." for module in modules))
 
 
 class _Rules(graphs.Rules):
@@ -68,8 +68,8 @@ class _Rules(graphs.Rules):
 
     def follows(self, obj: Any, child: Any) -> bool:
         """Another library's object is saved whole or not at all."""
-        is_foreign = kinds.is_a_library(kinds.module_of(type(child))) and not _is_from(child, _TRAINERS)
-        return not is_foreign or kinds.kind_of(child) != "instance" or isinstance(child, torch.nn.Module)
+        is_foreign = object_kinds.is_a_library(object_kinds.module_of(type(child))) and not _is_from(child, _TRAINERS)
+        return not is_foreign or object_kinds.kind_of(child) != "instance" or isinstance(child, torch.nn.Module)
 
 
 def _labelled(objects: Iterable[Any]) -> dict[str, Any]:

@@ -1,0 +1,128 @@
+#include "client/src/saving/env_state.h"
+
+#include <filesystem>
+#include <optional>
+#include <set>
+#include <stdexcept>
+#include <utility>
+
+#include "client/src/saving/restore.h"
+#include "shared/data_plane/result.h"
+#include "shared/values/calls.h"
+
+namespace envring::client {
+namespace {
+
+using control::Call;
+
+struct Answers {
+  // Throws the first env's error, if there was one.
+  Answers&& checked(const std::string& context = "") && {
+    if (error) throw_failure(failure(error->fault, context + error->text));
+    return std::move(*this);
+  }
+
+  std::vector<Value> replies;
+  std::set<std::string> warnings;
+  std::optional<control::FailureT> error;
+};
+
+// Makes a call on `envs`. It leaves their records as they were, since a C++ trainer may yet read
+// the last step's infos.
+Answers call(Session& session, std::span<const uint32_t> envs, Call which,
+             const std::vector<Value>& arguments = {}) {
+  session.drain_calls();
+  session.check_idle(envs);
+  std::vector<std::string> kept;
+  for (size_t i = 0; i < envs.size(); ++i) {
+    kept.emplace_back(session.record(envs[i]));
+    session.batch().requests.assign(envs[i],
+                                    encode_call(which, arguments.empty() ? Value() : arguments[i]));
+  }
+  session.run(Op::kCall, envs);
+
+  Answers answers{.error = session.first_failure(envs)};
+  for (size_t i = 0; i < envs.size(); ++i) {
+    for_each_part(session.record(envs[i]),
+                  [&](Part part, std::string_view value, std::string_view) {
+                    if (part == Part::kReply) answers.replies.push_back(Value::decode(value));
+                    if (part == Part::kWarning)
+                      answers.warnings.insert(Value::decode(value).data());
+                  });
+    session.batch().results.assign(envs[i], kept[i]);
+  }
+  return answers;
+}
+
+// The pool's env id, without a plug-in's folder, so that a snapshot opens on another machine.
+std::string id_of(const Session& session) {
+  const std::string id = Value::decode(session.pool().value).get("id").data();
+  return std::filesystem::path(id).filename();
+}
+
+void check_odd_leaves(const Batch& batch, const Value& saved) {
+  std::set<size_t> given;
+  for (const Value& leaf : saved.get("leaves").items()) {
+    for (size_t index = 0; leaf.items().size() == 2 && index < batch.observations.size(); ++index) {
+      if (leaf.at(0) == Value::integer(static_cast<int64_t>(index))) given.insert(index);
+    }
+  }
+  bool fits = given.size() == saved.get("leaves").items().size();
+  for (size_t index = 0; index < batch.observations.size(); ++index) {
+    fits = fits && (batch.observations[index].type != ENVRING_NO_TYPE || given.contains(index));
+  }
+  if (!fits) throw std::invalid_argument("the snapshot's observations do not fit this pool's");
+}
+
+}  // namespace
+
+Value save_envs(Session& session, bool only_to_undo) {
+  const std::span<const uint32_t> all = session.all_envs();
+  session.check_usable();
+  if (!only_to_undo && !session.were_all_reset())
+    throw Error("the envs have no state yet: call reset() before snapshot()");
+  const std::vector each(all.size(), Value::boolean(only_to_undo));
+  Answers saved = call(session, all, Call::Save, each).checked();
+  for (const uint32_t env : only_to_undo ? all.first(0) : all)
+    session.lost_episodes().save(env, saved.replies.at(env));
+  Value content = Value::dict();
+  content.set("id", Value::text(id_of(session))).set("envs", Value::list(std::move(saved.replies)));
+  return content;
+}
+
+void load_envs(Session& session, const Value& content) {
+  const std::span<const uint32_t> all = session.all_envs();
+  const std::vector<Value>& envs = content.get("envs").items();
+  for (const Value& env : envs) check_odd_leaves(session.batch(), env);
+  std::set<std::string> warnings;
+  const auto load = [&](const Value& some) {
+    Answers loaded = call(session, all, Call::Load, some.get("envs").items());
+    warnings = std::move(loaded).checked("the snapshot does not fit this pool: ").warnings;
+  };
+  const std::vector<std::string> doubts =
+      restore_into({[&] { return save_envs(session, true); }, load,
+                    session.settings().autoreset == Autoreset::kSameStep},
+                   content);
+  for (const uint32_t env : all) session.batch().results.assign(env, odd_leaves_in(envs[env]));
+  session.count_as_reset();
+  for (const uint32_t env : all) session.lost_episodes().load(env, envs[env]);
+  warnings.insert(doubts.begin(), doubts.end());
+  for (const std::string& warning : warnings) session.settings().warn(warning);
+}
+
+std::vector<Value> get_parameters(Session& session, std::span<const uint32_t> envs) {
+  return call(session, envs, Call::Parameters).checked().replies;
+}
+
+void check_parameters(Session& session, std::span<const uint32_t> envs,
+                      const std::vector<Value>& values) {
+  call(session, envs, Call::CheckParameters, values).checked();
+}
+
+void set_parameters(Session& session, std::span<const uint32_t> envs,
+                    const std::vector<Value>& values) {
+  check_parameters(session, envs, values);
+  call(session, envs, Call::ScheduleParameters, values).checked();
+}
+
+}  // namespace envring::client

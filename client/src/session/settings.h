@@ -1,0 +1,36 @@
+// What belongs to one trainer's hold on a pool, and not to the pool.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "proto/layout.h"
+#include "shared/system/channel.h"
+#include "shared/system/close_timeouts.h"
+
+namespace envring::client {
+
+struct Settings {
+  Entry command(Op op, uint32_t begin, uint32_t end) const {
+    return {begin, end - begin, op, autoreset, report_episodes};
+  }
+
+  Autoreset autoreset = Autoreset::kNextStep;
+  bool report_episodes = false;
+  Nanos step_timeout = 0;  // zero for none
+  std::optional<Nanos> close_timeout = envring::close_timeout();
+  bool restart = false;
+  uint32_t max_in_flight = 0;
+  std::function<void(const std::string&)> warn;
+  // The encoded calls that have handed an env descriptors. A record cannot hold those, so the
+  // trainer repeats them for a new worker.
+  std::function<std::vector<std::string>(uint32_t env)> calls_with_descriptors;
+  // Gets each Tap with its two descriptors. If the handler just closes them, `envring record`
+  // reports a refusal.
+  std::function<void(const control::TapT&, Fd, Fd)> on_tap = [](const auto&...) {};
+};
+
+}  // namespace envring::client

@@ -1,0 +1,1 @@
+"""ale-py's games, and the wrappers that prepare their frames."""

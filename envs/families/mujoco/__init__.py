@@ -1,0 +1,1 @@
+"""Gymnasium's MuJoCo envs, and the MuJoCo models of any other env."""

@@ -1,0 +1,1 @@
+"""Users' envs in C or C++, as Gymnasium envs."""

@@ -1,0 +1,1 @@
+"""Which envs may share a process."""

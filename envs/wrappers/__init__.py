@@ -1,0 +1,1 @@
+"""The wrappers that have a native layer."""
