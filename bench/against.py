@@ -7,15 +7,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import costs
 from envring._bench.rounds import Contender, Runner, Spread, compare
 from training import PPO_WORK
 
 WORKLOADS: list[tuple[str, int, dict[str, Any]]] = [
-    ("HalfCheetah-v5", 16, {"backend": "native"}),
-    ("CartPole-v1", 16, {"backend": "native"}),
+    *((env, n, {"backend": "native"}) for env in ("HalfCheetah-v5", "Ant-v5") for n in (16, 256)),
+    *(("CartPole-v1", n, {"backend": "native"}) for n in (16, 1024)),
     ("workloads:lunar_lander", 16, {"backend": "python"}),
-    ("CartPole-v1", 1024, {"backend": "native"}),
     ("CartPole-v1", 16, {"backend": "python"}),
+    ("workloads:recorded_cheetah", 16, {}),
     ("workloads:normalized_cheetah", 16, {}),
     ("workloads:shaped_cheetah", 16, {"workers": 2}),
 ]
@@ -44,6 +45,9 @@ def against(arguments: argparse.Namespace) -> None:
             for face in FACES
         )
         print(f"| {count} {env}, {settings} | {' | '.join(str(Spread.of(each)) for each in ratios)} |", flush=True)
+    costs.compare_starts(
+        arguments, "4,096 HalfCheetahs", {build: (python, "many") for build, python in pythons.items()}
+    )
 
 
 def _at_once(arguments: argparse.Namespace, env: str, n: int, copies: int, kind: str, **fields: Any) -> Spread:

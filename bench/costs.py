@@ -9,9 +9,12 @@ import statistics
 import subprocess
 import sys
 import time
+from typing import Any
 
 import envring
 import psutil
+from envring._bench import contenders
+from envring._bench.rounds import Contender, compare
 
 # A script of its own, as a user's would be. Both sides start workers in SB3's default way.
 _START = """
@@ -21,6 +24,8 @@ import envring.sb3
 start = time.perf_counter()
 if sys.argv[1] == "envring":
     envs = envring.sb3.make_vec_env("HalfCheetah-v5", 16, backend="python", workers=16)
+elif sys.argv[1] == "many":
+    envs = envring.make_vec("HalfCheetah-v5", 4096)
 else:
     envs = env_util.make_vec_env("HalfCheetah-v5", 16, vec_env_cls=vec_env.SubprocVecEnv)
 envs.reset()
@@ -31,20 +36,47 @@ envs.close()
 """
 
 
-def start_up(arguments: argparse.Namespace) -> None:
-    """the time and the memory (PSS) that 16 Python HalfCheetah workers take to start"""
+def compare_starts(arguments: argparse.Namespace, title: str, sides: dict[str, tuple[str, str]]) -> None:
+    """Each of the two sides has an interpreter and an argument for the script."""
     pairs = [
         [
-            json.loads(subprocess.run([sys.executable, "-c", _START, who], capture_output=True, check=True).stdout)
-            for who in ("envring", "sb3")
+            json.loads(subprocess.run([python, "-c", _START, who], capture_output=True, check=True).stdout)
+            for python, who in sides.values()
         ]
-        for _ in range(max(1, arguments.rounds // 7))
+        for _ in range(max(1, arguments.rounds // 2))
     ]
-    print("\n| 16 Python HalfCheetah-v5 workers | envring | SubprocVecEnv | ratio |\n|---|--:|--:|--:|")
+    print(f"\n| {title} | {' | '.join(sides)} | second over first |\n|---|--:|--:|--:|")
     for i, what in enumerate(("seconds to the first observation", "MiB, without the trainer")):
         ours, theirs = (statistics.median(pair[side][i] for pair in pairs) for side in (0, 1))
         ratio = statistics.median(pair[1][i] / pair[0][i] for pair in pairs)
-        print(f"| {what} | {ours:,.1f} | {theirs:,.1f} | {ratio:.1f} |")
+        print(f"| {what} | {ours:,.1f} | {theirs:,.1f} | {ratio:.2f} |")
+
+
+def start_up(arguments: argparse.Namespace) -> None:
+    """the time and the memory (PSS) that 16 Python HalfCheetah workers take to start"""
+    sides = {"envring": (sys.executable, "envring"), "SubprocVecEnv": (sys.executable, "sb3")}
+    compare_starts(arguments, "16 Python HalfCheetah-v5 workers", sides)
+
+
+def asking(env: str, n: int, **settings: Any) -> contenders.Contender:
+    """A get_attr() after every step, as a callback that logs an attribute makes."""
+    with contextlib.closing(envring.make_vec(env, n, **settings)) as envs:
+        envs.reset(seed=0)
+
+        def step(actions: Any) -> None:
+            envs.step(actions)
+            envs.get_attr("np_random_seed")
+
+        yield contenders.timed(step, [envs.action_space.sample() for _ in range(50)], n), envs.backend
+
+
+def calls(arguments: argparse.Namespace) -> None:
+    """a get_attr() at every step, beside the Python backend"""
+    print('\n| A get_attr() at every step | Steps/s as a multiple of backend="python" |\n|---|--:|')
+    for env in ("CartPole-v1", "HalfCheetah-v5"):
+        field = [Contender(backend, "costs:asking", {"backend": backend}) for backend in ("auto", "python")]
+        result = compare(env, 16, field, arguments.rounds, arguments.seconds)
+        print(f"| 16 {env} | {result.ratio('auto', 'python')} |", flush=True)
 
 
 def idle(arguments: argparse.Namespace) -> None:

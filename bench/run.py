@@ -20,6 +20,7 @@ import video
 SUITES = {
     "ppo": training.ppo,
     "trainers": training.trainers,
+    "brake": training.brake,
     "zoo": training.zoo,
     "peers": stepping.peers,
     "native": stepping.native,
@@ -37,6 +38,7 @@ SUITES = {
     "envs": scaling.many_envs,
     "workers": scaling.many_workers,
     "start-up": costs.start_up,
+    "calls": costs.calls,
     "idle": costs.idle,
     "snapshots": snapshots.snapshots,
     "video": video.video,

@@ -1,12 +1,15 @@
 """Whole trainings, with the learner's time included and PyTorch's threads as they come."""
 
 import argparse
+import os
 import subprocess
 import sys
+from typing import Any
 
 from envring._bench import training
 from envring._bench.lineup import OURS
 from envring._bench.rounds import Contender, Result, Spread, compare
+from envring._bench.trainers import sb3
 from programs import NORMALIZED
 
 PPO_WORK = [("CartPole-v1", 8), ("HalfCheetah-v5", 8), ("LunarLander-v3", 16)]
@@ -38,6 +41,20 @@ def ppo(arguments: argparse.Namespace) -> None:
     """SB3's PPO, beside DummyVecEnv, SubprocVecEnv and a free env"""
     for env, n in PPO_WORK:
         _show(training.race(env, n, "ppo", arguments.rounds), "SB3's PPO")
+
+
+def unbraked(env: str, n: int, **settings: Any) -> Any:
+    os.environ["GOMP_SPINCOUNT"] = "300000"  # OpenMP's default. Any value that a user sets turns the brake off.
+    return sb3(env, n, **settings)
+
+
+def brake(arguments: argparse.Namespace) -> None:
+    """SB3's PPO with the brake on OpenMP's idle threads, and without"""
+    print("\n| SB3's PPO | With the brake, the whole run is x |\n|---|--:|")
+    for env, n in PPO_WORK:
+        kinds = {"on": "trainers:sb3", "off": "training:unbraked"}
+        field = [Contender(label, kind, {"trainer": "ppo", "cls": "envring"}) for label, kind in kinds.items()]
+        print(f"| {n} {env} | {compare(env, n, field, arguments.rounds, 0).ratio('on', 'off')} |", flush=True)
 
 
 def trainers(arguments: argparse.Namespace) -> None:

@@ -15,8 +15,7 @@ import numpy as np
 from envring._envs.families import registry
 from envring._envs.saving import object_kinds
 from envring._envs.saving.kind import Contents
-from envring._envs.stack.recognition import codes_in
-from envring._shared.imports import package_of
+from envring._shared.imports import codes_in, names_in, package_of
 from envring._shared.pickling import MAIN_NAMES
 
 # Libraries whose code keeps no state outside its objects.
@@ -124,7 +123,7 @@ def _names_in(code: types.CodeType) -> tuple[list[str], list[str], list[str]]:
     instructions = [one for each in codes_in(code) for one in dis.get_instructions(each)]
     imported = [one.argval for one in instructions if one.opname == "IMPORT_NAME"]
     used = {one.argval for one in instructions if one.opname in ("LOAD_GLOBAL", "STORE_GLOBAL")}
-    return sorted(used), imported, sorted({name for each in codes_in(code) for name in each.co_names})
+    return sorted(used), imported, sorted(names_in(code))
 
 
 def _function_in(member: Any) -> Any:
@@ -163,7 +162,7 @@ class Finder:
         while queue:
             code, is_wanted = queue.popleft()
             module = object_kinds.module_of(code)
-            if id(code) in self._met or module.partition(".")[0] in _KNOWN or hasattr(code, object_kinds.SAVE):
+            if id(code) in self._met or package_of(module) in _KNOWN or hasattr(code, object_kinds.SAVE):
                 continue
             if is_wanted or not object_kinds.is_a_library(module):
                 self._met[id(code)] = code

@@ -12,7 +12,6 @@ from typing import Any
 
 import numpy as np
 from envring._shared import imports
-from envring._shared.origin import names_in
 from envring._shared.pickling import MAIN_NAMES
 
 # Looking at more would slow the start, and a library's env needs no such data.
@@ -29,7 +28,7 @@ def _is_users(module: Any) -> bool:
 
 def _named_by(function: types.FunctionType) -> list[Any]:
     """The globals that it names, and the members that it names of the user's modules."""
-    names = sorted(set(names_in(function.__code__)))
+    names = imports.names_in(function.__code__)
     if not _IDENTITY.isdisjoint(names):
         raise pickle.PicklingError
     values = [function.__globals__.get(name) for name in names]

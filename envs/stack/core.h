@@ -10,10 +10,8 @@ namespace envring::stack {
 
 // Its settings, from envring._envs.families.built_in:
 //   id, kwargs   of the plug-in
-//   numbers      (attribute, kwarg) for each of Python's own numbers that a step reads. A new value
-//   of
-//                the same type is taken over here, since it leaves all types in the arithmetic
-//                alone.
+//   numbers      (attribute, kwarg) for each of Python's own numbers that a step reads. A new
+//                value of the same type is taken over here, since it changes no type in the sums.
 //   sequences    the lists and arrays that a step reads, which may be changed in place
 class Core : public Layer {
  public:

@@ -9,8 +9,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+from envring._envs.stack import tested_code
 from envring._shared import patches
-from envring._shared.imports import package_of
+from envring._shared.imports import codes_in, names_in, package_of
 
 # The libraries whose functions a known class may call, besides its own.
 _LIBRARIES = ("copy", "functools", "gymnasium", "numpy", "rl_zoo3", "sb3_contrib", "stable_baselines3")
@@ -94,14 +95,6 @@ def bits(value: Any) -> Any:
     return type(value), array.dtype, array.shape, repr(value) if array.dtype == object else array.tobytes()
 
 
-def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
-    """Yields `code`, and the code of its lambdas and comprehensions."""
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from codes_in(constant)
-
-
 def _methods(cls: type, name: str) -> Iterator[Any]:
     for base in cls.__mro__[:-1]:
         member = patches.original(base, name)
@@ -129,16 +122,25 @@ def _check_unpatched(called: types.FunctionType, name: str, home: dict[str, Any]
         raise StaysInPython(f"{home['__name__']}.{name} has been patched in {inspect.getfile(called)}")
 
 
+def check_tested(function: Any) -> None:
+    if not tested_code.has(function.__code__):
+        raise StaysInPython(
+            f"{function.__qualname__} in {inspect.getfile(function)} is not of a version that the C++ was tested with",
+            remedy="Upgrade envring, or install one of the versions that docs/install.md lists.",
+        )
+
+
 def follow(layer: Any, watches: list[Any], method: str = "step") -> list[str]:
     """Returns the names that the method may read, and adds its class and functions to `watches`.
 
-    Raises StaysInPython if any code that it may run has been replaced.
+    Raises StaysInPython if any code that it may run has been replaced, or is of an unknown version.
     """
     cls, names = type(layer), {method: None}
     watches.append(cls)
     functions = list(_methods(cls, method))
     for function in functions:
-        for name in (name for code in codes_in(function.__code__) for name in code.co_names):
+        check_tested(function)
+        for name in names_in(function.__code__):
             if name in names or name == "render":
                 continue
             names[name] = None
@@ -147,7 +149,8 @@ def follow(layer: Any, watches: list[Any], method: str = "step") -> list[str]:
                 if isinstance(called := home.get(name), types.FunctionType):
                     _check_unpatched(called, name, home, package_of(function.__module__))
                     watches.append((home, name))
-                    functions += [called] if called.__globals__ is function.__globals__ else []
+                    is_near = called.__globals__ is function.__globals__ or ".envs." in called.__module__
+                    functions += [called] * is_near
     for name in vars(layer):
         if name in names and callable(getattr(cls, name, None)):
             raise StaysInPython(f"{cls.__name__}.{name} has been replaced on the env")
@@ -161,6 +164,7 @@ def _own_closure(wrapper: Any, attribute: str, plan: Plan) -> dict[str, Any] | N
     made = codes_in(type(wrapper).__init__.__code__)
     if type(function) is not types.FunctionType or not any(function.__code__ is code for code in made):
         return None
+    check_tested(type(wrapper).__init__)
     cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
     return {name: cell.cell_contents for name, cell in cells}
 

@@ -71,7 +71,7 @@ def test_the_daemon_serves_native_pools_with_no_python(prefix, own, tmp_path, so
             ours, theirs = own(envring.attach("ants")), own(gym.make_vec("Ant-v5", 2, "sync"))
             for call in (lambda envs: envs.reset(seed=0), lambda envs: envs.step(np.ones((2, 8)))):
                 got, expected = call(ours), call(theirs)
-                # With no twin to say how this processor's BLAS rounds, a norm may differ in its last bit.
+                # With no Python to say how this processor's BLAS rounds, a norm may differ in its last bit.
                 np.testing.assert_array_max_ulp(*(each[-1].pop("distance_from_origin") for each in (got, expected)))
                 assert_same(got, expected)
         finally:

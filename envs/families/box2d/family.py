@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import gymnasium as gym
 from envring._envs.families.box2d import journal, library, worlds
 from envring._envs.families.family import Family
-from envring._envs.stack.recognition import Plan, Specimen, StaysInPython, codes_in, watched
+from envring._envs.stack.recognition import Plan, Specimen, StaysInPython, check_tested, watched
+from envring._shared.imports import codes_in
 from envring._shared.patches import unpatched
 
 
@@ -28,6 +29,8 @@ def _prepare(core: Any, plan: Plan) -> None:
         getattr(method, "__globals__", None) is not module for method in methods.values()
     ):
         raise StaysInPython(f"{type(core).__name__}'s ContactDetector has been patched")
+    check_tested(listener.BeginContact)
+    check_tested(listener.EndContact)
     plan.settings.update(
         library=library.find(), world=box2d.b2World, body=box2d.b2Body, joint=box2d.b2RevoluteJoint,
         listener=listener,

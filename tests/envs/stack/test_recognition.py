@@ -12,6 +12,7 @@ import mujoco
 import numpy as np
 import pytest
 from compare import assert_same, play_gymnasium, play_sb3
+from envring._envs.stack.tested_code import digest_of
 from envring.sb3 import SubprocVecEnv, make_vec_env
 from gymnasium.envs.classic_control import CartPoleEnv, utils
 from helpers import ROOT, finish, run_script, slow, start
@@ -84,23 +85,52 @@ def test_a_subclass_or_a_patch_stays_in_python_and_says_why_once(own, monkeypatc
         envring.make_vec("CartPole-v1", 2, vector_kwargs=forked, backend="native")
 
 
-def test_the_check_catches_a_gymnasium_that_differs_by_one_bit(tmp_path):
+def with_edited_cheetah(tmp_path, reward, first_lines=""):
+    """Plays a HalfCheetah whose installed source has another reward, and returns what envring has logged."""
     shutil.copytree(Path(gym.__file__).parent, tmp_path / "gymnasium")
     source = tmp_path / "gymnasium/envs/mujoco/half_cheetah_v5.py"
-    source.write_text(
-        source.read_text().replace("forward_reward - ctrl_cost", "np.nextafter(forward_reward - ctrl_cost, 9)")
-    )
-    _, errors = run_script(
-        tmp_path,
-        """
+    source.write_text(source.read_text().replace("forward_reward - ctrl_cost", reward))
+    script = f"""
         import gymnasium as gym, envring
         from compare import play_gymnasium
-        ours = envring.make_vec("HalfCheetah-v5", 2)
-        assert ours.backend == "python" and envring.make_vec("Hopper-v5").backend == "native"
+        {first_lines}
+        forked = {{"context": "fork"}}
+        ours = envring.make_vec("HalfCheetah-v5", 2, vector_kwargs=forked)
+        assert ours.backend == "python" and envring.make_vec("Hopper-v5", vector_kwargs=forked).backend == "native"
         play_gymnasium(ours, gym.make_vec("HalfCheetah-v5", 2, "sync"), 5)
-        """,
-    )
+        """
+    return run_script(tmp_path, script)[1]
+
+
+def test_the_rollout_catches_a_gymnasium_that_differs_by_one_bit(tmp_path):
+    trusting = "from envring._envs.stack import tested_code; tested_code.has = lambda code: True"
+    errors = with_edited_cheetah(tmp_path, "np.nextafter(forward_reward - ctrl_cost, 9)", trusting)
     assert "differ in reward at step 0" in errors
+
+
+def test_an_edit_that_no_short_rollout_reaches_keeps_the_env_in_python(tmp_path):
+    errors = with_edited_cheetah(tmp_path, "forward_reward - ctrl_cost + 100 * (self.data.qpos[0] > 50)")
+    assert "HalfCheetahEnv._get_rew in" in errors and "not of a version that the C++ was tested with" in errors
+
+
+@pytest.mark.parametrize(
+    ("other", "is_the_same"),
+    [
+        ("    def f(a, b=1):\n        return a + b  # a comment\n", True),
+        ('def f(a: int, b: int = 1) -> int:\n    """Adds."""\n    return (a\n + b)\n', True),
+        ("def f(a, b=2):\n    return a + b\n", False),
+        ("def f(a, b=1.0):\n    return a + b\n", False),
+        ("def f(a, b=1):\n    return b + a\n", False),
+        ("@cache\ndef f(a, b=1):\n    return a + b\n", False),
+    ],
+)
+def test_a_digest_follows_what_code_does(other, is_the_same):
+    assert (digest_of("def f(a, b=1):\n    return a + b\n") == digest_of(other)) == is_the_same
+
+
+@pytest.mark.venv_only
+def test_the_installed_libraries_are_all_tested():
+    assert finish(start([ROOT / "scripts/untested_code.py"], ROOT))[0] == ""
 
 
 @pytest.mark.slow

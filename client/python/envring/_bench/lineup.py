@@ -47,7 +47,8 @@ class Subject:
     def examine(env: str, backend: str | None) -> "Subject":
         with contextlib.closing(envring.make_vec(contenders.target(env), 1, backend=backend)) as envs:
             assert isinstance(envs._pool, LocalPool)
-            backend, threaded = envs.backend, envs._pool.handle.describe()["threaded"]
+            backend, facts = envs.backend, envs._pool.handle.describe()
+            threaded = facts["is_native"] or facts["envs"]["threads"]
         if _client.is_plugin_path(env):
             return Subject(env, backend, True, False, False, None)
         with contenders.maker(env)() as one:

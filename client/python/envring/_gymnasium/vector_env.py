@@ -40,7 +40,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     """
 
     _serial = "envring.SyncVectorEnv, which keeps the envs in this process."
-    _rehearses = True  # see envring._pool.rehearsal
+    _builds_in_trainer = True  # see envring._pool.trainer_builds
 
     def __init__(
         self,
@@ -79,8 +79,8 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
         )  # fmt: skip
 
         source = Source.of(env_fns)
-        trainer_builds = self._rehearses * (1 + len(source) * (observation_mode == "different"))
-        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, trainer_builds=trainer_builds)
+        builds = self._builds_in_trainer * (1 + len(source) * (observation_mode == "different"))
+        start = Start(context, f"Worker<{type(self).__name__}>", daemon, drops_mpi=True, trainer_builds=builds)
         self._open(source, options, start)
         self._first_ready = False
         self._batcher: Batcher = CastingBatcher(self._pool.observation_space)

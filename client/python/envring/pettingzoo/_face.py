@@ -11,7 +11,7 @@ from envring.pettingzoo._roster import Roster, source_of
 
 
 class TeamsFace(AsyncVectorEnv):
-    _rehearses = False
+    _builds_in_trainer = False
 
     def _open_teams(self, env_fns: Sequence[Callable[[], Any]], gives_final_state: bool, **keywords: Any) -> None:
         AsyncVectorEnv.__init__(self, source_of(env_fns, gives_final_state), **keywords)

@@ -1,4 +1,4 @@
-"""Which modules are the user's own, and how to act on a module once it is imported, without importing it."""
+"""Which code is the user's own, what it names, and how to act on a module once it is imported."""
 
 import functools
 import importlib.abc
@@ -6,7 +6,8 @@ import importlib.util
 import site
 import sys
 import sysconfig
-from collections.abc import Callable
+import types
+from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
 
@@ -73,3 +74,15 @@ def own_files() -> dict[str, str]:
 
 def package_of(module: str) -> str:
     return module.partition(".")[0]
+
+
+def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
+    """Yields `code`, and the code of its inner functions, lambdas and comprehensions."""
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from codes_in(constant)
+
+
+def names_in(code: types.CodeType) -> list[str]:
+    return list(dict.fromkeys(name for each in codes_in(code) for name in each.co_names))

@@ -34,13 +34,6 @@ def _digest_of_file(path: str) -> str | None:
     return None
 
 
-def names_in(code: types.CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from names_in(constant)
-
-
 class _Walk:
     """Finds the user's functions and settings that some objects lead to, as this process has them."""
 
@@ -88,7 +81,7 @@ class _Walk:
     def _used_by(self, function: types.FunctionType) -> Iterator[Any]:
         with contextlib.suppress(ValueError):  # a cell that is still empty
             yield from [cell.cell_contents for cell in function.__closure__ or ()]
-        module, names = function.__globals__.get("__name__", ""), set(names_in(function.__code__))
+        module, names = function.__globals__.get("__name__", ""), set(imports.names_in(function.__code__))
         if module not in self._own:
             return
         if "<" not in function.__name__:

@@ -13,7 +13,7 @@ class Start:
     daemon: bool = True
     drops_mpi: bool = False
     shapes_workers: bool = False  # whether `workers` or `max_worker_memory` was given
-    trainer_builds: int = 0  # how many envs the class also builds in the trainer: see envring._pool.rehearsal
+    trainer_builds: int = 0  # how many envs the class also builds in the trainer: see envring._pool.trainer_builds
     converts_old_gym: bool = False
     forks_unasked: bool = False  # whether a fork stands in for another method, since the script has no guard
     origin: Origin = dataclasses.field(default_factory=Origin)  # of a named pool
