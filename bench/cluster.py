@@ -22,9 +22,8 @@ def on_ray(arguments: argparse.Namespace) -> None:
 def _measure(rounds: int, seconds: float) -> None:
     import envring.ray
     import ray
+    import workloads as toys
     from ray.cluster_utils import Cluster
-
-    import envs as toys
 
     cluster = Cluster(True, head_node_args={"num_cpus": 1, "include_dashboard": False})
     cluster.add_node(num_cpus=1)

@@ -71,7 +71,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for name in set(arguments.suites) - set(SUITES):
         parser.error(f"there is no suite {name!r}")
-    # Contenders import envs.py, and Gymnasium's MuJoCo envs write a log where they run.
+    # Contenders import workloads.py, and Gymnasium's MuJoCo envs write a log where they run.
     os.environ["PYTHONPATH"] = os.pathsep.join(
         filter(None, [os.path.dirname(os.path.abspath(__file__)), os.getenv("PYTHONPATH")])
     )

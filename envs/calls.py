@@ -146,8 +146,10 @@ class Method(Request):
 class Invoke(Method):
     """Gymnasium's: the attribute, or its result if it can be called."""
 
+    REFUSED = ("reset", "step", "close")
+
     def answer(self, env: gym.Env) -> Any:
-        if self.name in ("reset", "step", "close"):
+        if self.name in self.REFUSED:
             raise ValueError(f"`call` cannot run {self.name}(); use the vector env's own {self.name}()")
         value = get_attr(env, self.name)
         return value(*self.args, **self.kwargs) if callable(value) else value

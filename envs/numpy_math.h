@@ -15,7 +15,7 @@ namespace envring::envs {
 
 inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 inline constexpr double kPi = std::numbers::pi;
-inline constexpr double kLeastMass = 1e-15;  // MuJoCo's own minimum
+inline constexpr double kLeastMass = 1e-15;  // a smaller one would divide by zero
 
 // np.sum() of term(begin) to term(end - 1): pairwise, over blocks that add in eight lanes.
 template <class T, class Term>

@@ -14,6 +14,7 @@ from envring._cli.servers import find_pools
 
 ROOT = Path(__file__).parent.parent
 PROBE_ENV = str(ROOT / "build/release/tests/libprobe_env.so")
+PUCK = str(ROOT / "build/release/tests/libpuck.so")
 # Stops a runaway script. It counts private mappings, such as each thread's stack, so it is generous.
 # AddressSanitizer maps terabytes, and has a cap of its own.
 SANITIZED = os.environ.get("ENVRING_SANITIZED")

@@ -52,7 +52,7 @@ class Idioms(gym.Env):
     def step(self, action):
         drawn = self.np_random.random()
         for cells, new in ((self.free, int(999 * drawn)), (self.cells, (drawn, 1))):
-            cells.remove(list(cells)[self.np_random.integers(len(cells))])
+            cells.remove(sorted(cells)[self.np_random.integers(len(cells))])
             cells.add(new)
         settings.level += 1
         settings.Limits.most += drawn
@@ -61,10 +61,9 @@ class Idioms(gym.Env):
         VISITS[action] += 1
         self.helper.drawn += drawn
         (drawn * self.weight).backward()
-        self.free.add(first := self.free.pop())
         return np.array([
-            first, next(iter(self.cells))[0], self.choice is UNSET, self.normal.rvs() + np.random.random(), self.draw(),
-            settings.level + settings.Limits.most + settings.stream.random(), ARGUMENTS.drawn + VISITS[0],
+            sum(self.free), max(self.cells)[0], self.choice is UNSET, self.normal.rvs() + np.random.random(),
+            self.draw(), settings.level + settings.Limits.most + settings.stream.random(), ARGUMENTS.drawn + VISITS[0],
             self.helper.drawn + Helper.born, running_sum(drawn), self.goals.sample()[0], self.weight.grad.item(),
             self.lander.step(int(action))[0][1],
         ]), 0.0, False, drawn < 0.03, {}  # fmt: skip

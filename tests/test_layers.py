@@ -14,6 +14,7 @@ MAY_IMPORT = {
     "_shared": SHARED,
     "_envs": SHARED | {"_stack"},
     "_server": SHARED | {"_envs", "_loop", "_stack"},
+    "_client": {"_envs"},  # only its stub does, for types
     "_video": SHARED | {"_client"},
     "_pool": POOL,
     "_face": POOL,
@@ -24,7 +25,7 @@ MAY_IMPORT = {
     "tianshou": FACES,
     "_versions": set(),
     "": SHARED | {"_gymnasium", "_versions"},
-    "_bench": POOL | {"", "sb3"},
+    "_bench": POOL | {"", "_loop", "sb3"},
     "_cli": POOL | {"", "_bench"},
     "__main__": {"_cli"},
 }

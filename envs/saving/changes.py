@@ -72,7 +72,7 @@ class Changes:
             return id(value)
 
     def _contents(self, wanted: Callable[[Anchor], bool]) -> dict[Place, Any]:
-        found = {}
+        found: dict[Place, Any] = {}
         for anchor in filter(wanted, filter(_is_the_envs_own, self._graph.anchors())):
             with contextlib.suppress(Exception):  # an object's own way of saving may fail
                 found |= {(anchor.path, name): value for name, value in self._graph.contents(anchor)[0].items()}

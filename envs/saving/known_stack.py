@@ -39,9 +39,9 @@ class KnownStack:
         kept = dict(zip(map(id, earlier._layers), earlier._baselines, strict=True)) if earlier else {}
         self._baselines: list[Baseline | None] = [kept.get(id(one)) or self._baseline(one) for one in self._layers]
         family = registry.family_of(self._core)
-        self._saver: CoreSaver | None = (
-            earlier._saver if earlier and id(self._core) in kept else family and family.saver_of(self._core)
-        )
+        self._saver: CoreSaver | None = earlier._saver if earlier and id(self._core) in kept else None
+        if family and not self._saver:
+            self._saver = family.saver_of(self._core)
 
     def _baseline(self, layer: Any) -> Baseline | None:
         parts = self._journal.parts if self._journal and layer is self._core else ()

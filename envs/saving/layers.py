@@ -35,4 +35,4 @@ def _families_above(cls: type) -> list[Family]:
 
 def is_scenery(layer: Any, name: Any) -> bool:
     """Whether an env of a family, or of a subclass, keeps this attribute only for drawing."""
-    return any(family.is_scenery(layer, str(name)) for family in _families_above(type(layer)))
+    return any(family.is_scenery(layer, str(name)) for family in _families_above(layer.__class__))

@@ -39,9 +39,10 @@ def _having(env: gym.Env, attribute: str) -> list[Any]:
 
 def name_of(env: gym.Env) -> str:
     """The "id" of a snapshot."""
-    core = core_of(env)
+    core: Any = core_of(env)
     family = registry.family_of(core)
-    name = family.name_of(core) if family else core.spec.id if type(core) is multi_agent.Team else type(core).__name__
+    is_a_team = core.__class__ is multi_agent.Team
+    name = family.name_of(core) if family else core.spec.id if is_a_team else type(core).__name__
     if wrappers.first_unusual(env) is None:
         return name
     names = (type(wrapper).__name__ for wrapper in wrappers_of(env) if not wrappers.is_standard(wrapper))

@@ -37,7 +37,7 @@ class Resizer {
   Extent from() const { return from_; }
   size_t bytes_in() const { return shrinker_.in().size(); }
 
-  nb::object operator()(atari::Shrinker::Rows& rows) {
+  nb::object operator()(Shrinker::Rows& rows) {
     nb::object image = new_image(to_);
     shrinker_.run(rows, python::data_of<uint8_t>(image));
     return image;
@@ -49,7 +49,7 @@ class Resizer {
   }
 
  private:
-  class Pair final : public atari::Shrinker::Rows {
+  class Pair final : public Shrinker::Rows {
    public:
     Pair(const uint8_t* first, const uint8_t* second, size_t bytes)
         : first_(first), second_(second), bytes_(bytes) {}
@@ -74,12 +74,12 @@ class Resizer {
     for (const nb::handle size : tuple) sizes.push_back(nb::cast<uint64_t>(size));
     return sizes;
   }
-  static atari::Shrinker::Shape shape(const std::vector<uint64_t>& sizes) {
+  static Shrinker::Shape shape(const std::vector<uint64_t>& sizes) {
     return {sizes.at(0), sizes.at(1), sizes.size() > 2 ? sizes[2] : 1};
   }
 
   std::vector<uint64_t> from_, to_;
-  atari::Shrinker shrinker_;
+  Shrinker shrinker_;
 };
 
 }  // namespace envring::stack

@@ -9,7 +9,7 @@
 #include <immintrin.h>
 #endif
 
-namespace envring::atari {
+namespace envring::stack {
 namespace {
 
 constexpr size_t kLanes = 8, kByteLanes = 32;
@@ -153,4 +153,4 @@ void Shrinker::run(Rows& rows, uint8_t* out) {
   wide_ ? pass_wide(rows, out) : pass<false>(rows, out);
 }
 
-}  // namespace envring::atari
+}  // namespace envring::stack

@@ -8,7 +8,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace envring::atari {
+namespace envring::stack {
 
 class Shrinker {
  public:
@@ -58,4 +58,4 @@ class Shrinker {
   std::vector<float> narrow_, sum_;
 };
 
-}  // namespace envring::atari
+}  // namespace envring::stack

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same
+from envring._envs import calls
 from envring.sb3 import SubprocVecEnv, make_vec_env
 from gymnasium import spaces
 from helpers import PROBE_ENV
@@ -188,7 +189,7 @@ def test_an_odd_reward_flag_or_info_is_taken_or_named(own, face):
     envs = own(envring.AsyncVectorEnv([Odd] * 2) if face == "gymnasium" else SubprocVecEnv([Odd] * 2, **FORK))
 
     def step_with(*odd):
-        envs._pool.call([(envring._core.Call.SetOuterAttr, "odd", odd)], [1])
+        envs._pool.call([calls.SetOuterAttr("odd", odd)], [1])
         envs.reset()
         return envs.step(np.zeros(2, int))
 

@@ -46,7 +46,7 @@ def test_nothing_is_left(tmp_path, ending):
     assert trainer.stdout.readline() == "\n"
     # The trainer's own fork stays in its process group. Ours all leave it.
     ours = [process for process in descendants(trainer.pid) if os.getpgid(process.pid) != trainer.pid]
-    assert len(ours) == 8
+    assert len(ours) == 7  # two servers, two templates and three workers
     if ending in ("exit", "exception"):
         print(file=trainer.stdin, flush=True)
     elif ending == "interrupt":

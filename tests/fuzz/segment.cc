@@ -65,6 +65,7 @@ class BothSides {
   }
 
   void read_result(uint32_t env) const {
+    batch_->write_changes(env, batch_->read_changes(env) + "more");
     std::string buffer;
     const std::string_view record = batch_->results.read(env, buffer);
     for_each_part(record, [](Part, std::string_view values, std::string_view) {

@@ -11,7 +11,7 @@
 
 namespace envring::stack {
 
-class LastFrames final : public Picture, private atari::Shrinker::Rows {
+class LastFrames final : public Picture, private Shrinker::Rows {
  public:
   // Takes the wrapper's array as it is now, and returns whether it holds two plain images.
   bool use(nb::object buffer) {

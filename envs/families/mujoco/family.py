@@ -72,13 +72,13 @@ class MuJoCo(built_in.BuiltInFamily):
     fixtures = (*built_in.BuiltInFamily.fixtures, "data", "model")
 
     def knows(self, core: Any) -> bool:
-        return _id_of(type(core)) is not None
+        return _id_of(core.__class__) is not None
 
     def layer_of(self, core: Any) -> str:
         return "MuJoCo"
 
     def name_of(self, core: Any) -> str:
-        return str(_id_of(type(core)))
+        return str(_id_of(core.__class__))
 
     def state_names(self, core: Any) -> tuple[str, ...]:
         return "data", *_DRAWN.get(type(core).__name__, ())

@@ -157,8 +157,10 @@ inline size_t skipped_positions(const env::Fields& kwargs, size_t count) {
 }
 
 // Registers Name<4> and Name<5> as the envs "Name-v4" and "Name-v5".
+// NOLINTBEGIN(bugprone-macro-parentheses): a template's name cannot be in parentheses
 #define ENVRING_V4_AND_V5(Name)                                        \
   const BuiltIn k##Name##V4(#Name "-v4", BuiltIn::plugin_of<Name<4>>); \
   const BuiltIn k##Name##V5(#Name "-v5", BuiltIn::plugin_of<Name<5>>)
+// NOLINTEND(bugprone-macro-parentheses)
 
 }  // namespace envring::envs

@@ -115,7 +115,7 @@ class Saver(BuiltInSaver):
     def load(self, saved: SavedEnv) -> None:
         core, original = self._core, self._original
         original.check(saved["state"])
-        written = saved.get("physics", {"model": {}, "data": {}})
+        written: Any = saved.get("physics", {"model": {}, "data": {}})
         if any(_is_an_index(name, original.field(name)) for name in written["model"]):
             raise ValueError("the saved MuJoCo model is corrupted")
         original.set_changes(core.model, written["model"])

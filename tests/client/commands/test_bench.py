@@ -6,11 +6,10 @@ import json
 import psutil
 import pytest
 from envring._bench.lineup import LIMIT, Lineup, Subject
-from helpers import PROBE_ENV, ROOT, descendants, envring_command, start, wait_until, wait_until_gone
+from helpers import PROBE_ENV, PUCK, descendants, envring_command, start, wait_until, wait_until_gone
 
 BRIEFLY = ("-n", "2", "--rounds", "3", "--seconds", "0.01")
 # The probe takes an action as an order to fail, so it cannot be given random ones.
-PUCK = str(ROOT / "build/release/tests/libpuck.so")
 
 
 def test_it_compares_a_users_own_env_and_writes_its_files(tmp_path):

@@ -72,9 +72,19 @@ def test_make_atari_env_has_sb3s_default_too(own):
 
 def test_what_only_workers_have_says_how_to_get_it(own):
     envs = own(make_vec_env("CartPole-v1"))
-    for name in ("stats", "set_parameters", "processes"):
-        with pytest.raises(AttributeError, match="vec_env_cls=SubprocVecEnv"):
-            getattr(envs, name)
+    with pytest.raises(AttributeError, match="vec_env_cls=SubprocVecEnv"):
+        _ = envs.processes
+
+
+def test_the_serial_classes_have_a_pools_stats(own):
+    pool, actions = own(envring.make_vec("CartPole-v1", 2)), np.zeros(2, int)
+    for envs in (own(make_vec_env("CartPole-v1", 2)), own(envring.make_vec("CartPole-v1", 2, "sync")), pool):
+        envs.reset()
+        for _ in range(3):
+            envs.step(actions)
+        stats = envs.stats()
+        assert (stats["env"], stats["steps"], stats["backend"]) == ("CartPole-v1", 6, "native")
+        assert stats.keys() <= pool.stats().keys()
 
 
 def test_the_callback_logs_the_default_classs_times(own):

@@ -86,7 +86,7 @@ def test_attributes_are_the_same_and_the_envs_stay_native(pair):
     for name in ("force_mag", "missing", "metadata", "observation_space"):
         assert_same(*(envs.get_env_attr(name, [1, -1]) for envs in both))
     assert_same(*(envs.step(np.ones(3, int)) for envs in both))
-    assert "threads of a native worker" in ours.explain()
+    assert "threads of one Python worker" in ours.explain() and ours.backend == "native"
     with pytest.raises(TypeError, match="unexpected keyword argument 'size'"):
         ours.reset(size=2)
 

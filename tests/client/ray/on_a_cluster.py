@@ -190,7 +190,8 @@ def test_a_lost_node_is_handled_as_on_failure_says(cluster, own):
     keywords["on_failure"] = "restart"
     lockstep, ready = (own(envring.ray.make_vec(Faulty, 4, length=50, **keywords)) for _ in range(2))
     sb3 = own(envring.ray.make_vec_env(Faulty, 4, **keywords))
-    lockstep.set_attr("bonus", 100.0)
+    lockstep.set_attr("bonus", 50.0)
+    lockstep.call("__setattr__", "bonus", 100.0)
     nothing = np.zeros(4, int)
     for envs in (strict, lockstep, ready, sb3):
         envs.reset()

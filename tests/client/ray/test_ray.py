@@ -11,4 +11,4 @@ from helpers import ROOT, run
 def test_in_a_network_of_its_own(cases):
     variables = {**os.environ, "PYTHONPATH": str(ROOT / "tests")}  # for the nodes
     pytest_command = (sys.executable, "-m", "pytest", "-q", "--tb=short", "-p", "no:cacheprovider")
-    run(ROOT / "scripts/isolated", *pytest_command, ROOT / "tests/ray" / cases, env=variables, timeout=660)
+    run(ROOT / "scripts/isolated", *pytest_command, ROOT / "tests/client/ray" / cases, env=variables, timeout=660)

@@ -12,6 +12,7 @@ import psutil
 import pytest
 from compare import assert_same, play_gymnasium
 from gymnasium.envs.box2d import bipedal_walker, lunar_lander
+from helpers import run_script
 
 CASES = [
     ("LunarLander-v3", {}),
@@ -124,3 +125,15 @@ def test_a_shape_lives_as_long_as_something_refers_to_it(own):
     gc.collect()
     others = [lunar_lander.circleShape(radius=1) for _ in range(100)]
     assert (definition.shape.radius, view.radius, others[0].radius) == (3, 5, 1)
+
+
+def test_the_memory_of_another_version_is_never_read(tmp_path):
+    script = """
+        import Box2D, ctypes, envring, gymnasium as gym
+        from compare import play_gymnasium
+        Box2D.__version__, ctypes.string_at = "3.1.0", None
+        ours, theirs = (make("LunarLander-v3", 2, "sync") for make in (envring.make_vec, gym.make_vec))
+        play_gymnasium(ours, theirs, 150)
+        assert ours.backend == "python" and "not of version 2.3" in ours.explain(), ours.explain()
+    """
+    run_script(tmp_path, script)

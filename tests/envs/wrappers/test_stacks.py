@@ -30,7 +30,7 @@ IDS = st.sampled_from([
 ])  # fmt: skip
 KNOWN = st.sampled_from(list(stacks.NATIVE))
 STACKS = st.lists(KNOWN | KNOWN | st.sampled_from(list(stacks.USERS)), max_size=7)
-# Most of these run in the native worker.
+# Most of these run in a worker's threads.
 POOLED = st.sampled_from([[], [], ["Monitor"]]) | STACKS
 READS = st.sampled_from([
     "state", "last_u", "steps_beyond_terminated", "_elapsed_steps", "np_random_seed", "dt", "gravity", "rewards",

@@ -13,7 +13,7 @@ from helpers import descendants, finish, start_script, wait_until, wait_until_go
 from toy_envs import Faulty
 
 TRAINER = """
-    import os, signal, sys, numpy as np, envring, toy_envs
+    import os, signal, sys, numpy as np, envring, helpers, toy_envs
     WARNINGS = [signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGHUP, signal.SIGINT]
     for number in WARNINGS:
         signal.signal(number, lambda number, _: os.write(1, b"%d\\n" % number))
@@ -22,13 +22,14 @@ TRAINER = """
         python = envring.make_vec(toy_envs.Faulty, 2, closed_file="closed", length=10**9, **keywords)
         native = envring.make_vec("CartPole-v1", 2, render_mode="rgb_array", **keywords)
         native = envring.RecordVideo(native, "videos", step_trigger=lambda step: step == 0, video_length=10**6)
-        python.reset(), native.reset()
+        plugin = envring.make_vec(helpers.PROBE_ENV, 2, **keywords)
+        python.reset(), native.reset(), plugin.reset()
         print("ready", flush=True)
         for line in sys.stdin:
             signal.signal(signal.SIGTERM, signal.SIG_DFL if line == "unguard\\n" else signal.getsignal(signal.SIGTERM))
             python.step_async([toy_envs.DAWDLE if line == "dawdle\\n" else 0, 0])
             print("stepping", flush=True)
-            native.step(np.zeros(2, int))
+            native.step(np.zeros(2, int)), plugin.step(np.zeros(plugin.action_space.shape, plugin.action_space.dtype))
             print(python.step_wait()[1][0], flush=True)
 """
 

@@ -194,4 +194,4 @@ def test_a_known_env_that_is_only_slow_to_build_still_goes_native(own):
 
     with pytest.warns(RuntimeWarning, match="a second time"):
         envs = own(envring.sb3.SubprocVecEnv([lambda rank=rank: make(rank) for rank in range(3)], "fork"))
-    assert "native worker" in envs.explain()
+    assert "in the threads of" in envs.explain() and envs.backend == "native"

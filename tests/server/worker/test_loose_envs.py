@@ -140,7 +140,7 @@ def test_an_env_that_is_being_reset_ignores_its_action_and_stays_native(own, unu
     ours, theirs = (own(cls(env_fns)) for cls in PAIRS["async"])
     results = [(reset(envs), envs.step([0, 0]), envs.step([unused, 1]), envs.step([1, 1])) for envs in (ours, theirs)]
     assert_same(*results)
-    assert "native worker" in ours.explain()
+    assert "in the threads of" in ours.explain() and ours.backend == "native"
 
 
 class Objectives(Faulty):
@@ -213,7 +213,7 @@ def test_an_env_need_not_be_as_gymnasium_would_have_it(own, name, make):
 
 def test_calls_and_a_memory_limit_reach_an_env_with_no_base_class(own):
     envs = own(envring.AsyncVectorEnv([Bare], max_worker_memory=(limit := memory_limit())))
-    envs.set_attr("ballast", Ballast(limit))
+    envs.set_attr("steps", Ballast(limit))
     envs.reset()
     envs.set_attr("steps", 2)
     assert envs.step([0])[2].all() and envs.call("spec") == ("its own",)

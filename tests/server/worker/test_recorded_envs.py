@@ -8,7 +8,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same
-from helpers import PROBE_ENV, Ballast, kill_worker, memory_limit
+from helpers import PUCK, Ballast, kill_worker, memory_limit
 
 pytestmark = pytest.mark.filterwarnings("ignore:restarted a worker")
 STAGE = 0
@@ -113,7 +113,7 @@ def test_what_a_snapshot_brought_is_kept(own):
     assert second.get_attr("level") == (7,)
 
 
-@pytest.mark.parametrize("target", ["CartPole-v1", Staged, PROBE_ENV])
+@pytest.mark.parametrize("target", ["CartPole-v1", Staged, PUCK])
 def test_a_named_pool_keeps_the_record_for_its_next_trainer(own, serve, target):
     serve()
     envs = own(envring.make_vec(target, 1, name="pool"))

@@ -22,6 +22,7 @@ class StandIn(gym.Env):
     def answer(self, request: calls.Request) -> Any:
         name = vars(request).get("name")
         reads = isinstance(request, calls.GetAttr | calls.Invoke) and name in vars(self)
+        reads |= isinstance(request, calls.Invoke) and name in request.REFUSED
         if reads or isinstance(request, calls.HasAttr | calls.IsWrapped | calls.CheckSpaces):
             return request.answer(self)
         raise NeedsPython(

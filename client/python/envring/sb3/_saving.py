@@ -17,7 +17,7 @@ class SavingSeeds(Saving):
                 saved["next_reset"] = [plain.encode(seed), options]
 
     def _take_from(self, content: Content) -> dict[str, Any]:
-        each = [saved.get("next_reset", [None, {}]) for saved in content["envs"]]
+        each: list[Any] = [saved.get("next_reset", [None, {}]) for saved in content["envs"]]
         if any(type(one) is not list or len(one) != 2 for one in each):
             raise ValueError("the snapshot is corrupted: its next reset has no seed")
         return {"_seeds": [plain.decode(seed) for seed, _ in each], "_options": [options for _, options in each]}

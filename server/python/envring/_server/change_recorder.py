@@ -38,9 +38,9 @@ def _root_of(path: str) -> str:
     return re.split(r"[.\[]", path, maxsplit=1)[0]
 
 
-def _holder_of_streams(env: gym.Env) -> Any:
+def _home_of_streams(env: gym.Env) -> dict[str, Any]:
     core = core_of(env)
-    return core.parallel_env.unwrapped if type(core) is multi_agent.Team else core
+    return getattr(core.parallel_env.unwrapped if type(core) is multi_agent.Team else core, "__dict__", {})
 
 
 class ChangeRecorder:
@@ -95,7 +95,7 @@ class ChangeRecorder:
         Large values stay behind, since one of them may be the leak. So does all of a wrapper that cannot be pickled.
         """
         env, entry = self._host.envs[index], _Entry()
-        entry.streams = {name: value for name, value in vars(_holder_of_streams(env)).items() if name in _STREAMS}
+        entry.streams = {name: value for name, value in _home_of_streams(env).items() if name in _STREAMS}
         entry.simulators = [family.hand_over(core_of(env)) for family in registry.FAMILIES]
         if graph := self._host.graph_of(index):
             changes = Changes(graph).since(self._first[index], self._of_wrappers(index), only_small=True)
@@ -110,7 +110,7 @@ class ChangeRecorder:
         if graph := self._host.graph_of(index):
             for effect in entry.effects:
                 Changes(graph).apply(effect)
-        vars(_holder_of_streams(env)).update(entry.streams)
+        _home_of_streams(env).update(entry.streams)
         for family, handed in zip(registry.FAMILIES, entry.simulators, strict=False):
             if handed is not None:
                 family.take_over(core_of(env), handed)

@@ -47,10 +47,10 @@ class Threads:
         self._host, self._action_seed = host, source.action_seed
         recipe, self._form = lending.recipe_for(first)
         core = core_of(first)
-        self._family: Any = registry.family_of(core)
-        for_copies = (
-            self._family.recipe_for_copies(core, recipe) if source.uniform and _is_made_by_its_class(core) else None
-        )
+        family = registry.family_of(core)
+        assert family is not None
+        self._family, are_alike = family, source.uniform and _is_made_by_its_class(core)
+        for_copies = family.recipe_for_copies(core, recipe) if are_alike else None
         # The env that the one function has made, if each env is a copy of it. It never takes a step.
         self.prototype = first if for_copies else None
         self.recipe = vars(for_copies or recipe)

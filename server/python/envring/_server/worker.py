@@ -86,7 +86,7 @@ class Report:
 
 
 class Worker:
-    Order, Refusal = Order, Refusal
+    new_order, refusal = Order, Refusal  # for the C++ loop
 
     def __init__(
         self,
