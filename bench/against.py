@@ -22,7 +22,8 @@ WORKLOADS: list[tuple[str, int, dict[str, Any]]] = [
 ]
 FACES = ("envring_gymnasium", "envring_sb3")
 # A process keeps its luck in where its memory and threads land, so each comparison starts afresh a few times.
-STARTS = 3
+# The first and the last contender have two turns in a row, so the builds also change places.
+STARTS = 4
 
 
 def _builds(arguments: argparse.Namespace) -> dict[str, str]:
@@ -39,7 +40,8 @@ def against(arguments: argparse.Namespace) -> None:
         field = [
             Contender(f"{face} {build}", face, settings, python) for face in FACES for build, python in pythons.items()
         ]
-        runs = [compare(env, count, field, arguments.rounds, arguments.seconds).rates for _ in range(STARTS)]
+        orders = ([field[place ^ (start % 2)] for place in range(len(field))] for start in range(STARTS))
+        runs = [compare(env, count, order, arguments.rounds, arguments.seconds).rates for order in orders]
         ratios = (
             [a / b for rates in runs for a, b in zip(rates[f"{face} this"], rates[f"{face} other"], strict=True)]
             for face in FACES

@@ -4,12 +4,12 @@ import argparse
 import os
 import subprocess
 import sys
-from typing import Any
+from unittest import mock
 
 from envring._bench import training
 from envring._bench.lineup import OURS
 from envring._bench.rounds import Contender, Result, Spread, compare
-from envring._bench.trainers import sb3
+from envring._bench.trainers import Turn, sb3
 from programs import NORMALIZED
 
 PPO_WORK = [("CartPole-v1", 8), ("HalfCheetah-v5", 8), ("LunarLander-v3", 16)]
@@ -43,18 +43,22 @@ def ppo(arguments: argparse.Namespace) -> None:
         _show(training.race(env, n, "ppo", arguments.rounds), "SB3's PPO")
 
 
-def unbraked(env: str, n: int, **settings: Any) -> Any:
-    os.environ["GOMP_SPINCOUNT"] = "300000"  # OpenMP's default. Any value that a user sets turns the brake off.
-    return sb3(env, n, **settings)
-
-
 def brake(arguments: argparse.Namespace) -> None:
     """SB3's PPO with the brake on OpenMP's idle threads, and without"""
     print("\n| SB3's PPO | With the brake, the whole run is x |\n|---|--:|")
     for env, n in PPO_WORK:
-        kinds = {"on": "trainers:sb3", "off": "training:unbraked"}
-        field = [Contender(label, kind, {"trainer": "ppo", "cls": "envring"}) for label, kind in kinds.items()]
-        print(f"| {n} {env} | {compare(env, n, field, arguments.rounds, 0).ratio('on', 'off')} |", flush=True)
+        # One process takes both turns, since two differ by more than the brake gains.
+        for turn, _ in sb3(env, n, "ppo", "envring"):
+            turn(0)
+            orders = ((-1) ** number for number in range(arguments.rounds))
+            pairs = ([_rate(turn, is_on) for is_on in (True, False)[::order]][::order] for order in orders)
+            print(f"| {n} {env} | {Spread.of([on / off for on, off in pairs])} |", flush=True)
+
+
+def _rate(turn: Turn, is_braked: bool) -> float:
+    # That is OpenMP's default. Any value that a user sets turns the brake off.
+    with mock.patch.dict(os.environ, {} if is_braked else {"GOMP_SPINCOUNT": "300000"}):
+        return turn(0)["rate"]
 
 
 def trainers(arguments: argparse.Namespace) -> None:

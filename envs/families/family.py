@@ -87,6 +87,7 @@ class Family:
     journals: ClassVar[Mapping[str, type[Journal]]] = {}  # the same, and they serve subclasses too
     kinds: ClassVar[Mapping[str, Kind]] = {}  # how to save the library's objects in a user's env
     columns: ClassVar[Mapping[str, int]] = {}  # of the parameters that users expect as tables
+    frees_the_gil: ClassVar[bool] = False  # whether its layer does so for most of a step
     inert: ClassVar[frozenset[str]] = frozenset()  # further attributes that are no settings
 
     # ---- Recognising and stepping. The methods raise StaysInPython. ----

@@ -140,7 +140,8 @@ void Lanes::account(const Entry& done, Nanos elapsed, bool each_env) {
 
   const float step_ns = smoothed(step_ns_.load(kRelaxed), sample);
   step_ns_.store(step_ns, kRelaxed);
-  const float work = step_ns * static_cast<float>(worker_.end - worker_.begin);
+  const float work =
+      envs_.needs_main_thread() ? 0 : step_ns * static_cast<float>(worker_.end - worker_.begin);
   const auto lanes = static_cast<uint32_t>(
       std::clamp(work / kLaneNs, 1.0F, static_cast<float>(worker_.lanes.size())));
   const uint32_t before = enlisted_.load(kRelaxed);

@@ -67,6 +67,7 @@ class MuJoCo(built_in.BuiltInFamily):
     libraries = ("mujoco",)
     variables = ("MUJOCO_",)
     kinds: ClassVar = {"data": object_kinds.Data(), "model": object_kinds.Model()}
+    frees_the_gil = True
     columns: ClassVar = {"body_inertia": 3, "geom_friction": 3}
     inert = frozenset({"camera_id", "camera_name", "fullpath", "model", "mujoco_renderer", "observation_structure"})
     fixtures = (*built_in.BuiltInFamily.fixtures, "data", "model")

@@ -15,6 +15,7 @@ using control::Call;
 
 constexpr uint16_t kLongestWait = 4095;
 constexpr uint64_t kStepsThatRepayALoan = 1000;
+constexpr size_t kLentStepsInOneAtHome = 16;
 
 bool is_real(uint8_t type) { return type == ENVRING_FLOAT32 || type == ENVRING_FLOAT64; }
 
@@ -87,6 +88,8 @@ void ThreadedEnvs::bind(const std::shared_ptr<Batch>& batch, const control::Shap
   python_.bind(batch, shape);
   native_.bind(batch, shape);
   places_.assign(batch->num_envs, python_.has_objects(0) ? kHome : kLentBeforeItsFirstReset);
+  at_home_ = std::ranges::count(places_, kHome);
+  frees_the_gil_ = nb::cast<bool>(threads_.attr("frees_the_gil"));
   waits_.resize(batch->num_envs);
   if (const control::LeafT& space = *shape.spaces->action;
       space.kind == control::SpaceKind::Discrete) {
@@ -99,6 +102,19 @@ void ThreadedEnvs::bind(const std::shared_ptr<Batch>& batch, const control::Shap
     };
   }
   python_.set_waiting(true);  // from now on, a lane takes the GIL only when it needs it
+}
+
+bool ThreadedEnvs::needs_main_thread() const {
+  // Where most of the work holds the GIL, lanes that take turns with it are slower than one.
+  const size_t work_at_home = at_home_.load(std::memory_order_relaxed) * kLentStepsInOneAtHome;
+  return needs_main_thread_.load(std::memory_order_relaxed) ||
+         (!frees_the_gil_ && work_at_home > places_.size());
+}
+
+void ThreadedEnvs::move(uint32_t env, Place place) {
+  places_[env] = place;
+  place == kHome ? at_home_.fetch_add(1, std::memory_order_relaxed)
+                 : at_home_.fetch_sub(1, std::memory_order_relaxed);
 }
 
 void ThreadedEnvs::on_idle() {
@@ -239,7 +255,7 @@ bool ThreadedEnvs::try_to_lend(uint32_t env) {
     return false;
   }
   if (monitors_) monitors_->set(env, loan.get("monitor"));
-  places_[env] = kLent;
+  move(env, kLent);
   return true;
 }
 
@@ -253,7 +269,7 @@ bool ThreadedEnvs::bring_home(uint32_t env, const char* what) {
   if (!is_home) return false;
   if (monitors_) monitors_->forget_episodes(env);
   python_.episode(env) = native_.episode(env);
-  places_[env] = kHome;
+  move(env, kHome);
   Wait& wait = waits_[env];
   if (native_.steps_since_borrowed(env) >= kStepsThatRepayALoan) wait.length = 0;
   wait.lengthen();

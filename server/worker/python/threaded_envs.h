@@ -32,9 +32,7 @@ class ThreadedEnvs final : public Envs {
   void reset(uint32_t env, std::string_view request) override;
   void call(uint32_t env, std::string_view request) override;
   std::vector<Change> take_changes() override { return python_.take_changes(); }
-  bool needs_main_thread() const override {
-    return needs_main_thread_.load(std::memory_order_relaxed);
-  }
+  bool needs_main_thread() const override;
   void on_idle() override;
 
  private:
@@ -46,6 +44,7 @@ class ThreadedEnvs final : public Envs {
     void lengthen();
   };
 
+  void move(uint32_t env, Place place);
   bool can_all_step_natively(const Entry& range) const;
   // The env's action in a form that a native env takes, or None if the Python env might treat that
   // form differently.
@@ -62,7 +61,9 @@ class ThreadedEnvs final : public Envs {
   std::shared_ptr<Batch> batch_;
   std::vector<Place> places_;
   std::vector<Wait> waits_;
-  uint64_t choices_ = 0;                         // of a Discrete action space
+  bool frees_the_gil_ = false;       // whether an env does so for most of a step at home
+  std::atomic<size_t> at_home_ = 0;  // relaxed: it only tunes which lanes work
+  uint64_t choices_ = 0;             // of a Discrete action space
   std::atomic<bool> needs_main_thread_ = false;  // relaxed: the trainer orders a call before a step
 };
 

@@ -55,7 +55,7 @@ class Threads:
         self.prototype = first if for_copies else None
         self.recipe = vars(for_copies or recipe)
         self.monitors = Monitors(first, host) if lending.monitor_of(first) else None
-        self.needs_main_thread = False
+        self.needs_main_thread, self.frees_the_gil = False, family.frees_the_gil
         self._forecast = memory.Forecast(len(source))
 
     def _recipe_for(self, index: int) -> Recipe:
