@@ -42,9 +42,9 @@ def is_large(value: Any) -> bool:
 
 
 def _is_the_envs_own(anchor: Anchor) -> bool:
-    """What other processes share must not be set back, and a new worker draws its own random numbers."""
+    """What other processes share must not be set back."""
     is_shared = anchor.kind == "shared" or (anchor.kind == "tensor" and anchor.get().is_shared())
-    return not (is_shared or anchor.kind == "stream" or anchor.handler.is_episode_state or is_large(anchor.get()))
+    return not (is_shared or anchor.handler.is_episode_state or is_large(anchor.get()))
 
 
 class Changes:

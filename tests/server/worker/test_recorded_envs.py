@@ -1,6 +1,7 @@
 """A new worker's envs have what the trainer has changed, and nothing that restore() has undone."""
 
 import functools
+import random
 
 import envring
 import envring.sb3
@@ -168,3 +169,41 @@ def test_a_limit_below_a_workers_starting_size_is_an_error():
         ValueError, match=r"max_worker_memory is 1.0 MiB, and the worker of env 0 holds .* at its start"
     ):
         envring.AsyncVectorEnv([Staged], max_worker_memory=2**20)
+
+
+class Noisy(gym.RewardWrapper):
+    def __init__(self):
+        super().__init__(Staged())
+        self.env.dice, self.env.action_space = random.Random(1), gym.spaces.Discrete(9, seed=2)
+        self.noise, self.goals = np.random.default_rng(3), gym.spaces.Box(0, 1)
+
+    def reset(self, *, seed=None, options=None):
+        self.goals.seed(seed) if seed == 5 else None
+        return super().reset(seed=seed)
+
+    def reseed(self, seed):
+        self.env.dice.seed(seed)
+        self.goals.seed(seed)
+        self.action_space.seed(seed)
+
+    def reward(self, reward):
+        return self.env.dice.random() + self.noise.random() + self.goals.sample()[0] + self.action_space.sample()
+
+
+def test_a_worker_over_its_limit_hands_over_every_generator(own):
+    limit = memory_limit()
+    ours, theirs = own(envring.AsyncVectorEnv([Noisy], max_worker_memory=limit)), gym.vector.SyncVectorEnv([Noisy])
+    ours.set_attr("ballast", Ballast(limit))
+    rewards = [[envs.reset(seed=5), *(envs.step([0])[1] for _ in range(9))] for envs in (ours, theirs)]
+    assert_same(*rewards)
+    assert ours.stats()["workers"][0]["restarts"] == 1
+
+
+def test_generators_that_a_method_has_seeded_are_seeded_in_a_new_worker(own):
+    envs, expected = own(envring.AsyncVectorEnv([Noisy], on_failure="restart")), Noisy()
+    envs.reset()
+    envs.call("reseed", 7)
+    expected.reseed(7)
+    kill_worker(envs)
+    rewards = [envs.step([0])[1][0] for _ in range(3)]
+    assert rewards == [0, 0, expected.reward(0)]

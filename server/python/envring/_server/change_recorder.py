@@ -38,9 +38,21 @@ def _root_of(path: str) -> str:
     return re.split(r"[.\[]", path, maxsplit=1)[0]
 
 
+def _is_a_space(anchor: Anchor) -> bool:
+    """A space makes its generator on first use."""
+    return isinstance(anchor.get(), gym.Space)
+
+
 def _home_of_streams(env: gym.Env) -> dict[str, Any]:
     core = core_of(env)
     return getattr(core.parallel_env.unwrapped if type(core) is multi_agent.Team else core, "__dict__", {})
+
+
+def _state_of(obj: Any, home_of_streams: dict[str, Any]) -> set[str]:
+    """The places in `obj` that belong to the episode."""
+    if any(obj is home_of_streams.get(name) for name in _STREAMS):
+        return {""}
+    return state_names(obj).union(_STREAMS if getattr(obj, "__dict__", None) is home_of_streams else ())
 
 
 class ChangeRecorder:
@@ -63,9 +75,11 @@ class ChangeRecorder:
             try:
                 yield
             finally:
-                state = {anchor.path: state_names(anchor.get()) for anchor in graph.anchors()}
+                # The env's own stream is left out, since a new worker must not repeat the old episodes.
+                home = _home_of_streams(self._host.envs[index])
+                state = {anchor.path: _state_of(anchor.get(), home) for anchor in graph.anchors()}
                 for (path, name), change in changes.since(before).items():
-                    if name not in state.get(path, ()) and name not in _STREAMS:
+                    if name not in state.get(path, ()):
                         self._entries[f"{path!a} {name!a}"] = change and pickle.dumps(_Entry(effects=[change]))
         else:
             yield
@@ -78,16 +92,16 @@ class ChangeRecorder:
         member = next((one for one in found if one is not ...), print)  # a __getattr__() may give a method
         return callable(member) or isinstance(member, classmethod)
 
-    def _of_wrappers(self, index: int) -> Callable[[Anchor], bool]:
+    def _handed_over(self, index: int) -> Callable[[Anchor], bool]:
         graph = self._host.graph_of(index)
         assert graph is not None
         roots = {anchor.path for anchor in map(graph.find, wrappers_of(self._host.envs[index])) if anchor}
-        return lambda anchor: _root_of(anchor.path) in roots
+        return lambda anchor: _root_of(anchor.path) in roots or anchor.kind == "stream" or _is_a_space(anchor)
 
     def prepare_to_hand_over(self, index: int) -> None:
         """Call it right after the env is made."""
         if graph := self._host.graph_of(index):
-            self._first[index] = Changes(graph).picture(self._of_wrappers(index))
+            self._first[index] = Changes(graph).picture(self._handed_over(index))
 
     def hand_over(self, index: int) -> None:
         """Adds what the next episode depends on: the random streams, and what the wrappers have learnt or counted.
@@ -98,7 +112,7 @@ class ChangeRecorder:
         entry.streams = {name: value for name, value in _home_of_streams(env).items() if name in _STREAMS}
         entry.simulators = [family.hand_over(core_of(env)) for family in registry.FAMILIES]
         if graph := self._host.graph_of(index):
-            changes = Changes(graph).since(self._first[index], self._of_wrappers(index), only_small=True)
+            changes = Changes(graph).since(self._first[index], self._handed_over(index), only_small=True)
             broken = {_root_of(path) for (path, _), change in changes.items() if change is None}
             entry.effects = [change for (path, _), change in changes.items() if change and _root_of(path) not in broken]
         self._entries[_HAND_OVER] = pickle.dumps(entry)
