@@ -134,6 +134,7 @@ def test_the_installed_libraries_are_all_tested():
 
 
 @pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.venv_only
 def test_the_same_build_equals_gymnasium_on_an_old_mujoco(tmp_path):
     old = {"PYTHONPATH": str(ROOT / "build/old-mujoco")}

@@ -159,6 +159,7 @@ def test_the_stacks_have_every_native_wrapper():
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_the_same_holds_on_the_oldest_gymnasium(tmp_path):
     old = {"PYTHONPATH": str(ROOT / "build/old-gymnasium")}
     assert run_script(tmp_path, "import gymnasium; print(gymnasium.__version__)", old)[0].strip() == "1.1.0"
@@ -166,6 +167,7 @@ def test_the_same_holds_on_the_oldest_gymnasium(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 @pytest.mark.parametrize("name", ["atari", "box2d", "toy_text"])
 def test_the_games_are_native_and_equal_on_the_oldest_gymnasium(name):
     """Its Taxi and CliffWalking have other ids, and its FrozenLake has no schedule of rewards."""
@@ -179,6 +181,7 @@ def test_the_games_are_native_and_equal_on_the_oldest_gymnasium(name):
 
 
 @pytest.mark.slow
+@pytest.mark.release
 def test_sb3s_wrappers_classes_and_checkpoints_work_on_the_oldest_sb3(tmp_path):
     old = {"PYTHONPATH": str(ROOT / "build/old-gymnasium")}
     assert run_script(tmp_path, "import stable_baselines3 as sb3; print(sb3.__version__)", old)[0].strip() == "2.6.0"
