@@ -47,13 +47,13 @@ class _Rules(graphs.Rules):
         return names.union(self.simulators[id(obj)][1].parts if id(obj) in self.simulators else ())
 
     def follows(self, obj: Any, child: Any) -> bool:
-        """From a known layer, follows only envs, code and a simulator's structs.
+        """From a known layer, follows only envs, spaces, code and a simulator's structs.
 
         Such a layer shares nothing else, and most pools have only known layers.
         """
         return (
             not is_known(obj)
-            or issubclass(type(child), gym.Env)
+            or issubclass(type(child), gym.Env | gym.Space)
             or object_kinds.kind_of(child) in ("code", *registry.KINDS)
         )
 

@@ -207,3 +207,21 @@ def test_generators_that_a_method_has_seeded_are_seeded_in_a_new_worker(own):
     kill_worker(envs)
     rewards = [envs.step([0])[1][0] for _ in range(3)]
     assert rewards == [0, 0, expected.reward(0)]
+
+
+class Slipping(gym.ActionWrapper):
+    def __init__(self):
+        super().__init__(gym.make("Pendulum-v1", max_episode_steps=2))
+        self.action_space.seed(0)
+
+    def action(self, action):
+        return self.action_space.sample()
+
+
+def test_so_is_the_generator_of_a_known_envs_space(own):
+    limit = memory_limit()
+    ours = own(envring.AsyncVectorEnv([Slipping], max_worker_memory=limit))
+    ours.set_attr("ballast", Ballast(limit))
+    both = ours, gym.vector.SyncVectorEnv([Slipping])
+    assert_same(*([envs.reset(seed=5), *(envs.step([[0]])[1] for _ in range(9))] for envs in both))
+    assert ours.stats()["workers"][0]["restarts"] == 1
