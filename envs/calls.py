@@ -10,6 +10,9 @@ import gymnasium as gym
 from envring._core import Call
 from envring._envs import monitor_logs, opaque
 from envring._envs.saving.format import SavedEnv
+from envring._envs.saving.launches import ForACheckpoint
+from envring._envs.saving.making import Making
+from envring._envs.saving.saver import Saver
 from envring._envs.stack.layers import layers
 from envring._shared.pickling import MAIN_NAMES
 from envring._shared.tiles import Place
@@ -231,6 +234,38 @@ class Save(Request):
 class Load(Request):
     saved: SavedEnv
     is_repeated: bool = False  # for a new worker, from the record of changes
+
+
+class ToSaver(Request):
+    """One of the requests that a run with checkpoints makes."""
+
+    def answer_with(self, saver: Saver) -> Any:
+        raise NotImplementedError
+
+
+@dataclasses.dataclass
+class Describe(ToSaver):
+    as_made: bool
+
+    def answer_with(self, saver: Saver) -> Making:
+        return saver.describe(self.as_made)
+
+
+@dataclasses.dataclass
+class SaveFor(ToSaver):
+    purpose: ForACheckpoint | None
+
+    def answer_with(self, saver: Saver) -> None:
+        saver.purpose = self.purpose
+
+
+@dataclasses.dataclass
+class TryReading(ToSaver):
+    pickled: bytes | None
+
+    def answer_with(self, saver: Saver) -> None:
+        if self.pickled is not None:
+            saver.try_reading(self.pickled)
 
 
 @dataclasses.dataclass

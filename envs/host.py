@@ -38,12 +38,18 @@ class Host:
     def explain(self, index: int) -> explaining.Stack:
         return explaining.rows_of(self.envs[index], self.look_at(index))
 
+    def saver_of(self, index: int) -> Saver:
+        return self._savers[index]
+
     def graph_of(self, index: int) -> Graph | None:
         return self._savers[index].graph
 
     def save(self, index: int, rows: SavedEnv, only_to_undo: bool, is_sealed: bool = False) -> SavedEnv:
         """The env's dict of a snapshot. `rows` has the keys of server/worker/saved_rows.h. Raises Unsaveable."""
-        return self._savers[index].save(rows, only_to_undo, is_sealed) | {"pending": self.waiting(index)}
+        saved = self._savers[index].save(rows, only_to_undo, is_sealed) | {"pending": self.waiting(index)}
+        if "pickle" in saved:  # it goes last, since a buffer that grew after it would copy it
+            saved["pickle"] = saved.pop("pickle")
+        return saved
 
     def load(self, index: int, saved: SavedEnv) -> list[str]:
         """Loads the env's dict of a snapshot, and returns warnings."""

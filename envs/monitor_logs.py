@@ -1,26 +1,25 @@
 """What SB3's Monitors have logged. It is no part of a snapshot, and a run that resumes takes it along."""
 
-import os
-from pathlib import Path
-from typing import IO, Any
+import csv
+from typing import Any
 
 from envring._envs.stack.recognition import full_name
+from envring._shared.log_files import GuardedLog, rewrite, text_of
 
 MONITOR = "stable_baselines3.common.monitor.Monitor"
 # One Monitor's log: "t_start", "total_steps", "history" as in envring._shared.monitors, and its file's "text".
 Log = dict[str, Any]
 
 
-def log_of(t_start: float, total_steps: int, history: Any, path: str | None) -> Log:
-    text = Path(path).read_bytes() if path is not None and os.path.isfile(path) else None
-    return {"t_start": t_start, "total_steps": total_steps, "history": history, "text": text}
+def log_of(t_start: float, total_steps: int, history: Any, file: Any) -> Log:
+    return {"t_start": t_start, "total_steps": total_steps, "history": history, "text": text_of(file)}
 
 
-def rewrite(file: IO[str], text: bytes) -> None:
-    """Replaces the content of a file that a logger has open, and goes on writing to."""
-    file.flush()
-    Path(file.name).write_bytes(text)
-    file.seek(0, os.SEEK_END)
+def guarded_file_of(writer: Any) -> Any:
+    """The file of SB3's ResultsWriter, which is guarded from now on. None for no writer."""
+    if writer and (file := GuardedLog.of(writer.file_handler)) is not writer.file_handler:
+        writer.file_handler, writer.logger = file, csv.DictWriter(file, writer.logger.fieldnames)
+    return writer and writer.file_handler
 
 
 def is_monitor(layer: Any) -> bool:
@@ -34,7 +33,7 @@ def read(stack: Any) -> list[Log]:
             monitor.t_start,
             monitor.total_steps,
             (monitor.episode_returns, monitor.episode_lengths, monitor.episode_times),
-            monitor.results_writer and monitor.results_writer.file_handler.name,
+            guarded_file_of(monitor.results_writer),
         )
         for monitor in filter(is_monitor, stack)
     ]
@@ -44,5 +43,4 @@ def write(stack: Any, logs: list[Log]) -> None:
     for monitor, log in zip(filter(is_monitor, stack), logs, strict=False):
         monitor.t_start, monitor.total_steps = log["t_start"], log["total_steps"]
         monitor.episode_returns, monitor.episode_lengths, monitor.episode_times = log["history"]
-        if monitor.results_writer and log["text"] is not None:
-            rewrite(monitor.results_writer.file_handler, log["text"])
+        rewrite(guarded_file_of(monitor.results_writer), log["text"])

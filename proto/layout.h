@@ -29,7 +29,7 @@
 namespace envring {
 
 // Covers this layout, record.h and control.fbs. Processes of different versions refuse each other.
-inline constexpr uint32_t kProtocolVersion = 9;
+inline constexpr uint32_t kProtocolVersion = 10;
 inline constexpr uint64_t kSegmentMagic = 0x31'67'6e'69'72'76'6e'65;  // "envring1"
 
 inline constexpr size_t kCacheLine = 64;

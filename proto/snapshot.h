@@ -1,5 +1,7 @@
 // The format of a snapshot. Users store these, so every version must stay readable, and with it
 // the values of record.h. tests/fixtures/ has examples. Version 1 lacks the keys marked (2).
+// Version 3 adds only to "pickle": roots whose labels begin with "late", anchors with no path, and
+// a simulator's model "as made".
 //
 // A SnapshotHeader is followed by one value, a dict:
 //   id    text: the env's id, or a plug-in's file name with any ":name". With `wrappers`, " under "
@@ -43,7 +45,7 @@
 namespace envring {
 
 inline constexpr std::array<char, 8> kSnapshotMagic = {'E', 'N', 'V', 'R', 'S', 'N', 'A', 'P'};
-inline constexpr uint32_t kSnapshotVersion = 2;
+inline constexpr uint32_t kSnapshotVersion = 3;
 
 // Little-endian, and the same in every version.
 struct SnapshotHeader {

@@ -14,11 +14,13 @@ import numpy as np
 import own_envs
 import stable_baselines3 as sb3
 import torch
+import toy_envs
 from envring.sb3 import SubprocVecEnv, VecFrameStack, VecNormalize, make_vec_env
+from gymnasium.wrappers import AddRenderObservation
 from stable_baselines3.common.callbacks import BaseCallback
 
-STEPS = {"hopper": 1600, "lander": 1600, "breakout": 320, "own": 1600}
-EVERY = {"hopper": 200, "lander": 200, "breakout": 48, "own": 200}
+STEPS = {"hopper": 1600, "lander": 1600, "breakout": 320, "own": 1600, "pixels": 128, "goals": 600}
+EVERY = {"hopper": 200, "lander": 200, "breakout": 48, "own": 200, "pixels": 32, "goals": 100}
 
 
 class Drifter(own_envs.Wanderer):
@@ -61,6 +63,16 @@ class Dial(gym.ActionWrapper):
         return min(int(2 * action[0] + 2), 3)
 
 
+class Repainted(gym.Wrapper):
+    """Each reset draws the robot's colours and its friction, and so does the one that AddRenderObservation makes."""
+
+    def reset(self, **keywords):
+        result, model = self.env.reset(**keywords), self.unwrapped.model
+        model.geom_rgba[1:, :3] = self.np_random.random((model.ngeom - 1, 3))
+        model.geom_friction[:, 0] = self.np_random.uniform(0.5, 1.5)
+        return result
+
+
 class Curriculum(BaseCallback):
     """Gets harder with the episodes that have ended, and a little by chance."""
 
@@ -83,6 +95,11 @@ def envs_for(algorithm, task):
         return VecNormalize(
             make_vec_env("Hopper-v5", wrapper_class=Choices if algorithm == "DQN" else None, **keywords)
         )
+    if task == "pixels":
+        seen = {"env_kwargs": {"width": 36, "height": 36}, **keywords}
+        return make_vec_env("Hopper-v5", wrapper_class=lambda env: AddRenderObservation(Repainted(env)), **seen)
+    if task == "goals":
+        return make_vec_env(toy_envs.BitFlip, **keywords)
     if task == "lander":
         return make_vec_env("LunarLander-v3", env_kwargs={"continuous": algorithm == "SAC"}, **keywords)
     if task == "own":
@@ -96,7 +113,7 @@ def envs_for(algorithm, task):
 
 
 def model_for(algorithm, task, envs):
-    images = task == "breakout"
+    images = task in ("breakout", "pixels")
     off_policy = {"buffer_size": STEPS[task] // 2, "learning_starts": 60, "batch_size": 8, "train_freq": 4}
     settings = {
         "PPO": {
@@ -109,9 +126,12 @@ def model_for(algorithm, task, envs):
         "SAC": off_policy,
         "DQN": {**off_policy, "target_update_interval": 90, "exploration_fraction": 0.7},
     }[algorithm]
+    policy = "CnnPolicy" if images else "MlpPolicy"
+    if task == "goals":
+        policy, settings = "MultiInputPolicy", {**settings, "replay_buffer_class": sb3.HerReplayBuffer}
     network = {"features_extractor_kwargs": {"features_dim": 16}} if images else {}
     return getattr(sb3, algorithm)(
-        "CnnPolicy" if images else "MlpPolicy", envs, learning_rate=lambda left: 1e-3 * left, seed=2,
+        policy, envs, learning_rate=lambda left: 1e-3 * left, seed=2,
         policy_kwargs={"net_arch": [16], **network}, tensorboard_log="board", **settings,
     )  # fmt: skip
 

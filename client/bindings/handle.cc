@@ -371,9 +371,13 @@ nb::object Handle::save(bool only_to_undo) {
       [&](Session& session) { return client::save_envs(session, only_to_undo).encode(); }));
 }
 
-nb::object Handle::load(const nb::dict& content) {
+nb::object Handle::load(nb::dict content) {
   const Turn turn = take_turn();
-  const Value value = Value::decode(codec_.encode(content));
+  const Value value = [&] {
+    const std::string encoded = codec_.encode(content);
+    content.clear();
+    return Value::decode(encoded);
+  }();
   exclusively([&](Session& session) { client::load_envs(session, value); });
   return turn.open->unpacker.value().results(turn->all_envs(), turn->all_envs(), false);
 }

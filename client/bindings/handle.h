@@ -63,7 +63,8 @@ class Handle {
   Envs resetting() const;
   // The content of a snapshot: see client/src/saving/env_state.h.
   nb::object save(bool only_to_undo);
-  nb::object load(const nb::dict& content);
+  // It empties `content`, so that a large state is in memory as few times as can be.
+  nb::object load(nb::dict content);
   bool were_all_reset() const { return opened()->session.were_all_reset(); }
   // Returns a dict of parameters for each env.
   nb::object get_parameters(const Envs& envs);

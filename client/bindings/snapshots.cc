@@ -5,6 +5,7 @@
 
 #include "client/src/saving/restore.h"
 #include "client/src/saving/snapshot.h"
+#include "proto/snapshot.h"
 #include "shared/python/objects.h"
 
 namespace envring::python {
@@ -22,8 +23,14 @@ nb::object to_object(const Value& content) { return content_codec().decode(conte
 }  // namespace
 
 void bind_snapshots(nb::module_& module) {
-  module.def("pack_snapshot", [](const nb::dict& content) {
-    return bytes_of(client::pack_snapshot(from_object(content)));
+  // It empties `content`, so that a large state is in memory only twice.
+  module.def("pack_snapshot", [](nb::dict& content, size_t room) {
+    std::string snapshot(sizeof(SnapshotHeader), '\0');
+    snapshot.reserve(room);
+    content_codec().write(snapshot, content);
+    content.clear();
+    client::write_snapshot_header(snapshot);
+    return bytes_of(snapshot);
   });
   module.def("open_snapshot", [](const nb::bytes& snapshot, bool allow_pickle) {
     return to_object(client::open_snapshot(view_of(snapshot), allow_pickle));

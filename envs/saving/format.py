@@ -4,6 +4,7 @@ from typing import Any, TypedDict
 
 import numpy as np
 
+MOST_FRAMES = 1000
 _ANY_SEED = np.random.SeedSequence(0)
 
 # Named fields, as a plug-in takes and gives them.
@@ -24,6 +25,12 @@ SavedEnv = TypedDict(
 class Content(TypedDict):
     id: str
     envs: list[SavedEnv]
+
+
+def check_frames(count: Any) -> None:
+    """Raises ValueError if a restore would have to simulate too many frames for one step."""
+    if not np.max(count) <= MOST_FRAMES:
+        raise ValueError(f"the saved env has {count} frames in a step, and a snapshot may have {MOST_FRAMES:,}")
 
 
 def field(saved: Any, name: str, size: int, dtype: Any = np.float64) -> np.ndarray:

@@ -45,6 +45,10 @@ class Kind:
         """What save() and load() need to know of how the object was made."""
         return None
 
+    def as_made(self, origin: Any) -> Contents:
+        """Further contents, with which load() takes an object that was made otherwise."""
+        return {}
+
     # The methods below are for a family's kinds, whose objects hold a simulator's memory.
 
     def covers(self, obj: Any) -> bool:

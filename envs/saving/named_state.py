@@ -3,6 +3,7 @@
 import collections
 import functools
 import sys
+import time
 from typing import Any
 
 import gymnasium as gym
@@ -18,6 +19,22 @@ from envring._envs.wrappers.formulas import Operation
 
 # New values of attributes, by their layer's height above the env and their name.
 Edits = dict[tuple[int, str], Any]
+
+_SETTINGS = (
+    "_max_steps", "_skip", "_stats_key", "_test_mode", "action_repeat_probability", "epsilon", "frame_skip", "gamma",
+    "grayscale_newaxis", "grayscale_obs", "keep_dim", "max_timesteps", "noop_action", "noop_max", "override_num_noops",
+    "padding_type", "scale_obs", "stack_size", "terminal_on_life_loss",
+)  # fmt: skip
+_MOST_ZEROS = 1 << 12
+
+
+class _Rewards(list[float]):
+    """A Monitor's rewards, of which the first are only known by their sum and their number."""
+
+    unknown = 0
+
+    def __len__(self) -> int:
+        return super().__len__() + self.unknown
 
 
 def edits_in(saved: SavedEnv) -> Edits:
@@ -80,11 +97,10 @@ def _stateful(env: gym.Env) -> list[Any]:
 
 def _wrapper_settings(env: gym.Env) -> dict[str, Any]:
     """The settings that tell each wrapper from one of its class with other arguments."""
-    names = ("epsilon", "gamma", "stack_size", "padding_type", "max_timesteps", "_max_steps", "_test_mode", "_skip")
     found: dict[str, Any] = {}
     for depth, wrapper in enumerate(_stateful(env)):
         own, settings = vars(wrapper), wrappers.plan_for(wrapper).settings
-        values = {name: own[name] for name in names if is_plain(own.get(name, ...))}
+        values = {name: own[name] for name in _SETTINGS if is_plain(own.get(name, ...))}
         values |= {name: str(settings[name]) for name in ("type", "flatten", "normalize", "to") if name in settings}
         if terms := settings.get("formula"):
             values["func"] = ", ".join(f"{Operation(kind).name.lower()} {np.ravel(by).tolist()}" for kind, by in terms)
@@ -119,7 +135,7 @@ def save_episode(env: gym.Env, rows: SavedEnv) -> SavedEnv:
     for monitor in monitors:
         total = functools.reduce(float.__add__, monitor.rewards, 0.0)
         saved["return"] = np.array([total, sum(monitor.rewards) - total, rows["return"][2]])
-        saved["rewards"] = np.array(monitor.rewards, np.float64)
+        saved["rewards"] = np.array(monitor.rewards[:], np.float64)
     return saved
 
 
@@ -134,7 +150,10 @@ def load_episode(env: gym.Env, saved: SavedEnv) -> None:
         rewards = np.ravel(saved.get("rewards", ())).astype(np.float64).tolist()
         if len(rewards) != steps:  # only the rewards' sum and number are known
             total, lost, _ = saved["return"].tolist()
-            rewards = [total, lost if sys.version_info >= (3, 12) else 0.0, *[0.0] * steps][:steps]
+            rewards = [total, lost if sys.version_info >= (3, 12) else 0.0, *[0.0] * min(steps, _MOST_ZEROS)][:steps]
+            if unknown := steps - len(rewards):
+                rewards = _Rewards(rewards)
+                rewards.unknown = unknown
         monitor.rewards, monitor.needs_reset = rewards, bool(saved["flags"][2])
 
 
@@ -181,6 +200,8 @@ def count_as_started(env: gym.Env) -> None:
 
 
 def count_as_checked(env: gym.Env) -> None:
-    """Turns the env checker off, which would compare the next step with a reset that it has not seen."""
+    """Turns the env checker off, and starts the episode's clock. Both wait for a reset that they have not seen."""
+    for timed in (one for one in wrappers_of(env) if getattr(one, "__dict__", {}).get("episode_start_time") == -1):
+        timed.episode_start_time = time.perf_counter()
     for wrapper in filter(wrappers.is_passive, wrappers_of(env)):
         vars(wrapper).update({name: True for name in vars(wrapper) if name.startswith("checked_")})

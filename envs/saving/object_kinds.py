@@ -21,6 +21,7 @@ from envring._envs.saving.kind import Contents, Kind, is_a
 from envring._shared.pickling import MAIN_NAMES
 
 _MOST_CHILDREN = 256
+_PIECE = 1 << 18  # arrays are compared in pieces of so many elements, to need no copies
 _HEAP_TYPE = 1 << 9
 _FLAGS = _HEAP_TYPE | 1 << 8 | 1 << 7  # a class written in C is static, or immutable, or has no constructor
 # These libraries' objects stand for something outside the process, and many pickle without it.
@@ -57,12 +58,16 @@ def is_handle(obj: Any) -> bool:
     return module_of(type(obj)).partition(".")[0] in _HANDLES
 
 
+def settings_in(values: dict[Any, Any]) -> dict[Any, Any]:
+    return {name: value for name, value in values.items() if type(value) in (bool, int, float, str)}
+
+
 class Instance(Kind):
     by_attribute = True
 
     def origin(self, obj: Any) -> Any:
         """The object's settings: its attributes that are numbers or texts."""
-        return {name: value for name, value in self.attributes(obj).items() if type(value) in (bool, int, float, str)}
+        return settings_in(self.attributes(obj))
 
     def attributes(self, obj: Any) -> Contents:
         own = dict(getattr(obj, "__dict__", ()))
@@ -79,7 +84,9 @@ class Instance(Kind):
         return next(cls for cls in type(obj).__mro__ if not module_of(cls).startswith("envring."))
 
     def blank(self, recipe: Any) -> Any:
-        return recipe.__new__(recipe)
+        cls, attributes = recipe if type(recipe) is tuple else (recipe, {})
+        self.load(obj := cls.__new__(cls), attributes, None)
+        return obj
 
     def save(self, obj: Any, origin: Any) -> Contents:
         return self.attributes(obj)
@@ -109,12 +116,15 @@ class SelfSaving(Kind):
         return {f"{SAVE}()": getattr(obj, SAVE)(), **{name: vars(obj)[name] for name in streams if name in vars(obj)}}
 
     def load(self, obj: Any, contents: Contents, origin: Any) -> None:
-        getattr(obj, LOAD)(contents.pop(f"{SAVE}()"))
-        for name, value in contents.items():  # afterwards, since loading may well reset the env
-            vars(obj)[name] = value
+        getattr(obj, LOAD)(contents[f"{SAVE}()"])
+        for name in contents.keys() - {f"{SAVE}()"}:  # afterwards, since loading may well reset the env
+            vars(obj)[name] = contents[name]
 
 
 class Container(Kind):
+    def origin(self, obj: Any) -> Any:
+        return settings_in(obj) if isinstance(obj, dict) and len(obj) <= _MOST_CHILDREN else {}
+
     def children(self, obj: Any) -> Iterable[tuple[str, Any]]:
         if len(obj) > _MOST_CHILDREN or type(obj) in (set, bytearray):
             return ()
@@ -135,8 +145,11 @@ class Container(Kind):
     def load(self, obj: Any, contents: Contents, origin: Any) -> None:
         if "layout" in contents:  # a set, as format 2 may have it: its items, and then the form of its hash table
             contents = {"": contents["layout"][0]}
+        kept = [(key, obj[key]) for key in contents.get("kept", ()) if key in obj]  # a dict's settings
         obj.clear()
         (obj.update if isinstance(obj, dict | set) else obj.extend)(contents[""])
+        for key, value in kept:
+            obj[key] = value
         if type(obj) is collections.defaultdict:
             obj.default_factory = contents[""].default_factory
 
@@ -152,8 +165,11 @@ class Array(Kind):
         return {"": np.array(obj)}
 
     def load(self, obj: Any, contents: Contents, origin: Any) -> None:
-        if obj.dtype.hasobject or obj.tobytes() != contents[""].tobytes():  # a write would unshare its pages
-            obj[...] = contents[""]
+        saved = contents[""]
+        pieces = (slice(start, start + _PIECE) for start in range(0, obj.size, _PIECE))
+        # A needless write would unshare its pages.
+        if obj.dtype.hasobject or any(obj.flat[piece].tobytes() != saved.flat[piece].tobytes() for piece in pieces):
+            obj[...] = saved
 
 
 class Tensor(Kind):

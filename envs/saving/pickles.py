@@ -2,6 +2,7 @@
 
 Snapshots store these persistent ids, and no name of envring's own:
     ("anchor", kind, path, recipe)
+    ("outside", name)                   an object of another graph
     ("class", label, pickle or None)    one that the script or a function has defined
     ("function", label)                 one of the script's
     ("code", Python's magic number, marshalled code)
@@ -142,18 +143,32 @@ class Pickler(cloudpickle.Pickler):
 
 
 class Unpickler(pickle.Unpickler):
-    def __init__(self, file: IO[bytes], resolve: Callable[..., Any], classes: dict[str, type]) -> None:
+    def __init__(
+        self, file: IO[bytes], resolve: Callable[..., Any], classes: dict[str, type], from_outside: Any
+    ) -> None:
         super().__init__(file)
-        self._resolve, self._classes = resolve, classes
+        self._resolve, self._classes, self._from_outside = resolve, classes, from_outside
         self._loaded: dict[int, tuple[Any, Any]] = {}
+        self.met: list[Any] = []  # the classes and the functions that were named, and what the persistent ids gave
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        self.met += [] if name.startswith("__") else [found]  # NumPy's helpers for pickles have such names
+        return found
 
     def persistent_load(self, given: Any) -> Any:
         if id(given) not in self._loaded:
             self._loaded[id(given)] = given, getattr(self, f"_{given[0]}")(*given[1:])
+            self.met.append(self._loaded[id(given)][1])
         return self._loaded[id(given)][1]
 
     def _anchor(self, kind: str, path: str, recipe: Any) -> Any:
         return self._resolve(kind, path, recipe)
+
+    def _outside(self, name: Any) -> Any:
+        if self._from_outside is None:
+            raise ValueError("the saved env shares an object with its trainer, so it must be in a DummyVecEnv")
+        return self._from_outside(name)
 
     def _class(self, label: str, copy: bytes | None) -> Any:
         found = self._classes.get(label) or _in_main(label) or (copy and pickle.loads(copy))

@@ -4,10 +4,12 @@ import contextlib
 from typing import Any
 
 import gymnasium as gym
+from envring._envs.saving import making
 from envring._envs.saving.errors import Unsaveable
 from envring._envs.saving.format import SavedEnv
 from envring._envs.saving.graphs import Graph
 from envring._envs.saving.known_stack import KnownStack
+from envring._envs.saving.launches import ForACheckpoint
 from envring._envs.saving.users_stack import UsersStack
 from envring._envs.stack.layers import layers
 from envring._shared import errors, quiet
@@ -22,6 +24,7 @@ class Saver:
         """`holder` is the serial class's object. `earlier` is the saver from before the env got other wrappers."""
         self._layers = list(layers(env))
         self._problem: str | None = None
+        self.purpose: ForACheckpoint | None = None
         try:
             self._known: KnownStack = KnownStack(env, getattr(earlier, "_known", None))
             self._users = UsersStack(env, holder)
@@ -49,11 +52,22 @@ class Saver:
         try:
             if self._problem:
                 raise Unsaveable(self._problem)
-            return self._known.save(rows, checks) or rows | self._users.save(checks)
+            known = None if self.purpose and self.purpose.may_vary else self._known.save(rows, checks)
+            return known or rows | self._users.save(checks, self.purpose)
         except Unsaveable:
             if only_to_undo:
                 return rows | _NOTHING
             raise
+
+    def describe(self, as_made: bool) -> making.Making:
+        return making.Making({}, {}) if self._problem else making.of_stack(self._users, as_made)
+
+    def try_reading(self, pickled: bytes) -> None:
+        """Raises envring.Error if the "pickle" that save() has just given could not be loaded."""
+        try:
+            self._users.try_reading(pickled)
+        except Exception as error:
+            raise errors.Error(f"reading its saved state raises {type(error).__name__}: {error}") from error
 
     def load(self, saved: SavedEnv) -> list[str]:
         """Loads the env's dict, and returns warnings.

@@ -2,6 +2,7 @@
 
 import random
 import sys
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,12 @@ def save() -> dict[str, Any]:
     return saved
 
 
-def load(saved: dict[str, Any]) -> None:
-    random.setstate(saved["random"])
-    np.random.set_state(saved["numpy"])
-    if "torch" in saved and (torch := sys.modules.get("torch")) is not None:
+def load(saved: dict[str, Any], wanted: Container[str] = ("random", "numpy", "torch")) -> None:
+    if "random" in wanted:
+        random.setstate(saved["random"])
+    if "numpy" in wanted:
+        np.random.set_state(saved["numpy"])
+    if "torch" in wanted and "torch" in saved and (torch := sys.modules.get("torch")) is not None:
         torch.set_rng_state(torch.tensor(saved["torch"]))
         for device, state in zip(range(torch.cuda.device_count()), saved.get("cuda", ()), strict=False):
             torch.cuda.set_rng_state(torch.tensor(state), device)

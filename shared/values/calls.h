@@ -14,7 +14,13 @@ inline std::string encode_call(control::Call call) {
 }
 
 inline std::string encode_call(control::Call call, const Value& argument) {
-  return Value::tuple({Value::integer(static_cast<int64_t>(call)), argument}).encode();
+  std::string request;
+  request.reserve(2 * Value().size_bound() + argument.size_bound());
+  Writer writer(request);
+  writer.open(Kind::kTuple, 2);
+  Value::integer(static_cast<int64_t>(call)).write(writer);
+  argument.write(writer);
+  return request;
 }
 
 // Reads the start of a request. Throws std::invalid_argument unless that is a control::Call.

@@ -67,9 +67,17 @@ Value Value::read(Reader& reader, int depth) {
 
 std::string Value::encode() const {
   std::string out;
+  out.reserve(size_bound());
   Writer writer(out);
   write(writer);
   return out;
+}
+
+size_t Value::size_bound() const {
+  constexpr size_t kLongestHead = 16;
+  size_t size = kLongestHead + (shape_.size() * sizeof(uint64_t)) + data_.size();
+  for (const Value& item : items_) size += item.size_bound();
+  return size;
 }
 
 std::vector<uint8_t> Value::encode_for_message() const { return as_bytes(encode()); }
@@ -118,7 +126,7 @@ const Value& Value::get(std::string_view key) const {
 
 Value& Value::set(std::string_view key, Value value) {
   if (const Value* found = find(key)) {
-    items_[found - items_.data()] = std::move(value);
+    std::swap(items_[found - items_.data()], value);  // an assignment would keep the old capacity
   } else {
     items_.push_back(text(key));
     items_.push_back(std::move(value));

@@ -32,6 +32,8 @@ class Value {
   std::string encode() const;
   std::vector<uint8_t> encode_for_message() const;
   void write(Writer& writer) const;
+  // At least the size of encode(), so that a large encoding need not be copied as it grows.
+  size_t size_bound() const;
 
   Kind kind() const { return kind_; }
   uint8_t type() const { return type_; }

@@ -1,4 +1,4 @@
-"""A run that is killed at random moments ends as one that never stopped. `./dev soak` makes 112 kills."""
+"""A run that is killed at random moments ends as one that never stopped. `./dev soak` makes 126 kills."""
 
 import contextlib
 import itertools
@@ -15,6 +15,7 @@ from runs import curves_in, monitor_rows_in
 
 IS_FULL = os.environ.get("ENVRING_SOAK") == "full"
 ALL = list(itertools.product(["PPO", "A2C", "SAC", "DQN"], ["hopper", "lander", "breakout", "own"]))
+FURTHER = [("PPO", "pixels"), ("SAC", "goals")]  # a model that each reset randomises, and HER. PPO's hopper has gSDE.
 IN_CI = [("PPO", "hopper"), ("A2C", "breakout"), ("SAC", "own"), ("DQN", "lander")]
 
 
@@ -45,7 +46,7 @@ def stop_in_a_write(process, folder):
 
 @pytest.mark.slow
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("algorithm", "task"), ALL if IS_FULL else IN_CI)
+@pytest.mark.parametrize(("algorithm", "task"), (ALL if IS_FULL else IN_CI) + FURTHER)
 def test_the_weights_and_the_logs_are_the_same(tmp_path, algorithm, task):
     process = launch(tmp_path / "plain", algorithm, task, "plain")
     began = time.monotonic()

@@ -34,10 +34,11 @@ Answers call(Session& session, std::span<const uint32_t> envs, Call which,
   session.drain_calls();
   session.check_idle(envs);
   std::vector<std::string> kept;
+  const Value none;
   for (size_t i = 0; i < envs.size(); ++i) {
     kept.emplace_back(session.record(envs[i]));
     session.batch().requests.assign(envs[i],
-                                    encode_call(which, arguments.empty() ? Value() : arguments[i]));
+                                    encode_call(which, arguments.empty() ? none : arguments[i]));
   }
   session.run(Op::kCall, envs);
 
@@ -50,7 +51,9 @@ Answers call(Session& session, std::span<const uint32_t> envs, Call which,
                       answers.warnings.insert(Value::decode(value).data());
                   });
     session.batch().results.assign(envs[i], kept[i]);
+    session.batch().requests.clear(envs[i]);
   }
+  session.forget_records();
   return answers;
 }
 

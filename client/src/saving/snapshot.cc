@@ -57,10 +57,19 @@ bool repeats_a_key(const Value& dict) {
 
 }  // namespace
 
-std::string pack_snapshot(const Value& content) {
-  const std::string body = content.encode();
+void write_snapshot_header(std::string& snapshot) {
+  const std::string_view body = std::string_view(snapshot).substr(sizeof(SnapshotHeader));
   const SnapshotHeader header{kSnapshotMagic, kSnapshotVersion, checksum_of(body), body.size()};
-  return std::string(reinterpret_cast<const char*>(&header), sizeof header) + body;
+  std::memcpy(snapshot.data(), &header, sizeof header);
+}
+
+std::string pack_snapshot(const Value& content) {
+  std::string snapshot(sizeof(SnapshotHeader), '\0');
+  snapshot.reserve(snapshot.size() + content.size_bound());
+  Writer writer(snapshot);
+  content.write(writer);
+  write_snapshot_header(snapshot);
+  return snapshot;
 }
 
 Value open_snapshot(std::string_view bytes, bool allow_pickle) {

@@ -43,8 +43,13 @@ class Model(_Struct):
     def load(self, obj: Any, contents: Contents, origin: Any) -> None:
         if contents["identity"].keys() != origin.identity.keys():
             raise ValueError(f"the saved env has a {next(iter(contents['identity']))}, and only that version opens it")
+        if "as made" in contents and contents["identity"] != origin.identity:
+            return origin.set_changes(obj, origin.changes_to(contents["as made"]) | contents["changes"])
         origin.check(contents["identity"])
         origin.set_changes(obj, contents["changes"])
+
+    def as_made(self, origin: Any) -> Contents:
+        return {"as made": origin.packed}
 
 
 class Data(_Struct):

@@ -3,6 +3,7 @@
 import copy
 import ctypes
 import functools
+import pickle
 import sys
 import weakref
 import zlib
@@ -13,6 +14,8 @@ from envring._envs.families.mujoco import offsets
 
 # What a user may write to the data and no step overwrites, besides the state of envring._envs.families.mujoco.offsets.
 _INPUTS = ("qfrc_applied", "xfrc_applied", "mocap_pos", "mocap_quat", "eq_active", "userdata")
+_FRAME_SIZE = ("vis.global_.offwidth", "vis.global_.offheight")  # a renderer sets these
+_MOST_BYTES = 4 << 20  # a larger field is taken for an asset, which every process loads alike
 _originals: weakref.WeakValueDictionary[tuple[int, int], "Original"] = weakref.WeakValueDictionary()
 _fields: dict[type, list[str]] = {}
 
@@ -29,7 +32,9 @@ def fields_of(struct: Any) -> list[str]:
 
 def _values_of(model: Any) -> dict[str, Any]:
     holders = {"": model, "opt.": model.opt, "stat.": model.stat}
-    return {prefix + name: getattr(holder, name) for prefix, holder in holders.items() for name in fields_of(holder)}
+    holders |= {f"vis.{name}.": getattr(model.vis, name) for name in ("global_", "headlight", "map", "rgba", "scale")}
+    values = {prefix + name: getattr(holder, name) for prefix, holder in holders.items() for name in fields_of(holder)}
+    return {name: value for name, value in values.items() if name not in _FRAME_SIZE}
 
 
 def _store(struct: Any, name: str, value: Any) -> None:
@@ -44,6 +49,10 @@ def _store(struct: Any, name: str, value: Any) -> None:
 def _differing(values: dict[str, Any], others: dict[str, Any]) -> dict[str, Any]:
     bits = lambda value: np.asarray(value).tobytes()  # noqa: E731
     return {name: copy.copy(value) for name, value in values.items() if bits(value) != bits(others[name])}
+
+
+def _or_checksum(value: Any) -> Any:
+    return f"#{zlib.crc32(value.tobytes())}" if np.asarray(value).nbytes > _MOST_BYTES else value
 
 
 def _key_of(model: Any) -> tuple[int, int]:
@@ -79,6 +88,20 @@ class Original:
     def _inputs(self) -> dict[str, Any]:
         data = sys.modules["mujoco"].MjData(self.model)
         return {name: getattr(data, name).copy() for name in _INPUTS}
+
+    @functools.cached_property
+    def packed(self) -> bytes:
+        """All its fields for changes_to(), with a checksum in place of each asset."""
+        return zlib.compress(pickle.dumps({name: _or_checksum(value) for name, value in self._values.items()}), 1)
+
+    def changes_to(self, packed: bytes) -> dict[str, Any]:
+        """The changes that turn this model into another's. Raises ValueError if their sizes or assets differ."""
+        theirs = pickle.loads(zlib.decompress(packed))
+        changes = _differing(theirs, {name: _or_checksum(value) for name, value in self._values.items()})
+        for name, value in changes.items():
+            if type(value) is str or np.shape(value) != np.shape(self._values[name]):
+                raise ValueError(f"the saved env has another MuJoCo model, whose `{name}` does not fit this one")
+        return changes
 
     def field(self, name: str) -> Any:
         return self._values[name]

@@ -8,7 +8,7 @@ import numpy as np
 from envring._envs.families.built_in import BuiltInFamily, BuiltInSaver
 from envring._envs.families.family import Parameters
 from envring._envs.families.mujoco import offsets, physics
-from envring._envs.saving.format import Fields, SavedEnv, field
+from envring._envs.saving.format import MOST_FRAMES, Fields, SavedEnv, check_frames, field
 from envring._envs.stack.recognition import StaysInPython, bits
 from envring._stack import SingleEnv
 
@@ -101,6 +101,8 @@ class Saver(BuiltInSaver):
 
     def save(self) -> SavedEnv:
         """Adds "physics", unless the parameters explain every change."""
+        if self._core.frame_skip > MOST_FRAMES:
+            raise StaysInPython("its steps are too long to repeat")
         saved, original = super().save(), self._original
         changes, inputs = original.changes_in(self._core.model), original.inputs_in(self._core.data)
         if changes and not inputs:
@@ -115,6 +117,7 @@ class Saver(BuiltInSaver):
     def load(self, saved: SavedEnv) -> None:
         core, original = self._core, self._original
         original.check(saved["state"])
+        check_frames(core.frame_skip)
         written: Any = saved.get("physics", {"model": {}, "data": {}})
         if any(_is_an_index(name, original.field(name)) for name in written["model"]):
             raise ValueError("the saved MuJoCo model is corrupted")

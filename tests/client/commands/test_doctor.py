@@ -22,3 +22,30 @@ def test_it_gives_a_remedy_for_each_shortage():
     limited = ["prlimit", "--nofile=256", "taskset", "-c", min(os.sched_getaffinity(0))]
     out = run(*limited, sys.executable, "-m", "envring", "doctor", "CartPole-v1")
     assert "1 usable, of 1 in the affinity mask" in out and "Raise `nofile` to 4096 in /etc/security" in out
+
+
+HIDDEN = """
+import os, tempfile, gymnasium as gym
+
+class Hidden(gym.Env):
+    observation_space = action_space = gym.spaces.Discrete(9)
+
+    def __init__(self):
+        self.notes, self.seen = lambda file=os.memfd_create("notes"): file, 0
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        os.write(self.notes(), b".")
+        self.seen = os.lseek(self.notes(), 0, os.SEEK_CUR)
+        return 0, float(self.seen), False, False, {}
+"""
+
+
+def test_resume_passes_a_sound_env_and_names_what_another_leaves_out(tmp_path):
+    assert "over an episode's end" in envring_command("doctor", "--resume", "Hopper-v5")[0]
+    (tmp_path / "hidden.py").write_text(HIDDEN)
+    said = envring_command("doctor", "--resume", "hidden:Hidden", cwd=tmp_path, status=1)[0]
+    assert "the reward differs at step 1 after the restore. The first attribute that differs is Hidden.seen" in said
+    assert "cannot be saved" in envring_command("doctor", "--resume", "own_envs:Remote", status=1)[0]

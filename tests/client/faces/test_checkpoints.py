@@ -327,17 +327,31 @@ def test_a_full_disk_loses_no_checkpoint_and_does_not_end_training(tmp_path):
 
 
 @pytest.mark.venv_only  # the fixture holds objects that an older SB3 lacks
-def test_version_1_opens(tmp_path):
+@pytest.mark.parametrize("version", [1, 2])
+def test_each_version_opens(tmp_path, version):
     """The fixture is what crash() leaves of that model."""
 
     def make():
         return off_policy(sb3.DQN, VecNormalize(make_vec_env("CartPole-v1", vec_env_cls=DummyVecEnv)))
 
-    shutil.copy(ROOT / "tests/fixtures/checkpoint-v1.zip", tmp_path / "step-000000000192.zip")
+    shutil.copy(ROOT / f"tests/fixtures/checkpoint-v{version}.zip", tmp_path / "step-000000000192.zip")
     ours, theirs = resume(make(), tmp_path), make().learn(320)
     # The last bits depend on the processor.
     torch.testing.assert_close(ours.policy.state_dict(), theirs.policy.state_dict(), rtol=1e-3, atol=1e-4)
     np.testing.assert_allclose(ours.replay_buffer.observations, theirs.replay_buffer.observations, atol=1e-4)
+
+
+@pytest.mark.venv_only
+def test_a_checkpoint_of_the_default_workers_of_0_2_resumes(own, tmp_path):
+    """The fixture is what crash() left of this model in 0.2.0, whose make_vec_env() made workers."""
+
+    def make():
+        return ppo(own(make_vec_env("CartPole-v1", 2, seed=0, monitor_dir="logs")), policy_kwargs={"net_arch": [8]})
+
+    shutil.copy(ROOT / "tests/fixtures/checkpoint-v1-workers.zip", tmp_path / "step-000000000192.zip")
+    theirs, ours = make().learn(320), resume(make(), tmp_path)
+    torch.testing.assert_close(ours.policy.state_dict(), theirs.policy.state_dict(), rtol=1e-3, atol=1e-4)
+    assert ours.env.env_method("get_episode_lengths") == theirs.env.env_method("get_episode_lengths")
 
 
 def test_a_run_with_workers_continues_in_the_trainer(own, tmp_path):
@@ -350,7 +364,7 @@ def test_a_run_with_workers_continues_in_the_trainer(own, tmp_path):
 
 def test_a_later_version_is_refused_and_not_taken_for_damage(tmp_path):
     with zipfile.ZipFile(tmp_path / "step-5.zip", "w") as archive:
-        archive.writestr("manifest.json", '{"version": 2}')
+        archive.writestr("manifest.json", '{"version": 3}')
         archive.comment = b'["manifest.json"]'
-    with pytest.raises(ValueError, match=r"version 2.*Upgrade"):
+    with pytest.raises(ValueError, match=r"version 3.*Upgrade"):
         resume(ppo(), tmp_path)

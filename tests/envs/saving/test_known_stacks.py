@@ -256,7 +256,7 @@ def test_any_content_is_refused_or_loaded_and_nothing_is_unpickled(own, name, mo
         envs.restore(good)
         assert envs.snapshot() == good
         try:
-            envs.restore(_client.pack_snapshot(replaced(content, path, change)))
+            envs.restore(_client.pack_snapshot(replaced(content, path, change), 0))
         except ValueError:
             assert envs.snapshot() == good
 

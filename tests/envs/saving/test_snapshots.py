@@ -85,7 +85,7 @@ def test_a_bad_snapshot_is_refused_with_the_cause_and_changes_nothing(own):
         (good + b"\n", "corrupted"),
         (good[:900] + bytes([good[900] ^ 1]) + good[901:], "checksum"),
         (b"\x80\x04 a pickle", "not one of envring's"),
-        (good[:8] + b"\x03" + good[9:], "version 3.*upgrade"),
+        (good[:8] + b"\x04" + good[9:], "version 4.*upgrade"),
         (snapshot_of("Walker2d-v5"), "2 envs of Walker2d-v5.*2 envs of Hopper-v5"),
         (snapshot_of(n=3), "3 envs.*2 envs"),
         (snapshot_of(frame_skip=3), "frame_skip=3.*has 4"),

@@ -78,6 +78,7 @@ def _parser() -> argparse.ArgumentParser:
         metavar="ENV",
         help="envs to try and explain, as for bench; default: all that can run natively",
     )
+    examine.add_argument("--resume", metavar="ENV", help="only check that a run on this env could be resumed exactly")
     examine.set_defaults(action=doctor.doctor)
 
     stop = commands.add_parser("stop", help="end a pool, or the daemon")

@@ -19,6 +19,7 @@ import gymnasium as gym
 import envring
 from envring import _client, _core
 from envring._bench import contenders
+from envring._cli import resuming
 from envring._envs.families import built_in
 from envring._envs.families.mujoco import drawing
 from envring._envs.stack.explaining import Stack
@@ -165,12 +166,26 @@ def _daemon() -> Iterator[Finding]:
         yield Finding(str(error), "Set ENVRING_SOCKET to a path of your own.")
 
 
+def _resuming(env: str) -> Iterator[Finding]:
+    remedy = "docs/snapshots.md says what is saved, and how to save the rest with envring_save() and envring_load()."
+    try:
+        is_alike, text = resuming.trial(env)
+    except envring.Error as error:
+        is_alike, text = False, str(error)
+    except Exception as error:
+        remedy = "Mend that error, and run this again."
+        is_alike, text = False, f"{type(error).__name__}: {error}"
+    yield Finding(f"{env}: {text}", "" if is_alike else remedy, not is_alike)
+
+
 def doctor(arguments: argparse.Namespace) -> None:
     sys.path.append(os.getcwd())
     sections = {
         "Versions": _versions(), "Envs": _envs(arguments.ids), "Cores": _cores(), "Drawing": _drawing(),
         "Video": _encoders(), "Limits": _limits(), "Daemon": _daemon(),
     }  # fmt: skip
+    if arguments.resume:
+        sections = {"Resuming": _resuming(arguments.resume)}
     fatal = False
     for title, findings in sections.items():
         print(title, flush=True)

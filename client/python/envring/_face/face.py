@@ -1,8 +1,10 @@
 """The methods that envring adds to each library's class."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any, ClassVar, NoReturn
 
+from envring._envs.calls import ToSaver
 from envring._envs.monitor_logs import Log
 from envring._envs.saving.format import Content, Fields
 from envring._envs.stack import explaining
@@ -15,6 +17,7 @@ from envring._pool.local import LocalPool
 from envring._pool.options import Options
 from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results
+from envring._shared import errors
 from envring._shared.source import Source
 from envring._shared.start import Start
 
@@ -117,6 +120,12 @@ class Face(Saving, Randomising):
 
     def _restored(self, results: Results) -> Any:
         return self._batcher.batch(results.leaves, None)
+
+    def _ask_savers(self, requests: list[ToSaver]) -> list[Any]:
+        with self._turns.lock, contextlib.suppress(errors.NeedsPython):
+            self._settle("a checkpoint")
+            return self._pool.call(requests, self._pool.all)
+        return []
 
     def _read_logs(self) -> list[list[Log]]:
         with self._turns.lock:

@@ -3,15 +3,18 @@
 from typing import Any
 
 from envring import _client
+from envring._envs.calls import ToSaver
 from envring._envs.monitor_logs import Log
 from envring._envs.saving.format import Content
+
+_ROOM = 1 << 20  # for what a snapshot has besides its pickles
 
 
 class Saving:
     def snapshot(self) -> bytes:
         """The whole state of every env, as bytes for restore(). See docs/snapshots.md."""
         self._add_to(content := self._save())
-        return _client.pack_snapshot(content)
+        return _client.pack_snapshot(content, _ROOM + sum(len(saved.get("pickle", b"")) for saved in content["envs"]))
 
     def restore(self, snapshot: bytes, *, allow_pickle: bool = False) -> Any:
         """Continues from a snapshot, in place of a reset, and returns its observations.
@@ -43,6 +46,10 @@ class Saving:
         raise NotImplementedError
 
     def _load(self, content: Content) -> Any:
+        raise NotImplementedError
+
+    def _ask_savers(self, requests: list[ToSaver]) -> list[Any]:
+        """Gives each env's Saver its request. There are no answers if no Python env stands behind the pool."""
         raise NotImplementedError
 
     def _read_logs(self) -> list[list[Log]]:

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 
 from envring._envs import monitor_logs
+from envring._envs.calls import ToSaver
 from envring._envs.families import registry
 from envring._envs.host import Host
 from envring._envs.monitor_logs import Log
@@ -26,7 +27,7 @@ from envring._shared import errors, memory
 from envring._shared.agents import of_one_agent
 
 # What belongs to this process, so that a copy or a pickle leaves it out.
-_LOCAL = ("_host", "_patches", "_watch")
+_LOCAL = ("_host", "_made_with", "_patches", "_watch")
 
 
 class Serial(Saving, Randomising):
@@ -109,6 +110,10 @@ class Serial(Saving, Randomising):
         self._was_reset = True
         self._look_at_envs()
         return lasts
+
+    def _ask_savers(self, requests: list[ToSaver]) -> list[Any]:
+        host = self._hold_envs()
+        return [request.answer_with(host.saver_of(index)) for index, request in enumerate(requests)]
 
     def _read_logs(self) -> list[list[Log]]:
         return [monitor_logs.read(layers(env)) for env in self.envs]

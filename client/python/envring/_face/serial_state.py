@@ -85,16 +85,28 @@ def load(host: Host, num_envs: int, space: gym.Space, same_step: bool, content: 
         )
     warnings: set[str] = set()
     lasts: list[Last] = []
+    pickles: list[bytes] = []  # these may be large, so C++ gets only their numbers
 
-    def load_all(some: Content) -> None:
+    def set_aside(some: Any) -> Content:
+        for saved in (saved for saved in some["envs"] if "pickle" in saved):
+            pickles.append(saved["pickle"])
+            saved["pickle"] = len(pickles) - 1
+        return some
+
+    def load_all(some: Any) -> None:
         lasts[:] = (_last_in(saved, space) for saved in some["envs"])
         for index, saved in enumerate(some["envs"]):
+            if "pickle" in saved:
+                saved["pickle"] = pickles[saved["pickle"]]
             try:
                 warnings.update(host.load(index, saved))
             except (ValueError, errors.Error) as error:
                 raise ValueError(f"the snapshot does not fit env {index}: {error}") from None
 
-    doubts = _client.restore_into(lambda: save(host, space, [Last()] * num_envs, True), load_all, same_step, content)
+    def save_to_undo() -> Content:
+        return set_aside(save(host, space, [Last()] * num_envs, True))
+
+    doubts = _client.restore_into(save_to_undo, load_all, same_step, set_aside(content))
     for text in (*warnings, *doubts):
         errors.warn(text)
     return lasts

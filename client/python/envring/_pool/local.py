@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import weakref
 from collections.abc import Callable, Container, Sequence
-from pathlib import Path
 from typing import Any
 
 from envring import _client, _core
@@ -20,7 +19,7 @@ from envring._pool.options import Options, say_once
 from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results, Split
 from envring._pool.turns import Turns
-from envring._shared import errors
+from envring._shared import errors, log_files
 from envring._shared.monitors import Monitors, MonitorSettings
 from envring._shared.source import Source
 from envring._shared.start import Start
@@ -173,7 +172,7 @@ class LocalPool(Pool):
         logs = self._envs.read_logs(self.all)
         for env, own in enumerate(self.monitors):
             if own:
-                logs[env].insert(0, monitor_logs.log_of(own.t_start, 0, ([], [], []), own.path))
+                logs[env].insert(0, monitor_logs.log_of(own.t_start, 0, ([], [], []), self._monitors.file_of(env)))
         return logs
 
     def write_logs(self, logs: list[list[Log]]) -> None:
@@ -181,8 +180,7 @@ class LocalPool(Pool):
         ours = {env: logs[env][0] for env, own in enumerate(settings) if own and logs[env]}
         for env, log in ours.items():
             settings[env] = dataclasses.replace(settings[env], t_start=log["t_start"])
-            if settings[env].path is not None and log["text"] is not None:
-                Path(settings[env].path).write_bytes(log["text"])
+            log_files.rewrite(self._monitors.file_of(env), log["text"])
         self.set_monitors(settings)
         self._envs.write_logs([own[env in ours :] for env, own in enumerate(logs)])
 

@@ -138,7 +138,8 @@ class Pool(abc.ABC):
         """The content of a snapshot, as proto/snapshot.h has it."""
 
     @abc.abstractmethod
-    def load(self, content: Content) -> Results: ...
+    def load(self, content: Content) -> Results:
+        """It may empty `content`."""
 
     @abc.abstractmethod
     def read_logs(self) -> list[list[Log]]:

@@ -10,6 +10,13 @@ from envring._face.saving import Saving
 class SavingSeeds(Saving):
     _seeds: list[int | None]
     _options: list[dict[str, Any]]
+    _made_with: tuple[tuple[Any, ...], dict[str, Any]]  # the constructor's arguments, for Checkpoints
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Any:
+        self = super().__new__(cls)
+        if args or kwargs:  # a copy is made with none
+            self._made_with = args, kwargs
+        return self
 
     def _add_to(self, content: Content) -> None:
         for saved, seed, options in zip(content["envs"], self._seeds, self._options, strict=True):

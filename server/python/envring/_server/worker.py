@@ -238,6 +238,8 @@ class Worker:
             case calls.Save() | calls.Load() | calls.Parameters() | calls.CheckParameters():
                 with _refusing():
                     return self._answer_about_state(index, request)
+            case calls.ToSaver():
+                return request.answer_with(host.saver_of(index))
             case calls.ScheduleParameters():
                 return host.schedule(index, request.values)
             case calls.Draw():

@@ -6,6 +6,8 @@ import dataclasses
 from collections.abc import Sequence
 from typing import IO, Any
 
+from envring._shared.log_files import GuardedLog
+
 
 @dataclasses.dataclass(frozen=True)
 class MonitorSettings:
@@ -37,11 +39,17 @@ class Monitors:
         assert settings is not None
         for key in settings.info_keywords:
             episode[key] = info[key]
-        if settings.path is not None:
-            if env not in self._files:
-                self._files[env] = self._stack.enter_context(open(settings.path, "a", newline="\n"))  # noqa: SIM115
-            csv.writer(self._files[env]).writerow(episode.values())
-            self._files[env].flush()
+        if file := self.file_of(env):
+            csv.writer(file).writerow(episode.values())
+            file.flush()
+
+    def file_of(self, env: int) -> Any:
+        """The env's CSV file, or None."""
+        path = getattr(self.settings[env], "path", None)
+        if path is not None and env not in self._files:
+            self._files[env] = GuardedLog.of(open(path, "a", newline="\n"))  # noqa: SIM115
+            self._stack.callback(self._files[env].close)
+        return self._files.get(env)
 
     def close(self) -> None:
         self._stack.close()

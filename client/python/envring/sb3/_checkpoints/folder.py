@@ -1,14 +1,18 @@
-"""The folder of a run's checkpoints. Users store these, so version 1 must stay readable.
+"""The folder of a run's checkpoints. Users store these, so every version must stay readable.
 
 A checkpoint is step-N.zip, not compressed, with these members:
     manifest.json    "version", "identity" as in `identity`, and what `learning` needs before training starts
-    state.pickle     the trainer's objects, as in envring._envs.saving.graphs, with the extras of `state`
+    state.pickle     the trainer's objects, as in envring._envs.saving.graphs, with the extras of `state`.
+                     From version 2 on, the list of `sharing` follows.
+    later.pickle     from version 2 on: the classes of the vector envs that were made during the run, as in `envs`
     pools/NAME       the snapshot of a vector env
     replay/NAME      the bytes of the rows that an array of the replay buffer has filled
-Its comment lists them in JSON, since no checksum covers a zip file's directory.
+A later call of learn() on the same model has the folder stage-2, and so on, inside the first call's.
+A checkpoint's comment lists its members in JSON, since no checksum covers a zip file's directory.
 """
 
 import contextlib
+import errno
 import fcntl
 import json
 import os
@@ -20,17 +24,27 @@ from typing import IO, Any
 
 from envring._shared import errors
 
-VERSION = 1
+VERSION = 2
 _NAME = re.compile(r"step-(\d+)\.zip")
-# The folders that this process has locked. A process does not contend with itself for a file lock, and loses the lock
-# when it closes any descriptor of the file.
-_held: set[Path] = set()
+_locks: list[IO[str]] = []
+
+
+def _let_go_in_a_child() -> None:
+    """A lock lasts while any process has its file open, and a run's lock must end with the run."""
+    for file in _locks:
+        file.close()
+
+
+os.register_at_fork(after_in_child=_let_go_in_a_child)
 
 
 def sync(path: Path) -> None:
     descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
+    except OSError as error:
+        if not (path.is_dir() and error.errno in (errno.EINVAL, errno.ENOTSUP)):  # some file systems lack that
+            raise
     finally:
         os.close(descriptor)
 
@@ -57,23 +71,31 @@ class Folder:
     def locked(self) -> Iterator[None]:
         """Keeps other runs out of the folder. The lock ends with this process, whatever its children do."""
         self.path.mkdir(parents=True, exist_ok=True)
-        in_use = errors.Error(f"another run is using {self.path}. Give each run a folder of its own.")
-        if self.path in _held:
-            raise in_use
         with open(self.path / "lock", "a") as file:
             try:
-                fcntl.lockf(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except (BlockingIOError, PermissionError):
-                raise in_use from None
+                # Not lockf(), whose lock ends when this process closes any descriptor of the file, as a backup does.
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise errors.Error(f"another run is using {self.path}. Give each run a folder of its own.") from None
             except OSError as error:
                 errors.warn(f"{self.path} cannot be locked, so nothing keeps a second run out of it: {error}")
-            _held.add(self.path)
+            _locks.append(file)
             try:
-                for partial in self.path.glob("step-*.zip.partial"):
-                    partial.unlink()
+                for pattern in ("step-*.zip.partial", "stage-*/step-*.zip.partial"):
+                    for partial in self.path.glob(pattern):
+                        partial.unlink()
                 yield
             finally:
-                _held.remove(self.path)
+                _locks.remove(file)
+
+    def of_stage(self, number: int) -> "Folder":
+        """The folder of a model's call of learn(), counted from 1."""
+        stage = Folder(self.path / f"stage-{number}", self._keep) if number > 1 else self
+        stage.path.mkdir(exist_ok=True)
+        return stage
+
+    def path_of(self, steps: int) -> Path:
+        return self.path / f"step-{steps:012}.zip"
 
     def _checkpoints(self) -> list[Path]:
         """The checkpoint files, oldest first."""
@@ -102,7 +124,7 @@ class Folder:
 
     @contextlib.contextmanager
     def adding(self, steps: int, manifest: dict[str, Any]) -> Iterator[zipfile.ZipFile]:
-        with replacing(self.path / f"step-{steps:012}.zip") as file, zipfile.ZipFile(file, "w") as archive:
+        with replacing(self.path_of(steps)) as file, zipfile.ZipFile(file, "w") as archive:
             archive.writestr("manifest.json", json.dumps({"version": VERSION, **manifest}, indent=1))
             yield archive
             archive.comment = json.dumps(archive.namelist()).encode()
@@ -112,6 +134,8 @@ class Folder:
 
 def _manifest_if_whole(file: IO[bytes]) -> dict[str, Any]:
     with zipfile.ZipFile(file) as archive:
+        if any(member.file_size != member.compress_size for member in archive.infolist()):
+            raise ValueError("its directory has a wrong size")
         if (member := archive.testzip()) is not None:
             raise ValueError(f"its {member} fails its checksum")
         if json.loads(archive.comment) != archive.namelist():

@@ -1,18 +1,21 @@
 """Runs a model's learn() from its newest checkpoint.
 
-A run that resumes starts as any other: the envs are reset, and the callbacks are started. Then, as the first rollout
-starts, all state is replaced by that of the checkpoint, which was taken at the start of a rollout too.
+A run that resumes starts as any other: the envs are reset, and the callbacks are started. Then all state is replaced by
+the checkpoint's, before the loop of learn() reads the model's env, buffers and noise.
 """
 
 import contextlib
+import dataclasses
 import inspect
+import io
 import numbers
 import os
 import signal
 import sys
 import threading
+import weakref
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,17 +33,32 @@ from envring.sb3._checkpoints.state import State
 Model = TypeVar("Model", bound=BaseAlgorithm)
 
 
+@dataclasses.dataclass
+class _Stage:
+    """A model's call of learn() on one folder. A call that has raised is the same stage when it is made again."""
+
+    number: int = 1
+    made_as: identity.Identity | None = None
+
+
+_stages: weakref.WeakKeyDictionary[BaseAlgorithm, dict[Path, _Stage]] = weakref.WeakKeyDictionary()
+
+
 class Checkpoints:
-    """Starts a run, or continues it exactly from the newest checkpoint in `folder`. See docs/slurm.md.
+    """Starts a run, or continues it exactly from the newest checkpoint in `folder`. See docs/resuming.md.
 
     A checkpoint is saved every `every` timesteps, and the newest `keep` are kept. Opening one can run any code.
+    `unchecked` names the settings that may differ between the launches of one run, such as a worker's number.
     """
 
-    def __init__(self, folder: str | os.PathLike[str], every: int = 100_000, keep: int = 2) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str], every: int = 100_000, keep: int = 2, *, unchecked: Collection[str] = ()
+    ) -> None:
         self._every = positive_integer("every", every)
         self._folder = Folder(Path(folder).resolve(), positive_integer("keep", keep))
+        self._unchecked = frozenset([unchecked] if isinstance(unchecked, str) else unchecked)
         if self._folder.path.is_dir():
-            with self._folder.locked():  # fail now if the folder is in use, before Monitors empty their files
+            with self._folder.locked():  # fail now if the folder is in use
                 pass
 
     def learn(self, model: Model, total_timesteps: int, **learn_kwargs: Any) -> Model:
@@ -52,14 +70,20 @@ class Checkpoints:
         given = learn_kwargs.get("callback")
         each = given if isinstance(given, list) else [] if given is None else [given]
         callbacks = [one if isinstance(one, BaseCallback) else ConvertCallback(one) for one in each]
+        stages = _stages.setdefault(model, {})
+        stage = stages.setdefault(self._folder.path, _Stage())
         with self._folder.locked(), _noting_signals() as signals:
-            run = _Run(model, callbacks, self._folder, self._every, signals)
+            state = State(model, callbacks, self._unchecked)
+            stage.made_as = stage.made_as or identity.of(model, state.envs.first_pools["0"])
+            run = _Run(model, callbacks, state, self._folder.of_stage(stage.number), self._every, signals)
             had_own_logger = model._custom_logger
             try:
-                model.learn(total_timesteps, **{**learn_kwargs, **run.prepare(learn_kwargs), "callback": run})
+                keywords = {**learn_kwargs, **run.prepare(learn_kwargs, stage.made_as, self._unchecked)}
+                model.learn(total_timesteps, **{**keywords, "callback": run})
             finally:
                 model._custom_logger = had_own_logger
-            run.end_if_signalled()
+            run.end_if_signalled(is_over=True)
+        stages[self._folder.path] = _Stage(stage.number + 1)
         return model
 
 
@@ -92,24 +116,35 @@ class _Interval(int):
 
 class _Run(CallbackList):
     def __init__(
-        self, model: Any, callbacks: list[BaseCallback], folder: Folder, every: int, signals: list[tuple[int, Any]]
+        self,
+        model: Any,
+        callbacks: list[BaseCallback],
+        state: State,
+        folder: Folder,
+        every: int,
+        signals: list[tuple[int, Any]],
     ) -> None:
         super().__init__(callbacks)
-        self.model, self._folder, self._every, self._signals = model, folder, every, signals
-        self._state, self._identity = State(model, callbacks), identity.of(model)
-        self._resumed = folder.newest()  # the checkpoint to resume from, until it is loaded
-        self._rollouts = 0
-        self._saved_at: int | None = None
+        self.model, self._state, self._folder, self._every, self._signals = model, state, folder, every, signals
+        self._resumed = folder.newest()
+        self._load_again: Callable[[], None] | None = None
+        self._rollouts, self._failure = 0, ""
+        self._was_stopped = False  # by a callback, which leaves a rollout half done
+        self._tried_at: int | None = None  # the timesteps of the last checkpoint that was due
+        self._saved_at: int | None = None  # and of the last that is on the disk
 
-    def prepare(self, learn_kwargs: dict[str, Any]) -> dict[str, Any]:
+    def prepare(
+        self, learn_kwargs: dict[str, Any], made_as: identity.Identity, unchecked: Collection[str]
+    ) -> dict[str, Any]:
         """Prepares to resume, and returns the keywords of learn() that must override `learn_kwargs`."""
+        self._identity = made_as
         if self._resumed is None:
             return {}
         path, manifest = self._resumed
-        identity.check(self._identity, manifest["identity"], path)
+        identity.check(made_as, manifest["identity"], path, unchecked)
         self._rollouts = manifest["rollouts"]
         logs.use_earlier_run(self.model, manifest["logs"])
-        for name, recorder in self._state.recorders.items():  # or the reset would record over the first clip
+        for name, recorder in self._state.envs.recorders.items():  # or the reset would record over the first clip
             recorder.step_id = manifest["recorders"].get(name, 0)
         parameter = inspect.signature(self.model.learn).parameters.get("log_interval")
         interval = learn_kwargs.get("log_interval", parameter and parameter.default)
@@ -125,71 +160,111 @@ class _Run(CallbackList):
     def _on_training_start(self) -> None:
         super()._on_training_start()
         self._state.begin(self._folder.path, {"checkpoints": self})
-        with self._going_on("note the run's TensorBoard file"):
+        try:
             self._state.logs.register()
+        except OSError as error:
+            errors.warn(f"could not note the run's TensorBoard file in {self._folder.path}: {error}")
         if self._resumed is not None:
-            self.model.num_timesteps = self.model._num_timesteps_at_start = self._resumed[1]["steps"]
-            if self._is_finished():
-                self._load(self._resumed[0])
+            self._load(*self._resumed)
 
     def _on_rollout_start(self) -> None:
         steps = self.model.num_timesteps
-        if self._resumed is not None:
-            self._load(self._resumed[0])
-        elif self._saved_at is None or self._signals or steps // self._every > self._saved_at // self._every:
-            self._save()
+        if self._load_again:
+            self._load_again()
+            self._load_again = None
+        elif self._tried_at is None:
+            self._save_the_first()
+        elif self._signals or steps // self._every > self._tried_at // self._every:
+            self._save_or_warn()
+        if self._rollouts == 1:  # an env may open a file or a connection in its first step
+            with self._proving(), zipfile.ZipFile(io.BytesIO(), "w") as archive:
+                self._state.save(archive, with_the_replay_buffer=False)
+                self._state.try_reading(archive)
         self.end_if_signalled()
         self._rollouts += 1
         super()._on_rollout_start()
 
     def _on_training_end(self) -> None:
-        if self._is_finished() and self._saved_at != self.model.num_timesteps:
-            self._save()
+        if self._is_finished() and self._saved_at != self.model.num_timesteps and not self._was_stopped:
+            self._save_or_warn(is_in_a_rollout=False)
+        else:
+            with contextlib.suppress(OSError):
+                self._state.mend_logs()
         super()._on_training_end()
 
-    def _load(self, path: Path) -> None:
+    def _on_step(self) -> bool:
+        self._was_stopped = not super()._on_step()
+        return not self._was_stopped
+
+    def _load(self, path: Path, manifest: dict[str, Any]) -> None:
+        steps = self.model.num_timesteps = self.model._num_timesteps_at_start = manifest["steps"]
         with zipfile.ZipFile(path) as archive:
             try:
-                self._state.load(archive)
+                load_again = self._state.load(archive, self._is_finished())
             except ValueError as error:
                 raise ValueError(f"{path} is of another run: {error}. Give each run a folder of its own.") from None
-        self._resumed, self._saved_at = None, self.model.num_timesteps
+        self._load_again = load_again if manifest.get("is_in_a_rollout", True) else None
+        self._tried_at = self._saved_at = steps
 
-    @contextlib.contextmanager
-    def _going_on(self, action: str, survived: tuple[type[Exception], ...] = (OSError,)) -> Iterator[None]:
-        try:
-            yield
-        except survived as error:
-            errors.warn(f"could not {action} in {self._folder.path}, and training goes on: {error}")
-
-    def _save(self) -> None:
-        """Writes a checkpoint.
-
-        An env that cannot be saved at the very start ends the run, which has nothing to lose then.
-        """
-        model, is_first = self.model, self._saved_at is None
-        self._saved_at = steps = int(model.num_timesteps)
+    def _save(self, is_in_a_rollout: bool = True) -> None:
+        model = self.model
+        self._tried_at = steps = int(model.num_timesteps)
         manifest = {
             "identity": self._identity,
             "steps": steps,
             "rollouts": self._rollouts,
-            "logs": model.tensorboard_log and model.logger.dir and os.path.basename(model.logger.dir),
-            "recorders": {name: recorder.step_id for name, recorder in self._state.recorders.items()},
+            "is_in_a_rollout": is_in_a_rollout,
+            "logs": logs.name_of_run(model),
+            "recorders": {name: recorder.step_id for name, recorder in self._state.envs.recorders.items()},
         }
-        with (
-            self._going_on(
-                f"write the checkpoint of step {steps:,}", (OSError,) if is_first else (OSError, errors.Error)
-            ),
-            self._folder.adding(steps, manifest) as archive,
-        ):
+        with self._folder.adding(steps, manifest) as archive:
             self._state.save(archive)
+        self._saved_at = steps
 
-    def end_if_signalled(self) -> None:
+    @contextlib.contextmanager
+    def _proving(self) -> Iterator[None]:
+        """A failure ends the run, which has next to nothing to lose yet."""
+        try:
+            yield
+        except Exception as error:
+            cause = error if isinstance(error, errors.Error) else f"{type(error).__name__}: {error}"
+            raise errors.Error(f"this run could not be resumed from {self._folder.path}: {cause}") from error
+
+    def _save_the_first(self) -> None:
+        path = self._folder.path_of(self.model.num_timesteps)
+        with self._proving(), contextlib.ExitStack() as on_failure:
+            on_failure.callback(path.unlink, missing_ok=True)
+            self._save()
+            with zipfile.ZipFile(path) as archive:
+                self._state.try_reading(archive)
+            on_failure.pop_all()
+
+    def _save_or_warn(self, is_in_a_rollout: bool = True) -> None:
+        try:
+            self._save(is_in_a_rollout)
+        except (OSError, errors.Error) as error:
+            self._failure = f"could not write the checkpoint of step {self._tried_at:,} in {self._folder.path}: {error}"
+            if not self._signals:
+                errors.warn(f"training goes on, though envring {self._failure}")
+
+    def end_if_signalled(self, is_over: bool = False) -> None:
+        """Exits with the status that asks for a requeue, but only if all the work is on the disk.
+
+        Otherwise a run that `is_over` returns, so that the script can save its model.
+        """
         if not self._signals:
             return
         number, handler = self._signals[0]
-        name = signal.Signals(number).name
-        print(f"envring: stopping for {name}. Run the same command to go on from {self._folder.path}", file=sys.stderr)
+        name, is_saved = signal.Signals(number).name, self._saved_at == self.model.num_timesteps
+        if is_saved:
+            print(
+                f"envring: stopping for {name}. Run the same command to go on from {self._folder.path}", file=sys.stderr
+            )
         if callable(handler):
             handler(number, None)
-        raise SystemExit(os.EX_TEMPFAIL)
+        if is_saved:
+            raise SystemExit(os.EX_TEMPFAIL)
+        if not is_over:
+            raise errors.Error(
+                f"stopping for {name}, and the work since step {self._saved_at} is lost: {self._failure}"
+            )

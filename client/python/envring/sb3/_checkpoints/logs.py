@@ -9,12 +9,18 @@ import json
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 from stable_baselines3.common import logger as sb3
 
-from envring._envs.monitor_logs import rewrite
+from envring._envs.monitor_logs import guarded_file_of
+from envring._shared.log_files import GuardedLog, rewrite, text_of
 from envring.sb3._checkpoints import folder
+
+
+def name_of_run(model: Any) -> str | None:
+    """The model's TensorBoard run, as a path below `tensorboard_log`."""
+    return model.tensorboard_log and model.logger.dir and os.path.relpath(model.logger.dir, model.tensorboard_log)
 
 
 def use_earlier_run(model: Any, name: str | None) -> None:
@@ -25,21 +31,27 @@ def use_earlier_run(model: Any, name: str | None) -> None:
 
 
 class Logs:
-    def __init__(self, logger: sb3.Logger, wrappers: dict[str, Any], own: Path) -> None:
+    def __init__(self, logger: sb3.Logger, own: Path) -> None:
         """`own` is the folder of the checkpoints."""
         self._logger, self._register = logger, own / "tensorboard.json"
         formats = logger.output_formats
         self._writers: list[Any] = [one.writer for one in formats if isinstance(one, sb3.TensorBoardOutputFormat)]
         self._tables = [one for one in formats if isinstance(one, sb3.CSVOutputFormat)]
-        self._files: dict[str, IO[str]] = {
-            type(one).__name__: one.file
-            for one in formats
-            if isinstance(one, sb3.CSVOutputFormat | sb3.JSONOutputFormat | sb3.HumanOutputFormat)
-            and getattr(one, "own_file", True)
-        }
-        writers = ((name, vars(wrapper).get("results_writer")) for name, wrapper in wrappers.items())
-        self._files |= {name: writer.file_handler for name, writer in writers if writer}
-        self._earlier: list[str] = json.loads(self._register.read_text()) if self._register.exists() else []
+        self._files: dict[str, Any] = {}
+        for one in formats:
+            is_text = isinstance(one, sb3.CSVOutputFormat | sb3.JSONOutputFormat | sb3.HumanOutputFormat)
+            if is_text and getattr(one, "own_file", True):
+                self._files[type(one).__name__] = vars(one)["file"] = GuardedLog.of(vars(one)["file"])
+        self._earlier: list[str] = []
+        # If the list is damaged, the curves keep the points that were logged after the checkpoint.
+        with contextlib.suppress(FileNotFoundError, ValueError):
+            self._earlier = json.loads(self._register.read_text())
+
+    def _files_with(self, wrappers: dict[str, Any]) -> dict[str, Any]:
+        return self._files | {name: guarded_file_of(vars(one).get("results_writer")) for name, one in wrappers.items()}
+
+    def texts(self, wrappers: dict[str, Any]) -> dict[str, bytes | None]:
+        return {name: text_of(file) for name, file in self._files_with(wrappers).items() if file}
 
     def _event_files(self) -> list[str]:
         return [os.path.basename(writer._get_file_writer().event_writer._file_name) for writer in self._writers]
@@ -54,24 +66,24 @@ class Logs:
             with folder.replacing(self._register) as file:
                 file.write(json.dumps([*self._earlier, *self._event_files()]).encode())
 
-    def save(self) -> dict[str, Any]:
-        for each in (*self._writers, *self._files.values()):
-            each.flush()
+    def save(self, wrappers: dict[str, Any]) -> dict[str, Any]:
+        for writer in self._writers:
+            writer.flush()
         events = self._paths([*self._earlier, *self._event_files()])
         for path in events:
             folder.sync(path)
         return {
             "events": {path.name: path.stat().st_size for path in events},
-            "texts": {name: Path(file.name).read_bytes() for name, file in self._files.items()},
+            "texts": self.texts(wrappers),
             "columns": [list(table.keys) for table in self._tables],
         }
 
-    def load(self, saved: dict[str, Any]) -> None:
-        for path in self._paths(set(self._earlier) - set(self._event_files())):
+    def load(self, saved: dict[str, Any], wrappers: dict[str, Any], is_finished: bool) -> None:
+        """The curves of a finished run stay, since a later stage may have added to their file."""
+        for path in () if is_finished else self._paths(set(self._earlier) - set(self._event_files())):
             size = min(saved["events"].get(path.name, 0), path.stat().st_size)
             os.truncate(path, size) if size else path.unlink()
-        for name, file in self._files.items():
-            with contextlib.suppress(KeyError):
-                rewrite(file, saved["texts"][name])
+        for name, file in self._files_with(wrappers).items():
+            rewrite(file, saved["texts"].get(name))
         for table, keys in zip(self._tables, saved["columns"], strict=False):
             table.keys = keys

@@ -25,24 +25,21 @@ def _chunks(array: np.ndarray) -> Iterator[memoryview]:
     return (flat[start : start + _CHUNK] for start in range(0, len(flat), _CHUNK))
 
 
-def _filled(buffer: Any) -> int:
-    """The number of rows to save. With `optimize_memory_usage`, the row at `pos` has the next observation."""
-    return buffer.buffer_size if buffer.full else buffer.pos + 1
-
-
-def save(buffer: Any, archive: zipfile.ZipFile) -> None:
+def save(buffer: Any, archive: zipfile.ZipFile, rows_ever_filled: int) -> None:
+    """Rows past `pos` count too, since a buffer that was reset keeps them, and HER's goes on sampling them."""
     for name, array in arrays_of(buffer).items():
+        # With `optimize_memory_usage`, the row at `pos` has the next observation.
+        rows = array if buffer.full else array[: max(buffer.pos, rows_ever_filled) + 1]
         with archive.open(name, "w", force_zip64=True) as member:
-            for chunk in _chunks(array[: _filled(buffer)]):
+            for chunk in _chunks(rows):
                 member.write(chunk)
 
 
 def load(buffer: Any, archive: zipfile.ZipFile) -> None:
-    """Reads the buffer's arrays from `archive`. The buffer's `pos` and `full` must have been restored."""
     for name, array in arrays_of(buffer).items():
-        rows = array[: _filled(buffer)]
-        if archive.getinfo(name).file_size != rows.nbytes:
+        count, rest = divmod(archive.getinfo(name).file_size, array[0].nbytes)
+        if rest or count > len(array):
             raise ValueError(f"the saved {name} does not fit this replay buffer")
         with archive.open(name) as member:
-            for chunk in _chunks(rows):
+            for chunk in _chunks(array[:count]):
                 chunk[:] = member.read(len(chunk))

@@ -1,161 +1,140 @@
-"""All that the rest of a run depends on, at the start of a rollout."""
+"""All that the rest of a run depends on, between two rollouts."""
 
 import functools
 import io
 import zipfile
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from stable_baselines3.common.base_class import BaseAlgorithm
-from stable_baselines3.common.buffers import BaseBuffer
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.distributions import Distribution
-from stable_baselines3.common.vec_env import VecEnv
+from torch.utils.hooks import RemovableHandle
 
-from envring._envs.saving import graphs, object_kinds, streams
+from envring._envs.saving import graphs, streams
 from envring._envs.saving.errors import Unsaveable
 from envring._shared import errors
-from envring.sb3._checkpoints import replay
+from envring.sb3._checkpoints import replay, sharing
+from envring.sb3._checkpoints.envs import Envs, held_by, labelled
 from envring.sb3._checkpoints.logs import Logs
-from envring.sb3._checkpoints.pools import Pool, records_video
-from envring.sb3._layers import layers_of
+from envring.sb3._checkpoints.pools import Pool
+from envring.sb3._checkpoints.rules import Rules
 
-# A model's attributes that belong to one process, or stand for parts of its policy.
-_OF_THE_PROCESS = (
-    "_custom_logger", "_num_timesteps_at_start", "_total_timesteps", "batch_norm_stats", "batch_norm_stats_target",
-    "device", "policy_kwargs", "rollout_buffer", "start_time", "tensorboard_log", "verbose",
-)  # fmt: skip
-# Modules whose objects only report, and have connections of their own.
-_REPORTERS = (
-    "aim", "clearml", "comet_ml", "logging", "matplotlib", "mlflow", "neptune", "optuna", "rich",
-    "stable_baselines3.common.logger", "stable_baselines3.common.monitor", "tensorboard", "tensorboardX",
-    "torch.utils.tensorboard", "tqdm", "wandb",
-)  # fmt: skip
-_TRAINERS = ("argparse", "envring", "gymnasium", "rl_zoo3", "sb3_contrib", "stable_baselines3", "types")
-_OF_EVERY_MODULE = vars(torch.nn.Module()).keys() - {"training", "_modules", "_parameters"}
 _DATA = (int, float, np.ndarray, np.generic, np.random.Generator, torch.Tensor, type(None))
 
 
-def _is_from(obj: Any, modules: Iterable[str]) -> bool:
-    return f"{object_kinds.module_of(type(obj))}.".startswith(tuple(f"{module}." for module in modules))
+def _graphs_of(pools: dict[str, Pool]) -> Iterable[graphs.Graph]:
+    return (graph for pool in pools.values() for graph in pool.graphs)
 
 
-class _Rules(graphs.Rules):
-    def __init__(self, modules: Iterable[Any]) -> None:
-        self._modules = set(map(id, modules))
-
-    def left(self, obj: Any, own: dict[str, Any]) -> Collection[str]:
-        names = {name for name, value in own.items() if _is_from(value, _REPORTERS)}
-        if isinstance(obj, BaseAlgorithm):
-            tensors = (name.partition(".")[0] for names in obj._get_torch_save_params() for name in names)
-            # Leave out less than the model's own save() does, since that drops the state of an LSTM.
-            parts = (name for name, value in own.items() if isinstance(value, torch.nn.Module | VecEnv))
-            return names.union(_OF_THE_PROCESS, tensors, parts)
-        if isinstance(obj, Distribution):
-            return own.keys() - {"exploration_mat", "exploration_matrices"}
-        if id(obj) in self._modules:
-            return names.union(_OF_EVERY_MODULE, (name for name, value in own.items() if callable(value)))
-        if isinstance(obj, BaseCallback | VecEnv):
-            names.update(["class_attributes", "globals", "locals", "parent", "render_mode"])
-        return names
-
-    def keeps_settings(self, obj: Any) -> bool:
-        """True for callbacks and the like, so that a script may change where a callback saves, or how often."""
-        return not isinstance(obj, BaseAlgorithm | BaseBuffer | torch.nn.Module | VecEnv)
-
-    def follows(self, obj: Any, child: Any) -> bool:
-        """Another library's object is saved whole or not at all."""
-        is_foreign = object_kinds.is_a_library(object_kinds.module_of(type(child))) and not _is_from(child, _TRAINERS)
-        return not is_foreign or object_kinds.kind_of(child) != "instance" or isinstance(child, torch.nn.Module)
-
-
-def _labelled(objects: Iterable[Any]) -> dict[str, Any]:
-    return graphs.labelled((type(obj).__name__, obj) for obj in {id(obj): obj for obj in objects}.values())
-
-
-def _held_by(callbacks: Iterable[Any], cls: type) -> list[Any]:
-    values = (value for callback in callbacks for name, value in vars(callback).items() if name != "parent")
-    items = (item for value in values for item in (value if type(value) in (list, tuple) else [value]))
-    return [item for item in items if isinstance(item, cls)]
+def _give_snapshots(
+    archive: zipfile.ZipFile, pools: dict[str, Pool], use: Callable[[Pool, bytes], None], ours: sharing.OfTheTrainer
+) -> None:
+    with sharing.seeing(ours, _graphs_of(pools)):
+        for name, pool in pools.items():
+            if f"pools/{name}" in archive.namelist():
+                use(pool, archive.read(f"pools/{name}"))
 
 
 class State:
     """A run's state. Make it before learn() resets the envs, and call begin() once the callbacks have started."""
 
-    def __init__(self, model: Any, callbacks: list[BaseCallback]) -> None:
+    def __init__(self, model: Any, callbacks: list[BaseCallback], unchecked: frozenset[str]) -> None:
         self._model, self._callbacks = model, list(callbacks)
         for callback in self._callbacks:
-            self._callbacks += [one for one in _held_by([callback], BaseCallback) if one not in self._callbacks]
-        if not Pool.can_save(bottom := layers_of(model.env)[-1]):
-            raise TypeError(
-                f"Checkpoints cannot save the envs of {type(bottom).__module__}.{type(bottom).__name__}. "
-                "Use SubprocVecEnv, DummyVecEnv or make_vec_env from envring.sb3."
-            )
-        self._pools: list[Pool] = []
-        self._find_envs()
+            self._callbacks += [one for one in held_by([callback], BaseCallback) if one not in self._callbacks]
+        self.envs = Envs(model, self._callbacks, unchecked)
         self._dropped: set[tuple[str, str]] = set()
 
-    def _find_envs(self) -> None:
-        stacks = [layers_of(envs) for envs in (self._model.env, *_held_by(self._callbacks, VecEnv))]
-        self._wrappers = _labelled(wrapper for stack in stacks for wrapper in stack[:-1])
-        for *_, bottom in stacks:
-            if Pool.can_save(bottom) and all(bottom is not pool.envs for pool in self._pools):
-                self._pools.append(Pool(bottom))
-
-    @property
-    def recorders(self) -> dict[str, Any]:
-        """The video recorders, by name. A clip that was under way is not continued."""
-        return {name: one for name, one in self._wrappers.items() if records_video(one)}
-
     def begin(self, folder: Path, kept: dict[str, Any]) -> None:
-        model = self._model
-        self._find_envs()
-        self.logs = Logs(model.logger, self._wrappers, folder)
+        model, envs = self._model, self.envs
+        envs.begin()
+        self.logs = Logs(model.logger, folder)
         self._buffer = vars(model).get("replay_buffer")
+        self._first_row = getattr(self._buffer, "pos", 0) - model.num_timesteps // model.n_envs
         modules = dict(model.policy.named_modules(prefix="policy")) if isinstance(model.policy, torch.nn.Module) else {}
-        roots = {"model": model, **modules, **_labelled(self._callbacks), **self._wrappers}
+        roots = {"model": model, **modules, **labelled(self._callbacks), **envs.first_wrappers}
         for name, module in modules.items():
             roots |= {f"{name}.{key}": one for key, one in vars(module).items() if isinstance(one, Distribution)}
-        if self._buffer is not None:
-            roots["model.replay_buffer"] = self._buffer
-        kept = {**kept, **self.recorders, **replay.arrays_of(self._buffer), "logger": model.logger}
-        kept |= {f"vector env {number}": pool.envs for number, pool in enumerate(self._pools)}
+        for name in ("replay_buffer", "rollout_buffer"):
+            roots |= {} if vars(model).get(name) is None else {f"model.{name}": vars(model)[name]}
+        kept = {**kept, **envs.recorders, **replay.arrays_of(self._buffer), "logger": model.logger}
+        kept |= {f"vector env {name}": pool.envs for name, pool in envs.first_pools.items()}
         kept |= {name: one for name, one in self._torch_objects(0).items() if not isinstance(one, torch.nn.Module)}
-        kept |= self._weights()
-        self._graph = graphs.Graph(roots, _Rules(modules.values()), kept)
+        # These are saved by their names in the policy of the start, since a callback may take them out of it.
+        self._tensors = self._named("parameters") | self._named("buffers")
+        self._classes = {name: (module, type(module)) for name, module in modules.items()}
+        self._graph = graphs.Graph(roots, Rules(modules.values()), kept | self._tensors)
 
-    def _weights(self) -> dict[str, Any]:
-        return dict(getattr(self._model.policy, "named_parameters", lambda _: ())("policy"))
+    def _named(self, what: str) -> dict[str, Any]:
+        return dict(getattr(self._model.policy, f"named_{what}", lambda _: ())("policy"))
 
     def _torch_objects(self, which: int) -> dict[str, Any]:
         """The model's objects that have a state_dict() if `which` is 0, and its lone tensors if it is 1."""
         names = self._model._get_torch_save_params()[which]
         return {name: functools.reduce(getattr, name.split("."), self._model) for name in names}
 
-    def _save_pools(self, archive: zipfile.ZipFile) -> None:
-        for number, pool in enumerate(self._pools):
-            try:
-                if pool.saving._has_state():
-                    archive.writestr(f"pools/{number}", pool.saving.snapshot())
-            except errors.Error as error:
-                if number == 0:
-                    raise
-                errors.warn(f"a callback's envs are left out of the checkpoint: {error}")
+    def _adopt_late_envs(self) -> None:
+        pools = {label: pool.envs for label, pool in self.envs.pools.items() if label in self.envs.late}
+        self._graph.adopt({label: one for label, one in self.envs.late.items() if label not in pools}, pools)
 
-    def save(self, archive: zipfile.ZipFile) -> None:
-        self._save_pools(archive)
-        logger, tensors = self._model.logger, io.BytesIO()
+    def _optimizers(self) -> dict[str, Any]:
+        return {name: one for name, one in self._torch_objects(0).items() if isinstance(one, torch.optim.Optimizer)}
+
+    def _save_tensors(self) -> bytes:
+        for name in (name for name, (module, cls) in self._classes.items() if type(module) is not cls):
+            raise errors.Error(f"{name} has got another class, as from a parametrization. Apply that before learn().")
         # Gradients that no optimiser clears still count when gradients are clipped, so they are saved.
-        gradients = {name: (one.requires_grad, one.grad) for name, one in self._weights().items()}
-        torch.save((self._model.get_parameters(), self._torch_objects(1), gradients), tensors)
+        gradients = {name: (one.requires_grad, one.grad) for name, one in self._named("parameters").items()}
+        first = {name: one.detach() for name, one in self._tensors.items()}  # torch.save() writes shared memory once
+        torch.save((self._model.get_parameters(), self._torch_objects(1), gradients, first), file := io.BytesIO())
+        return file.getvalue()
+
+    def _load_tensors(self, extras: dict[str, Any]) -> None:
+        parameters, lone, gradients, *first = torch.load(io.BytesIO(extras["tensors"]), "cpu", weights_only=False)
+        for name, groups in extras.get("groups", {}).items():  # a callback may have added one
+            self._optimizers()[name].param_groups[:] = [{"params": weights} for weights in groups]
+        RemovableHandle.next_id = max(RemovableHandle.next_id, extras.get("hooks", 0))
+        for name, tensor in first[0].items() if first else ():
+            self._tensors[name].data = self._tensors[name].data.resize_(tensor.shape).copy_(tensor)
+        self._model.set_parameters(parameters)
+        for name, tensor in self._torch_objects(1).items():
+            tensor.data.copy_(lone[name])
+        for name, weights in self._named("parameters").items():
+            weights.requires_grad, gradient = gradients[name]
+            weights.grad = None if gradient is None else gradient.to(weights.device)
+
+    def save(self, archive: zipfile.ZipFile, with_the_replay_buffer: bool = True) -> None:
+        envs = self.envs
+        envs.find_late()
+        self._adopt_late_envs()
+        self._graph.pickler(file := io.BytesIO()).dump({label: type(one) for label, one in envs.late.items()})
+        archive.writestr("later.pickle", file.getvalue())
+        with self._seeing_the_envs():
+            writing = self._write_graph(file := io.BytesIO())
+            with sharing.seeing(ours := sharing.OfTheTrainer(self._graph, writing.met, []), _graphs_of(envs.pools)):
+                for name, snapshot in envs.snapshots():
+                    archive.writestr(f"pools/{name}", snapshot)
+            writing.append(ours.shared)
+        archive.writestr("state.pickle", file.getbuffer())
+        if with_the_replay_buffer:
+            replay.save(self._buffer, archive, self._first_row + self._model.num_timesteps // self._model.n_envs)
+
+    def _seeing_the_envs(self) -> Any:
+        return sharing.seeing(sharing.OfTheEnvs(list(_graphs_of(self.envs.first_pools))), [self._graph])
+
+    def _write_graph(self, file: io.BytesIO) -> graphs.Writing:
+        envs, logger = self.envs, self._model.logger
         extras = {
-            "tensors": tensors.getvalue(),
+            "tensors": self._save_tensors(),
+            "groups": {name: [own["params"] for own in one.param_groups] for name, one in self._optimizers().items()},
+            "hooks": RemovableHandle.next_id,
             "streams": streams.save(),
-            "pools": [(pool.attributes(), pool.saving._read_logs()) for pool in self._pools],
-            "logs": self.logs.save(),
+            "pools": envs.beside_the_snapshots(),
+            "later": envs.recipes(),
+            "logs": self.logs.save(envs.wrappers),
             "unlogged": {
                 name: (value, logger.name_to_count[name], logger.name_to_excluded.get(name, ("",)))
                 for name, value in logger.name_to_value.items()
@@ -164,37 +143,71 @@ class State:
         }
         while True:
             try:
-                self._graph.save(file := io.BytesIO(), extras, self._dropped)
-                break
+                file.seek(0)
+                file.truncate()
+                return self._graph.save(file, extras, self._dropped)
             except Unsaveable as error:
-                if error.place in (("", ""), *self._dropped):
+                path, name = error.place
+                is_essential = path in ("", *envs.late) or (path == "model" and name in ("env", "policy"))
+                if is_essential or error.place in self._dropped:
                     raise errors.Error(str(error)) from None
                 self._dropped.add(error.place)
                 errors.warn(f"checkpoints leave an attribute out: {error.explained()}")
-        archive.writestr("state.pickle", file.getbuffer())
-        replay.save(self._buffer, archive)
 
-    def load(self, archive: zipfile.ZipFile) -> None:
-        """Restores the run from `archive`. If this raises ValueError, the model is unchanged."""
-        model = self._model
-        extras, restore = self._graph.read(io.BytesIO(archive.read("state.pickle")))
-        for number, pool in enumerate(self._pools):
-            if f"pools/{number}" in archive.namelist():
-                pool.saving.restore(archive.read(f"pools/{number}"), allow_pickle=True)
-        restore()
+    def mend_logs(self) -> None:
+        """Reading a log mends what a second launch has done to it."""
+        self.envs.find_late()
+        self.logs.texts(self.envs.wrappers)
+        self.envs.beside_the_snapshots()
+
+    def _read(self, archive: zipfile.ZipFile) -> tuple[graphs.Reading, sharing.OfTheTrainer]:
+        with self._seeing_the_envs():
+            reading = self._graph.read(io.BytesIO(archive.read("state.pickle")))
+            shared = reading.read_appended() if "later.pickle" in archive.namelist() else []
+        return reading, sharing.OfTheTrainer(self._graph, {}, shared)
+
+    def try_reading(self, archive: zipfile.ZipFile) -> None:
+        """Reads the checkpoint that was just written, and calls the user's own methods of loading with it."""
+        reading, ours = self._read(archive)
+        torch.load(io.BytesIO(reading.extras["tensors"]), "cpu", weights_only=False)
+        reading.restore(["self-saving"])
+        _give_snapshots(archive, self.envs.pools, Pool.try_reading, ours)
+        streams.load(reading.extras["streams"])
+
+    def load(self, archive: zipfile.ZipFile, is_finished: bool) -> Callable[[], None]:
+        """Restores the run from `archive`. If the envs refuse it with ValueError, the model is unchanged.
+
+        Returns a function that undoes what the start of a rollout does to the trainer, such as to draw gSDE's noise.
+        """
+        model, envs = self._model, self.envs
+        if "later.pickle" in archive.namelist():
+            envs.take_blanks(self._graph.unpickler(io.BytesIO(archive.read("later.pickle"))).load())
+            self._adopt_late_envs()
+        reading, ours = self._read(archive)
+        extras = reading.extras
+        _give_snapshots(archive, envs.first_pools, Pool.restore, ours)
+        reading.restore()
+        if envs.late:
+            envs.make_late(extras["later"])
+            _give_snapshots(
+                archive, {name: one for name, one in envs.pools.items() if name in envs.late}, Pool.restore, ours
+            )
+            reading.restore()  # making them may have changed what they share with the trainer
         replay.load(self._buffer, archive)
-        parameters, tensors, gradients = torch.load(io.BytesIO(extras["tensors"]), "cpu", weights_only=False)
-        model.set_parameters(parameters)
-        for name, tensor in self._torch_objects(1).items():
-            tensor.data.copy_(tensors[name])
-        for name, weights in self._weights().items():
-            weights.requires_grad, gradient = gradients[name]
-            weights.grad = None if gradient is None else gradient.to(weights.device)
-        for pool, (attributes, logs) in zip(self._pools, extras["pools"], strict=False):
-            pool.take(attributes)
-            pool.saving._write_logs(logs)
-        self.logs.load(extras["logs"])
+        self._load_tensors(extras)
+        beside = extras["pools"]
+        if isinstance(beside, list):  # as in version 1
+            beside = {str(number): each for number, each in enumerate(beside)}
+        for name, pool in envs.pools.items():
+            pool.take(*beside[name]) if name in beside else None
+        self.logs.load(extras["logs"], envs.wrappers, is_finished)
         for name, (value, count, excluded) in extras["unlogged"].items():
             model.logger.record(name, value, excluded)
             model.logger.name_to_count[name] = count
         streams.load(extras["streams"])
+
+        def load_again() -> None:
+            reading.restore(["instance"])
+            streams.load(extras["streams"])
+
+        return load_again
