@@ -12,7 +12,8 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from envring._envs.saving.graphs import Anchor, Graph
+from envring._envs.saving.anchors import Anchor
+from envring._envs.saving.graphs import Graph
 
 # An anchor's path, and the name of the item.
 Place = tuple[str, str]

@@ -18,18 +18,18 @@ import sys
 import types
 import weakref
 from collections.abc import Callable, Collection, Iterable
-from typing import IO, Any, Protocol
+from typing import IO, Any
 
 import gymnasium as gym
 from envring._envs.families import registry
 from envring._envs.saving import namespaces, object_kinds, pickles, streams, unrolling
+from envring._envs.saving.anchors import KINDS, Anchor, Outside, Rules
 from envring._envs.saving.errors import Unsaveable
 from envring._envs.saving.finder import LATE_MODULE, Finder
-from envring._envs.saving.kind import Contents, Kind
+from envring._envs.saving.kind import Contents
 from envring._shared import agents
 from envring._shared.imports import package_of
 
-_KINDS: dict[str, Kind] = {**object_kinds.KINDS, "names": namespaces.Names()}
 _SCALARS = frozenset((type(None), bool, int, float, str, bytes))
 _MOST_ANCHORS = 2000
 _ROOT = "root"  # stands in place of a recipe for a root
@@ -43,47 +43,6 @@ class _Gone:
 
     def __init__(self, path: str) -> None:
         self.error = ValueError(f"the saved {path} has no counterpart here")
-
-
-class Rules:
-    """What a graph leaves out."""
-
-    def left(self, obj: Any, attributes: dict[str, Any]) -> Collection[str]:
-        """The attributes of `obj` that are neither saved nor restored."""
-        return ()
-
-    def settings(self, anchor: "Anchor") -> dict[str, Any]:
-        """The attributes or keys that are left out too, while they have these values."""
-        return {}
-
-    def can_do_without(self, obj: Any) -> bool:
-        """Whether `obj` keeps its own attribute where the saved one is an anchor that this program no longer has."""
-        return False
-
-    def follows(self, obj: Any, child: Any) -> bool:
-        """Whether to look for anchors in `child`."""
-        return True
-
-
-class Outside(Protocol):
-    """Objects that another graph saves, such as what a callback shares with an env in its process."""
-
-    def name_of(self, obj: Any) -> Any:
-        """None if it is not one of them."""
-
-    def object_of(self, name: Any) -> Any: ...
-
-
-@dataclasses.dataclass(slots=True)
-class Anchor:
-    path: str
-    kind: str
-    get: Callable[[], Any]  # returns the object, or None once it is gone
-    origin: Any
-
-    @property
-    def handler(self) -> Kind:
-        return _KINDS[self.kind]
 
 
 def labelled(named: Iterable[tuple[str, Any]]) -> dict[str, Any]:
@@ -143,7 +102,7 @@ class Graph:
         while True:  # objects lead to code, and code to more objects
             met = self._finder.count
             self._roots |= self._finder.roots
-            self.look(_KINDS)
+            self.look(KINDS)
             if met == self._finder.count:
                 break
 
@@ -157,7 +116,7 @@ class Graph:
             finder.follow(type(anchor.get()), False) if anchor.kind == "instance" else None
         while new := {label: root for label, root in finder.roots.items() if label not in self._roots}:
             self._roots |= new
-            self.look(_KINDS, new)
+            self.look(KINDS, new)
 
     def adopt(self, roots: dict[str, Any], kept: dict[str, Any]) -> None:
         """Takes objects that were made after the start, in place of those of the last call."""
@@ -183,12 +142,12 @@ class Graph:
         get: Callable[[], Any] = lambda: obj  # noqa: E731
         with contextlib.suppress(TypeError):
             get = get if kind in _HELD else weakref.ref(obj)
-        self._by_path[path] = self._by_id[id(obj)] = Anchor(path, kind, get, _KINDS[kind].origin(obj))
+        self._by_path[path] = self._by_id[id(obj)] = Anchor(path, kind, get, KINDS[kind].origin(obj))
 
     def _meet(self, path: str, obj: Any, wanted: Collection[str]) -> list[tuple[str, Any]]:
         """Makes `obj` an anchor if it is of a wanted kind, and returns its children."""
         is_names = issubclass(type(obj), namespaces.Namespace)
-        if wanted is _KINDS:
+        if wanted is KINDS:
             self._finder.follow(
                 obj if issubclass(type(obj), type | types.FunctionType | types.ModuleType) else type(obj), False
             )
@@ -201,12 +160,12 @@ class Graph:
         if kind is None and type(obj) is not tuple:
             return []
         left = self._left(kind, obj)
-        children = _KINDS[kind or "container"].children(obj)
+        children = KINDS[kind or "container"].children(obj)
         children = ((step, child) for step, child in children if type(child) not in _SCALARS and step[1:] not in left)
         return [(path + step, child) for step, child in children if self._rules.follows(obj, child)]
 
     def _left(self, kind: str | None, obj: Any) -> Collection[str]:
-        handler = _KINDS.get(kind or "")
+        handler = KINDS.get(kind or "")
         return self._rules.left(obj, handler.attributes(obj)) if isinstance(handler, object_kinds.Instance) else ()
 
     def find(self, obj: Any) -> Anchor | None:
@@ -215,12 +174,13 @@ class Graph:
 
     def contents(self, anchor: Anchor, dropped: Collection[tuple[str, str]] = ()) -> tuple[Contents, list[str]]:
         obj = anchor.get()
-        contents = _KINDS[anchor.kind].save(obj, anchor.origin)
+        contents = KINDS[anchor.kind].save(obj, anchor.origin)
         left = set(self._left(anchor.kind, obj))
         settings = self._rules.settings(anchor) if anchor.kind in ("container", "instance") else {}
-        if anchor.kind == "container" and settings:
+        if anchor.kind == "instance":
+            left.update(name for name, value in settings.items() if contents.get(name) is value)
+        elif settings:
             contents["kept"] = [key for key, value in settings.items() if obj.get(key) is value]
-        left.update(name for name, value in settings.items() if contents.get(name) is value)
         left.update(name for path, name in dropped if path == anchor.path)
         return {name: value for name, value in contents.items() if name not in left}, sorted(left)
 
@@ -244,7 +204,7 @@ class Graph:
                 met[id(obj)] = obj
             if (anchor := self.find(obj)) is not None:
                 recipe = self.recipe_of(anchor)
-            elif self.outside and (name := self.outside.name_of(obj)) is not None:
+            elif self.outside and (name := self.outside.name_of(obj, self)) is not None:
                 return "outside", name
             elif unrolled and (kind := unrolled.kind_of(obj)):
                 anchor, recipe = Anchor("", kind, lambda: obj, None), unrolling.recipe_of(obj, kind)
@@ -324,15 +284,15 @@ class Graph:
                 self._explore_further()
         anchor = self._by_path.get(path)
         obj = anchor.get() if anchor is not None and anchor.kind == kind else None
-        if obj is not None and (recipe == _ROOT or _KINDS[kind].recipe(obj) == recipe):
+        if obj is not None and (recipe == _ROOT or KINDS[kind].recipe(obj) == recipe):
             return obj
         if recipe == _ROOT:
             return _Gone(path)
         try:
-            return _KINDS[kind].blank(recipe)
+            return KINDS[kind].blank(recipe)
         except LookupError:
             is_in_a_root = any(path.startswith(tuple(label + sign for sign in ".[<")) for label in self._roots)
-            if is_in_a_root or not (path.startswith("late ") or self._rules.can_do_without(None)):
+            if is_in_a_root or not (path.startswith("late ") or self._rules.may_lose_roots):
                 raise _Gone(path).error from None
             return _Gone(path)
 
@@ -358,12 +318,12 @@ class Graph:
                 raise contents[gone[0]].error
             records.appendleft((*head[:3], [*head[3], *gone], contents))
 
-        def restore(kinds: Collection[str] = _KINDS) -> None:
+        def restore(kinds: Collection[str] = KINDS) -> None:
             if "names" in kinds:
                 self._reload_newer_modules({record[2] for record in records})
             # An object's parts are loaded before it, since its hash or its own method may need them.
-            for obj, kind, path, left, contents in sorted(records, key=lambda one: _KINDS[one[1]].order):
-                if isinstance(handler := _KINDS[kind], object_kinds.Instance) and path:
+            for obj, kind, path, left, contents in sorted(records, key=lambda one: KINDS[one[1]].order):
+                if isinstance(handler := KINDS[kind], object_kinds.Instance) and path:
                     own, left = handler.attributes(obj), {*left, *self._left(kind, obj)}
                     contents = contents | {name: own[name] for name in left if name in own}
                 if kind in kinds and (isinstance(handler, object_kinds.Instance) or not left):

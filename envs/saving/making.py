@@ -1,6 +1,7 @@
 """How an env was made, in a form that is the same in each run of a script. Checkpoints store it as JSON."""
 
 import contextlib
+import dataclasses
 import enum
 import functools
 import inspect
@@ -84,8 +85,8 @@ def _parts_of(value: Any, fields: Container[str] | None) -> dict[Any, Any] | Non
     if isinstance(value, list | tuple):
         return dict(enumerate(value))
     if isinstance(value, types.FunctionType):
-        code = value.__code__
-        return {"names": " ".join(code.co_names), "numbers": _numbers_in(value), **reach.captured_by(value)}
+        code = zlib.crc32(value.__code__.co_code + str(value.__code__.co_names).encode())
+        return {"code": code, "numbers": _numbers_in(value), **reach.captured_by(value)}
     if isinstance(value, functools.partial):
         return {"func": value.func, **dict(enumerate(value.args)), **value.keywords}
     cls = type(value)
@@ -165,7 +166,9 @@ class Function:
         self.may_vary = chance.may_vary([env_fn])
         self.arguments_may_vary = chance.may_vary([env_fn], is_an_envs_class)
         used = reach.functions_in(reach.reach([env_fn]))
-        methods = {one for value in reach.reach([env_fn]) if isinstance(value, type) for one in reach.methods_of(value)}
+        classes = (one for one in reach.reach([env_fn]) if isinstance(one, type))
+        classes = (cls for cls in classes if is_an_envs_class(cls) or not dataclasses.is_dataclass(cls))
+        methods = {one for cls in classes for one in reach.methods_of(cls)}
         # Of an object or a dict with all of a script's settings, only those count that the env's classes name.
         self._fields = {
             name

@@ -13,7 +13,7 @@ from envring._envs import multi_agent
 from envring._envs.families import registry
 from envring._envs.families.family import Simulator
 from envring._envs.monitor_logs import is_monitor
-from envring._envs.saving import chance, graphs, launches, named_state, object_kinds, streams
+from envring._envs.saving import anchors, chance, graphs, launches, named_state, object_kinds, streams
 from envring._envs.saving.errors import SAVE
 from envring._envs.saving.format import SavedEnv
 from envring._envs.saving.layers import SCRATCH, is_known, is_scenery
@@ -32,7 +32,7 @@ def _is_a_window(value: Any) -> bool:
     )
 
 
-class _Rules(graphs.Rules):
+class _Rules(anchors.Rules):
     """The rules for a stack's graph. They also find the simulators, of the env and of any env that it holds."""
 
     def __init__(self) -> None:
@@ -40,7 +40,7 @@ class _Rules(graphs.Rules):
         self.purpose: launches.ForACheckpoint | None = None
         self.given: tuple[str, ...] = ()  # the paths of what the script has given the layers, each with a dot
 
-    def settings(self, anchor: graphs.Anchor) -> dict[str, Any]:
+    def settings(self, anchor: anchors.Anchor) -> dict[str, Any]:
         """In a checkpoint, what the script has decided and the run has not changed stays the script's."""
         if self.purpose is None:
             return {}

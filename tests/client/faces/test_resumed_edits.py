@@ -43,6 +43,7 @@ class Bonus(gym.RewardWrapper):
         self.bonus = {"size": 0.0}
 
     def reward(self, reward):
+        self.bonus["size"] += 0.01
         return reward + self.bonus["size"]
 
 
@@ -104,7 +105,9 @@ def share(it):
 
 EDITS = {
     "hook": lambda it: extractor_of(it.model).flatten.register_forward_hook(lambda _, __, rows: rows + 0.1),
+    "gradient's hook": lambda it: extractor_of(it.model).norm.bias.register_hook(lambda slope: -slope),
     "given to the envs": share,
+    "given away": lambda it: it.training_env.env_method("set_wrapper_attr", "bonus", {"size": 1.0}),
     "taken from the envs": lambda it: it.shared.append(it.first.get_attr("bonus")[0]),
     "gamma": lambda it: setattr(it.model, "gamma", 0.9 * it.model.gamma),
     "schedule": lambda it: setattr(it.model, "lr_schedule", FloatSchedule(0.01)),
@@ -189,6 +192,7 @@ steps = st.integers(1, STEPS // 2 - 1)
 )
 @example("TD3", list(enumerate(EDITS, 10)), [(12, "signal"), (21, "signal"), (25, "kill"), (35, "kill")], 64)
 @example("PPO with gSDE", [(2 * at, one) for at, one in enumerate(EDITS, 1)], [(at, "signal") for at in (20, 30)], 32)
+@example("PPO", [(2, "given away"), (3, "gradient's hook")], [(20, "kill")], STEPS)
 def test_no_run_differs(name, plan, stops, first_total):
     STOPS.clear()
     expected = launch(name, plan, lambda model, callbacks: model.learn(STEPS, callbacks))

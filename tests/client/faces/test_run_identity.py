@@ -1,6 +1,7 @@
 """A folder takes the run that made it, whatever that drew at random, and refuses any other."""
 
 import argparse
+import dataclasses
 import functools
 import os
 import types
@@ -89,7 +90,7 @@ def chance():
         (lambda x: ppo(policy_kwargs=x), {}, {"log_std_init": -1}, "log_std_init"),
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "tasks/easy", "tasks/hard", "task"),
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), {1, 2}, {1, 3}, "task"),
-        (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), lambda: 1.5, lambda: 2.5, "task"),
+        (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), lambda x: x, lambda x: -x, "task"),
         (edited_before, 9.0, 3.0, "gravity"),
         (td3, 0.1, 0.2, "action_noise"),
     ],
@@ -133,13 +134,19 @@ def test_what_was_drawn_while_the_env_was_built_is_restored(own, tmp_path, make)
     assert digest_of(learn(make(), 24)) == digest_of(first)
 
 
+@dataclasses.dataclass
+class Settings:
+    bonus: float
+    total: int
+
+
 class Keeping(Maze):
     def __init__(self, args, node, port):
         super().__init__(args["bonus"] if type(args) is dict else args.bonus, port=port)
         self.args, self.node, self.noise = args, node, np.random.default_rng()
 
 
-@pytest.mark.parametrize("cls", [dict, argparse.Namespace, types.SimpleNamespace])
+@pytest.mark.parametrize("cls", [dict, argparse.Namespace, types.SimpleNamespace, Settings])
 def test_what_belongs_to_the_launch_is_not_compared_and_not_overwritten(tmp_path, cls):
     def learn(number, **keywords):
         args = cls(bonus=1, total=8 * number)

@@ -7,7 +7,7 @@ import pickle
 import numpy as np
 import pytest
 from compare import assert_same
-from envring._envs.saving import changes, format, graphs, object_kinds, pickles, plain
+from envring._envs.saving import anchors, changes, format, graphs, object_kinds, pickles, plain
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ class Holder:
 )
 def test_a_change_is_found_at_its_place_and_made_again_elsewhere(change, places):
     first, second = Holder(), Holder()
-    here, there = (changes.Changes(graphs.Graph({"held": one}, graphs.Rules(), {})) for one in (first, second))
+    here, there = (changes.Changes(graphs.Graph({"held": one}, anchors.Rules(), {})) for one in (first, second))
     before = here.picture()
     change(first)
     found = here.since(before)

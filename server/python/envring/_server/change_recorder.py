@@ -16,8 +16,8 @@ import gymnasium as gym
 from envring._envs import calls, multi_agent
 from envring._envs.families import registry
 from envring._envs.host import Host
+from envring._envs.saving.anchors import Anchor
 from envring._envs.saving.changes import Changes, Picture
-from envring._envs.saving.graphs import Anchor
 from envring._envs.saving.layers import state_names
 from envring._envs.stack.layers import core_of, layers, wrappers_of
 from envring._shared import pickling

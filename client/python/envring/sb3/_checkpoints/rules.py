@@ -11,7 +11,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.distributions import Distribution
 from stable_baselines3.common.vec_env import VecEnv
 
-from envring._envs.saving import graphs, machinery, object_kinds
+from envring._envs.saving import anchors, machinery, object_kinds
 
 # A model's attributes that belong to one process, or stand for parts of its policy.
 _OF_THE_PROCESS = (
@@ -36,7 +36,9 @@ def _is_from(obj: Any, modules: Iterable[str]) -> bool:
     return f"{object_kinds.module_of(named)}.".startswith(tuple(f"{module}." for module in modules))
 
 
-class Rules(graphs.Rules):
+class Rules(anchors.Rules):
+    may_lose_roots = True
+
     def __init__(self, modules: Iterable[Any]) -> None:
         # The functions that each of the policy's modules had at the start. Compiled ones could not be pickled.
         self._functions = {id(one): {name: f for name, f in vars(one).items() if callable(f)} for one in modules}
@@ -57,7 +59,7 @@ class Rules(graphs.Rules):
             names.update(["class_attributes", "globals", "locals", "parent", "render_mode"])
         return names
 
-    def settings(self, anchor: graphs.Anchor) -> dict[str, Any]:
+    def settings(self, anchor: anchors.Anchor) -> dict[str, Any]:
         """Callbacks and the like keep theirs, so that a script may change where a callback saves, or how often."""
         if isinstance(obj := anchor.get(), BaseAlgorithm | BaseBuffer | torch.nn.Module | VecEnv):
             return self._functions.get(id(obj), {})

@@ -4,21 +4,30 @@ import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from envring._envs.saving import graphs, object_kinds
+from envring._envs.saving import anchors, graphs, object_kinds
 
 _CHANGEABLE = ("array", "container", "instance", "self-saving", "stream", "tensor")
 
 
 class OfTheTrainer:
-    """For the envs' graphs: the trainer's objects. Those that an env holds are listed after the trainer's graph."""
+    """For the envs' graphs: the trainer's objects, and those that several envs have been given.
+
+    The ones that an env holds are listed after the trainer's graph.
+    """
 
     def __init__(self, graph: graphs.Graph, met: dict[int, Any], shared: list[Any]) -> None:
         self._graph, self._met, self.shared = graph, met, shared
         self._places: dict[int, int] = {}
+        self._holders: dict[int, tuple[Any, graphs.Graph]] = {}  # each of the other objects, with its first env
+        self.has_found_more = False  # whether the envs must be saved again
 
-    def name_of(self, obj: Any) -> int | None:
-        if id(obj) not in self._met or not (self._graph.find(obj) or object_kinds.kind_of(obj) in _CHANGEABLE):
+    def name_of(self, obj: Any, asker: graphs.Graph) -> int | None:
+        if not (self._graph.find(obj) or object_kinds.kind_of(obj) in _CHANGEABLE):
             return None
+        if id(obj) not in self._met:
+            if self._holders.setdefault(id(obj), (obj, asker))[1] is asker:
+                return None
+            self._met[id(obj)], self.has_found_more = obj, True
         if self._places.setdefault(id(obj), len(self.shared)) == len(self.shared):
             self.shared.append(obj)
         return self._places[id(obj)]
@@ -39,7 +48,7 @@ class OfTheEnvs:
             if anchor.kind != "code"
         }
 
-    def name_of(self, obj: Any) -> tuple[Any, ...] | None:
+    def name_of(self, obj: Any, asker: graphs.Graph) -> tuple[Any, ...] | None:
         if id(obj) not in self._names or self._names[id(obj)][2].get() is not obj:
             return None
         number, graph, anchor = self._names[id(obj)]
@@ -52,7 +61,7 @@ class OfTheEnvs:
 
 
 @contextlib.contextmanager
-def seeing(outside: graphs.Outside, each: Iterable[graphs.Graph]) -> Iterator[None]:
+def seeing(outside: anchors.Outside, each: Iterable[graphs.Graph]) -> Iterator[None]:
     each = list(each)
     try:
         for graph in each:

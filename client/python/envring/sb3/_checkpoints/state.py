@@ -1,6 +1,5 @@
 """All that the rest of a run depends on, between two rollouts."""
 
-import functools
 import io
 import zipfile
 from collections.abc import Callable, Iterable
@@ -11,7 +10,6 @@ import numpy as np
 import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.distributions import Distribution
-from torch.utils.hooks import RemovableHandle
 
 from envring._envs.saving import graphs, streams
 from envring._envs.saving.errors import Unsaveable
@@ -21,6 +19,7 @@ from envring.sb3._checkpoints.envs import Envs, held_by, labelled
 from envring.sb3._checkpoints.logs import Logs
 from envring.sb3._checkpoints.pools import Pool
 from envring.sb3._checkpoints.rules import Rules
+from envring.sb3._checkpoints.weights import Weights
 
 _DATA = (int, float, np.ndarray, np.generic, np.random.Generator, torch.Tensor, type(None))
 
@@ -62,49 +61,12 @@ class State:
             roots |= {} if vars(model).get(name) is None else {f"model.{name}": vars(model)[name]}
         kept = {**kept, **envs.recorders, **replay.arrays_of(self._buffer), "logger": model.logger}
         kept |= {f"vector env {name}": pool.envs for name, pool in envs.first_pools.items()}
-        kept |= {name: one for name, one in self._torch_objects(0).items() if not isinstance(one, torch.nn.Module)}
-        # These are saved by their names in the policy of the start, since a callback may take them out of it.
-        self._tensors = self._named("parameters") | self._named("buffers")
-        self._classes = {name: (module, type(module)) for name, module in modules.items()}
-        self._graph = graphs.Graph(roots, Rules(modules.values()), kept | self._tensors)
-
-    def _named(self, what: str) -> dict[str, Any]:
-        return dict(getattr(self._model.policy, f"named_{what}", lambda _: ())("policy"))
-
-    def _torch_objects(self, which: int) -> dict[str, Any]:
-        """The model's objects that have a state_dict() if `which` is 0, and its lone tensors if it is 1."""
-        names = self._model._get_torch_save_params()[which]
-        return {name: functools.reduce(getattr, name.split("."), self._model) for name in names}
+        self._weights = Weights(model, modules)
+        self._graph = graphs.Graph(roots, Rules(modules.values()), kept | self._weights.kept)
 
     def _adopt_late_envs(self) -> None:
         pools = {label: pool.envs for label, pool in self.envs.pools.items() if label in self.envs.late}
         self._graph.adopt({label: one for label, one in self.envs.late.items() if label not in pools}, pools)
-
-    def _optimizers(self) -> dict[str, Any]:
-        return {name: one for name, one in self._torch_objects(0).items() if isinstance(one, torch.optim.Optimizer)}
-
-    def _save_tensors(self) -> bytes:
-        for name in (name for name, (module, cls) in self._classes.items() if type(module) is not cls):
-            raise errors.Error(f"{name} has got another class, as from a parametrization. Apply that before learn().")
-        # Gradients that no optimiser clears still count when gradients are clipped, so they are saved.
-        gradients = {name: (one.requires_grad, one.grad) for name, one in self._named("parameters").items()}
-        first = {name: one.detach() for name, one in self._tensors.items()}  # torch.save() writes shared memory once
-        torch.save((self._model.get_parameters(), self._torch_objects(1), gradients, first), file := io.BytesIO())
-        return file.getvalue()
-
-    def _load_tensors(self, extras: dict[str, Any]) -> None:
-        parameters, lone, gradients, *first = torch.load(io.BytesIO(extras["tensors"]), "cpu", weights_only=False)
-        for name, groups in extras.get("groups", {}).items():  # a callback may have added one
-            self._optimizers()[name].param_groups[:] = [{"params": weights} for weights in groups]
-        RemovableHandle.next_id = max(RemovableHandle.next_id, extras.get("hooks", 0))
-        for name, tensor in first[0].items() if first else ():
-            self._tensors[name].data = self._tensors[name].data.resize_(tensor.shape).copy_(tensor)
-        self._model.set_parameters(parameters)
-        for name, tensor in self._torch_objects(1).items():
-            tensor.data.copy_(lone[name])
-        for name, weights in self._named("parameters").items():
-            weights.requires_grad, gradient = gradients[name]
-            weights.grad = None if gradient is None else gradient.to(weights.device)
 
     def save(self, archive: zipfile.ZipFile, with_the_replay_buffer: bool = True) -> None:
         envs = self.envs
@@ -115,9 +77,11 @@ class State:
         with self._seeing_the_envs():
             writing = self._write_graph(file := io.BytesIO())
             with sharing.seeing(ours := sharing.OfTheTrainer(self._graph, writing.met, []), _graphs_of(envs.pools)):
-                for name, snapshot in envs.snapshots():
-                    archive.writestr(f"pools/{name}", snapshot)
+                snapshots = dict(envs.snapshots())
+                snapshots = dict(envs.snapshots()) if ours.has_found_more else snapshots
             writing.append(ours.shared)
+        for name, snapshot in snapshots.items():
+            archive.writestr(f"pools/{name}", snapshot)
         archive.writestr("state.pickle", file.getbuffer())
         if with_the_replay_buffer:
             replay.save(self._buffer, archive, self._first_row + self._model.num_timesteps // self._model.n_envs)
@@ -128,9 +92,7 @@ class State:
     def _write_graph(self, file: io.BytesIO) -> graphs.Writing:
         envs, logger = self.envs, self._model.logger
         extras = {
-            "tensors": self._save_tensors(),
-            "groups": {name: [own["params"] for own in one.param_groups] for name, one in self._optimizers().items()},
-            "hooks": RemovableHandle.next_id,
+            **self._weights.save(),
             "streams": streams.save(),
             "pools": envs.beside_the_snapshots(),
             "later": envs.recipes(),
@@ -194,7 +156,7 @@ class State:
             )
             reading.restore()  # making them may have changed what they share with the trainer
         replay.load(self._buffer, archive)
-        self._load_tensors(extras)
+        self._weights.load(extras)
         beside = extras["pools"]
         if isinstance(beside, list):  # as in version 1
             beside = {str(number): each for number, each in enumerate(beside)}
