@@ -39,7 +39,11 @@ def repository(tmp_path_factory):
     """Of the files as they are now, committed or not."""
     folder = tmp_path_factory.mktemp("repository")
     shutil.copytree(
-        ROOT, folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns(".git", ".venv", "build", "dist", ".*_cache")
+        ROOT,
+        folder,
+        symlinks=True,
+        dirs_exist_ok=True,
+        ignore=shutil.ignore_patterns(".git", ".venv", "build", "dist", ".*_cache"),
     )
     for command in ("init -q", "add -A", "-c user.name=test -c user.email=test@localhost commit -qm all"):
         run("git", *command.split(), cwd=folder)
