@@ -10,7 +10,7 @@ import psutil
 import pytest
 from envring._shared import quiet
 from envring.sb3 import SubprocVecEnv
-from helpers import is_interrupted, run_script, worker_pids
+from helpers import ROOT, is_interrupted, run_script, worker_pids
 from toy_envs import Faulty
 
 LARGE = 100 << 20
@@ -25,17 +25,26 @@ class Bulky(Faulty):
         return np.ones(LARGE, np.uint8)
 
 
-@pytest.mark.parametrize(
-    "fetch", [lambda envs: envs.step([1]), lambda envs: envs.env_method("dump"), lambda envs: envs.step([b"x" * LARGE])]
-)
-def test_a_large_value_is_not_kept(own, fetch):
-    envs = own(SubprocVecEnv([Bulky], "fork", on_failure="restart"))
+def check_that_nothing_is_kept(fetch):
+    envs = SubprocVecEnv([Bulky], "fork", on_failure="restart")
     envs.reset()
     processes = [psutil.Process(), psutil.Process(worker_pids(envs)[0])]
     before = [process.memory_info().rss for process in processes]
     fetch(envs)
     envs.step([0])
     assert all(now.memory_info().rss - then < LARGE / 2 for now, then in zip(processes, before, strict=True))
+    envs.close()
+
+
+def test_a_large_value_is_not_kept(tmp_path):
+    """In a process of its own, since malloc keeps what it takes from the holes that earlier tests have left."""
+    script = """
+        from test_bounds import LARGE, check_that_nothing_is_kept
+        check_that_nothing_is_kept(lambda envs: envs.step([1]))
+        check_that_nothing_is_kept(lambda envs: envs.env_method("dump"))
+        check_that_nothing_is_kept(lambda envs: envs.step([b"x" * LARGE]))
+    """
+    run_script(tmp_path, script, {"PYTHONPATH": str(ROOT / "tests/faults")})
 
 
 @pytest.mark.parametrize(

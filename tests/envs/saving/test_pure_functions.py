@@ -71,6 +71,6 @@ def test_a_set_that_was_stored_with_its_hash_table_opens():
             return ("set", *layout) if type(obj) is set else None
 
     Old(file := io.BytesIO()).dump([set()])
-    assert pickles.Unpickler(io.BytesIO(file.getvalue()), None, {}).load() == [{1, 8}]
+    assert pickles.Unpickler(io.BytesIO(file.getvalue()), None, {}, None).load() == [{1, 8}]
     object_kinds.KINDS["container"].load(anchor := {5}, {"layout": layout}, None)
     assert anchor == {1, 8}

@@ -45,19 +45,24 @@ class Pool:
         vars(stand_in := _stand_ins[self.envs]).update(vars(self.envs))
         return stand_in
 
+    @property
+    def _count(self) -> int:
+        """Not `num_envs`, which counts each agent of a multi-agent env."""
+        return self.saving._count_envs()
+
     @functools.cached_property
     def _functions(self) -> list[making.Function | None]:
         args, keywords = vars(self.envs).get("_made_with", ((), {}))
         env_fns = keywords.get("env_fns", args[0] if args else None)
-        are_known = isinstance(env_fns, Sequence) and len(env_fns) == self.envs.num_envs and callable(env_fns[0])
-        return list(map(making.Function, env_fns)) if are_known else [None] * self.envs.num_envs
+        are_known = isinstance(env_fns, Sequence) and len(env_fns) == self._count and callable(env_fns[0])
+        return list(map(making.Function, env_fns)) if are_known else [None] * self._count
 
     def settings(self) -> dict[str, making.Description]:
         """How each env was made."""
         if self.envs in _settings:
             return _settings[self.envs]
         outlives_runs = vars(self.envs).get("_made_with", ((), {}))[1].get("name") is not None
-        stacks = self.saving._ask_savers([calls.Describe(outlives_runs)] * self.envs.num_envs)
+        stacks = self.saving._ask_savers([calls.Describe(outlives_runs)] * self._count)
         found: dict[str, making.Description] = {}
         for env, function in enumerate(self._functions):
             classes, arguments = stacks[env] if stacks else ({}, {})
@@ -84,7 +89,7 @@ class Pool:
         try:
             yield
         finally:
-            self.saving._ask_savers([calls.SaveFor(None)] * self.envs.num_envs)
+            self.saving._ask_savers([calls.SaveFor(None)] * self._count)
 
     def snapshot(self) -> bytes | None:
         """None for envs that have no state yet."""
