@@ -371,6 +371,8 @@ nb::object Handle::save(bool only_to_undo) {
       [&](Session& session) { return client::save_envs(session, only_to_undo).encode(); }));
 }
 
+nb::bytes Handle::snapshot() { return bytes_of(exclusively(client::take_snapshot)); }
+
 nb::object Handle::load(nb::dict content) {
   const Turn turn = take_turn();
   const Value value = [&] {

@@ -63,6 +63,7 @@ class Handle {
   Envs resetting() const;
   // The content of a snapshot: see client/src/saving/env_state.h.
   nb::object save(bool only_to_undo);
+  nb::bytes snapshot();
   // It empties `content`, so that a large state is in memory as few times as can be.
   nb::object load(nb::dict content);
   bool were_all_reset() const { return opened()->session.were_all_reset(); }

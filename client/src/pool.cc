@@ -240,9 +240,7 @@ std::optional<double> Pool::info(uint32_t env, std::string_view key, size_t elem
   return found;
 }
 
-std::string Pool::snapshot() {
-  return client::pack_snapshot(client::save_envs(open().session, false));
-}
+std::string Pool::snapshot() { return client::take_snapshot(open().session); }
 void Pool::restore(std::string_view snapshot) { restore(snapshot, false); }
 void Pool::restore(std::string_view snapshot, bool allow_pickle) {
   client::load_envs(open().session, client::open_snapshot(snapshot, allow_pickle));

@@ -1,12 +1,16 @@
 #include "client/src/saving/env_state.h"
 
+#include <algorithm>
 #include <filesystem>
+#include <functional>
 #include <optional>
 #include <set>
 #include <stdexcept>
 #include <utility>
 
 #include "client/src/saving/restore.h"
+#include "client/src/saving/snapshot.h"
+#include "proto/snapshot.h"
 #include "shared/data_plane/result.h"
 #include "shared/values/calls.h"
 
@@ -14,6 +18,8 @@ namespace envring::client {
 namespace {
 
 using control::Call;
+
+constexpr size_t kMostRoom = size_t{1} << 30;
 
 struct Answers {
   // Throws the first env's error, if there was one.
@@ -28,9 +34,10 @@ struct Answers {
 };
 
 // Makes a call on `envs`. It leaves their records as they were, since a C++ trainer may yet read
-// the last step's infos.
+// the last step's infos. With `take`, each env's reply goes there and is not kept.
 Answers call(Session& session, std::span<const uint32_t> envs, Call which,
-             const std::vector<Value>& arguments = {}) {
+             const std::vector<Value>& arguments = {},
+             const std::function<void(uint32_t, Value)>& take = {}) {
   session.drain_calls();
   session.check_idle(envs);
   std::vector<std::string> kept;
@@ -46,7 +53,9 @@ Answers call(Session& session, std::span<const uint32_t> envs, Call which,
   for (size_t i = 0; i < envs.size(); ++i) {
     for_each_part(session.record(envs[i]),
                   [&](Part part, std::string_view value, std::string_view) {
-                    if (part == Part::kReply) answers.replies.push_back(Value::decode(value));
+                    if (part == Part::kReply && take) take(envs[i], Value::decode(value));
+                    if (part == Part::kReply && !take)
+                      answers.replies.push_back(Value::decode(value));
                     if (part == Part::kWarning)
                       answers.warnings.insert(Value::decode(value).data());
                   });
@@ -77,20 +86,45 @@ void check_odd_leaves(const Batch& batch, const Value& saved) {
   if (!fits) throw std::invalid_argument("the snapshot's observations do not fit this pool's");
 }
 
-}  // namespace
-
-Value save_envs(Session& session, bool only_to_undo) {
+void save_each(Session& session, bool only_to_undo, const std::function<void(Value)>& take) {
   const std::span<const uint32_t> all = session.all_envs();
   session.check_usable();
   if (!only_to_undo && !session.were_all_reset())
     throw Error("the envs have no state yet: call reset() before snapshot()");
   const std::vector each(all.size(), Value::boolean(only_to_undo));
-  Answers saved = call(session, all, Call::Save, each).checked();
-  for (const uint32_t env : only_to_undo ? all.first(0) : all)
-    session.lost_episodes().save(env, saved.replies.at(env));
+  call(session, all, Call::Save, each, [&](uint32_t env, Value saved) {
+    if (!only_to_undo) session.lost_episodes().save(env, saved);
+    take(std::move(saved));
+  }).checked();
+}
+
+}  // namespace
+
+Value save_envs(Session& session, bool only_to_undo) {
+  Value envs = Value::list();
+  save_each(session, only_to_undo, [&](Value saved) { envs.append(std::move(saved)); });
   Value content = Value::dict();
-  content.set("id", Value::text(id_of(session))).set("envs", Value::list(std::move(saved.replies)));
+  content.set("id", Value::text(id_of(session))).set("envs", std::move(envs));
   return content;
+}
+
+std::string take_snapshot(Session& session) {
+  const size_t count = session.all_envs().size();
+  std::string snapshot(sizeof(SnapshotHeader), '\0');
+  Writer writer(snapshot);
+  writer.open(Kind::kDict, 2);
+  for (const std::string& text : {std::string("id"), id_of(session), std::string("envs")})
+    writer.text(text);
+  writer.open(Kind::kList, count);
+  bool is_first = true;
+  save_each(session, false, [&](const Value& saved) {
+    // The first env tells the size. Room that is never written takes no memory.
+    if (std::exchange(is_first, false))
+      snapshot.reserve(std::min(count * saved.size_bound(), kMostRoom) + snapshot.size());
+    saved.write(writer);
+  });
+  write_snapshot_header(snapshot);
+  return snapshot;
 }
 
 void load_envs(Session& session, const Value& content) {

@@ -6,6 +6,7 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "client/src/session/session.h"
@@ -15,6 +16,9 @@ namespace envring::client {
 // The content of a snapshot. With `only_to_undo`, the envs need not have been reset, and one that
 // cannot be saved gives a dict whose loading does nothing.
 Value save_envs(Session& session, bool only_to_undo);
+// The same as a whole snapshot. It is written an env at a time, since as a Value it takes several
+// times the memory.
+std::string take_snapshot(Session& session);
 void load_envs(Session& session, const Value& content);
 
 // A dict of parameters for each of `envs`.

@@ -267,3 +267,9 @@ MEMORY = """
 def test_a_snapshot_takes_at_most_three_times_its_size(tmp_path, made):
     size, to_take, to_restore = map(int, run_script(tmp_path, MEMORY.replace("CLASS", f"envring.{made}"))[0].split())
     assert to_take <= 3 * size and to_restore <= 3 * size + (8 << 20)
+
+
+def test_so_does_one_of_many_small_envs(tmp_path):
+    script = MEMORY.replace("CLASS", 'envring.make_vec("Hopper-v5", 2048)')
+    size, to_take, _ = map(int, run_script(tmp_path, script)[0].split())
+    assert to_take <= 3 * size

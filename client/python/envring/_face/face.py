@@ -108,6 +108,15 @@ class Face(Saving, Randomising):
     def _has_state(self) -> bool:
         return self._pool.has_state()
 
+    def snapshot(self) -> bytes:
+        """The whole state of every env, as bytes for restore(). See docs/snapshots.md."""
+        self._add_to(own := Content(id="", envs=[{} for _ in self._pool.all]))
+        if any(own["envs"]) or not isinstance(self._pool, LocalPool):
+            return super().snapshot()
+        with self._turns.lock:  # with nothing to add, the state need never become Python's objects
+            self._settle("snapshot")
+            return self._pool.handle.snapshot()
+
     def _save(self) -> Content:
         with self._turns.lock:
             self._settle("snapshot")
