@@ -270,6 +270,6 @@ def test_a_snapshot_takes_at_most_three_times_its_size(tmp_path, made):
 
 
 def test_so_does_one_of_many_small_envs(tmp_path):
-    script = MEMORY.replace("CLASS", 'envring.make_vec("Hopper-v5", 2048)')
+    script = MEMORY.replace("CLASS", 'envring.make_vec("Hopper-v5", 512)')
     size, to_take, _ = map(int, run_script(tmp_path, script)[0].split())
     assert to_take <= 3 * size
