@@ -6,9 +6,10 @@ import dataclasses
 import functools
 import inspect
 import re
-import textwrap
 import types
 from typing import Any
+
+from envring._shared.imports import tree_of
 
 _OF_NUMBERS = frozenset({"job", "jobid", "pid", "port", "stamp", "timestamp"})
 _OF_TEXTS = _OF_NUMBERS | {
@@ -47,7 +48,7 @@ def stored_as_given(cls: type) -> set[str]:
 @functools.lru_cache(256)
 def _stored_by(constructor: Any) -> list[str]:
     try:
-        nodes = list(ast.walk(ast.parse("if True:\n" + textwrap.indent(inspect.getsource(constructor), " "))))
+        nodes = list(ast.walk(tree_of(inspect.getsource(constructor))))
     except (OSError, SyntaxError):
         return []
     stores = [node for node in nodes if isinstance(getattr(node, "ctx", None), ast.Store)]

@@ -117,12 +117,8 @@ def _numbers_in(function: Any) -> list[Any]:
 def _run_by_a_stack(classes: list[type]) -> list[Any]:
     """The functions that making, resetting or stepping these layers may call, by their names."""
     methods = [method for cls in classes for method in reach.methods_of(cls)]
-    wanted = ["__init__", "reset", "step"]
-    for name in wanted:
-        called = (other for one in methods if one.__name__ == name for other in reach.names_of(one.__code__).all)
-        wanted += [other for other in dict.fromkeys(called) if other not in wanted]
     helpers = [one for one in reach.functions_in(reach.reach(classes)) if one not in methods]
-    return [*helpers, *(one for one in methods if one.__name__ in wanted)]
+    return [*helpers, *reach.called_from(("__init__", "reset", "step"), [(one.__name__, one) for one in methods])]
 
 
 def of_stack(stack: UsersStack, as_made: bool) -> Making:
@@ -165,14 +161,14 @@ class Function:
     def __init__(self, env_fn: Any) -> None:
         self.may_vary = chance.may_vary([env_fn])
         self.arguments_may_vary = chance.may_vary([env_fn], is_an_envs_class)
-        used = reach.functions_in(reach.reach([env_fn]))
-        classes = (one for one in reach.reach([env_fn]) if isinstance(one, type))
+        reached = reach.reach([env_fn])
+        classes = (one for one in reached if isinstance(one, type))
         classes = (cls for cls in classes if is_an_envs_class(cls) or not dataclasses.is_dataclass(cls))
         methods = {one for cls in classes for one in reach.methods_of(cls)}
         # Of an object or a dict with all of a script's settings, only those count that the env's classes name.
         self._fields = {
             name
-            for one in used
+            for one in reach.functions_in(reached)
             if one in methods
             for name in (*reach.names_of(one.__code__).all, *one.__code__.co_varnames, *_texts_in(one))
         }

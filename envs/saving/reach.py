@@ -106,15 +106,24 @@ def named_by(function: Any) -> dict[str, Any]:
     return found
 
 
-def methods_of(cls: type, only_to_construct: bool = False) -> list[Any]:
-    """The functions of the class and its bases, or only those that making an object of it may call."""
-    members = [(name, function_in(member)) for base in cls.__mro__ for name, member in vars(base).items()]
-    members = [(name, one) for name, one in members if type(one) is types.FunctionType and name not in UNFOLLOWED]
-    wanted = list(_CONSTRUCTORS)
-    for next_name in wanted if only_to_construct else ():
+def _members_of(cls: type) -> list[tuple[str, Any]]:
+    members = ((name, function_in(member)) for base in cls.__mro__ for name, member in vars(base).items())
+    return [(name, one) for name, one in members if type(one) is types.FunctionType and name not in UNFOLLOWED]
+
+
+def called_from(first: Iterable[str], members: list[tuple[str, Any]]) -> list[Any]:
+    """Those of the named functions that the `first` may call, directly or not, going by their names."""
+    wanted = list(first)
+    for next_name in wanted:
         called = (name for own, one in members if own == next_name for name in names_in(one.__code__))
         wanted += [name for name in dict.fromkeys(called) if name not in wanted]
-    return [one for name, one in members if name in wanted or not only_to_construct]
+    return [one for name, one in members if name in wanted]
+
+
+def methods_of(cls: type, only_to_construct: bool = False) -> list[Any]:
+    """The functions of the class and its bases, or only those that making an object of it may call."""
+    members = _members_of(cls)
+    return called_from(_CONSTRUCTORS, members) if only_to_construct else [one for _, one in members]
 
 
 def _parts_of(value: Any, only_to_construct: bool) -> Iterable[Any]:

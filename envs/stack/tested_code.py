@@ -8,10 +8,11 @@ import ast
 import functools
 import hashlib
 import inspect
-import textwrap
 import types
 from pathlib import Path
 from typing import Any
+
+from envring._shared.imports import tree_of
 
 TABLE = Path(__file__).with_suffix(".txt")
 _WITHOUT_EFFECT = ("annotation", "kind", "returns", "type_comment")
@@ -34,8 +35,7 @@ def _outline(node: Any) -> Any:
 
 def digest_of(source: str) -> str:
     """Comments, docstrings, annotations and layout make no difference."""
-    tree = ast.parse("if True:\n" + textwrap.indent(source, " "))
-    return hashlib.sha256(repr(_outline(tree)).encode()).hexdigest()[:12]
+    return hashlib.sha256(repr(_outline(tree_of(source))).encode()).hexdigest()[:12]
 
 
 @functools.cache

@@ -1,11 +1,13 @@
 """Which code is the user's own, what it names, and how to act on a module once it is imported."""
 
+import ast
 import functools
 import importlib.abc
 import importlib.util
 import site
 import sys
 import sysconfig
+import textwrap
 import types
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
@@ -86,3 +88,8 @@ def codes_in(code: types.CodeType) -> Iterator[types.CodeType]:
 
 def names_in(code: types.CodeType) -> list[str]:
     return list(dict.fromkeys(name for each in codes_in(code) for name in each.co_names))
+
+
+def tree_of(source: str) -> ast.Module:
+    """Parses a function's source, which may be indented. The digests in tested_code.txt are of this tree."""
+    return ast.parse("if True:\n" + textwrap.indent(source, " "))

@@ -77,9 +77,13 @@ class Envs:
         return {str(number): pool for number, pool in enumerate(self._first)}
 
     @property
-    def pools(self) -> dict[str, Pool]:
+    def late_pools(self) -> dict[str, Pool]:
         late = {label: one for label, one in self.late.items() if not isinstance(one, VecEnvWrapper)}
-        return self.first_pools | {label: Pool(one, self._unchecked, True) for label, one in late.items()}
+        return {label: Pool(one, self._unchecked, True) for label, one in late.items()}
+
+    @property
+    def pools(self) -> dict[str, Pool]:
+        return self.first_pools | self.late_pools
 
     @property
     def wrappers(self) -> dict[str, Any]:

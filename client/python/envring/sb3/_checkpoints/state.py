@@ -65,7 +65,7 @@ class State:
         self._graph = graphs.Graph(roots, Rules(modules.values()), kept | self._weights.kept)
 
     def _adopt_late_envs(self) -> None:
-        pools = {label: pool.envs for label, pool in self.envs.pools.items() if label in self.envs.late}
+        pools = {label: pool.envs for label, pool in self.envs.late_pools.items()}
         self._graph.adopt({label: one for label, one in self.envs.late.items() if label not in pools}, pools)
 
     def save(self, archive: zipfile.ZipFile, with_the_replay_buffer: bool = True) -> None:
@@ -151,9 +151,7 @@ class State:
         reading.restore()
         if envs.late:
             envs.make_late(extras["later"])
-            _give_snapshots(
-                archive, {name: one for name, one in envs.pools.items() if name in envs.late}, Pool.restore, ours
-            )
+            _give_snapshots(archive, envs.late_pools, Pool.restore, ours)
             reading.restore()  # making them may have changed what they share with the trainer
         replay.load(self._buffer, archive)
         self._weights.load(extras)
