@@ -130,6 +130,8 @@ fuzz() {
     build/address/tests/fuzz/fuzz_$name build/corpus/$name -max_total_time="$1" -timeout=20 -rss_limit_mb=2048 \
       -artifact_prefix=build/corpus/ -verbosity=0 -print_funcs=0 -print_final_stats=1
   done
+  say "Fuzzing: checkpoint"
+  python tests/fuzz/checkpoint.py "$1"
 }
 
 lint() {

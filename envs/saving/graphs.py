@@ -184,6 +184,10 @@ class Graph:
         left.update(name for path, name in dropped if path == anchor.path)
         return {name: value for name, value in contents.items() if name not in left}, sorted(left)
 
+    def value_at(self, path: str, name: str) -> Any:
+        """What is saved at the place that an Unsaveable names."""
+        return self.contents(self._by_path[path])[0][name]
+
     def anchors(self) -> list[Anchor]:
         return [anchor for anchor in self._by_path.values() if anchor.get() is not None]
 

@@ -5,18 +5,28 @@ import collections
 import dataclasses
 import functools
 import inspect
+import os
 import re
+import time
 import types
 from typing import Any
 
 from envring._shared.imports import tree_of
 
-_OF_NUMBERS = frozenset({"job", "jobid", "pid", "port", "stamp", "timestamp"})
-_OF_TEXTS = _OF_NUMBERS | {
-    "address", "dir", "exp", "experiment", "folder", "host", "log", "logdir", "logs", "out", "outdir", "output", "run",
-    "save", "url", "video",
-}  # fmt: skip
-_STAMP = re.compile(r"\d{5}|\d+[-_:]\d+[-_:]\d+|[0-9a-f]{8}")
+# Only names that mean nothing else: a wrong refusal says how to go on, but a wrong match gives another run's weights.
+_NUMBER = re.compile(r"(base_?)?port|pid|(job|run)_?id")
+_TEXT = re.compile(
+    r"host(name)?|log|(job|run)_?(id|name)"
+    r"|(\w+_)?(checkpoint|log|monitor|out|output|result|run|save|tensorboard|video)s?_?(dir|file|folder)"
+    r"|(\w+_)?(log|monitor|out|output|save|video)_?path"
+)
+STARTED = time.time()
+_DAY = 24 * 3600
+_LAST_HOURS = {
+    time.strftime("%y%m%d%H", clock(STARTED + offset))
+    for clock in (time.gmtime, time.localtime)
+    for offset in range(-_DAY, 3601, 3600)
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,11 +38,16 @@ class ForACheckpoint:
     unchecked: frozenset[str] = frozenset()
 
 
-def is_of_the_launch(name: Any, value: Any) -> bool:
-    words = re.split(r"[\W_]", str(name).rpartition(".")[2].lower())
-    if isinstance(value, str):
-        return not _OF_TEXTS.isdisjoint(words) or bool(_STAMP.search(value))
-    return not _OF_NUMBERS.isdisjoint(words)
+def is_named_for_the_launch(name: Any, value: Any) -> bool:
+    names = _TEXT if isinstance(value, str | os.PathLike) else _NUMBER
+    return bool(names.fullmatch(str(name).rpartition(".")[2].lower().lstrip("_")))
+
+
+def has_a_time_stamp(text: str) -> bool:
+    """Whether it has the date and hour, or the Unix time, of a moment in the day before this launch."""
+    digits = re.sub(r"\D", "", text)
+    seconds = re.findall(r"(?<!\d)\d{10}", text)
+    return any(hour in digits for hour in _LAST_HOURS) or any(abs(int(one) - STARTED) < _DAY for one in seconds)
 
 
 def constructors_of(cls: type) -> list[Any]:

@@ -8,7 +8,6 @@ import inspect
 import itertools
 import os
 import sys
-import time
 import types
 import zlib
 from collections.abc import Container, Iterator
@@ -32,7 +31,6 @@ NO_BEARING = (
 )  # fmt: skip
 _KEYWORDS = ("env_kwargs", "wrapper_kwargs", "wrapper_class")  # as SB3's make_vec_env() calls them
 _MOST_DEPTH, _MOST_ITEMS = 5, 256
-_STARTED = time.time()
 
 
 class Making(NamedTuple):
@@ -43,12 +41,14 @@ class Making(NamedTuple):
 
 
 def _of_text(text: str) -> Description:
-    """Absolute paths differ from job to job. A file that was there before the script began is known by its name."""
+    """Absolute paths differ from job to job. One that was there before the script began is known by its last part."""
+    if launches.has_a_time_stamp(text):
+        return None
     if not os.path.isabs(text):
         return repr(text)
     with contextlib.suppress(OSError, ValueError):
-        if os.path.isfile(text) and os.path.getmtime(text) < _STARTED:
-            return repr(os.path.basename(text))
+        if os.path.getmtime(text) < launches.STARTED:
+            return repr(os.path.basename(os.path.normpath(text)))
     return None
 
 
@@ -74,7 +74,7 @@ def described(value: Any, fields: Container[str] | None = None, depth: int = 0) 
         return None
     kept = ((str(name), part) for name, part in parts.items() if name not in NO_BEARING)
     return {
-        name: None if launches.is_of_the_launch(name, part) else described(part, fields, depth + 1)
+        name: None if launches.is_named_for_the_launch(name, part) else described(part, fields, depth + 1)
         for name, part in itertools.islice(kept, _MOST_ITEMS)
     }
 
@@ -199,7 +199,11 @@ class Function:
     def _note(self, name: str, value: Any, is_given_to_the_env: bool) -> None:
         self._ingredients += _leaves_of(described(value, self._fields))
         if not is_given_to_the_env:
-            if launches.is_of_the_launch(name, value) or callable(value) or name.rpartition(".")[2] in NO_BEARING:
+            if (
+                launches.is_named_for_the_launch(name, value)
+                or callable(value)
+                or name.rpartition(".")[2] in NO_BEARING
+            ):
                 return
             if isinstance(value, dict):
                 value = {key: item for key, item in value.items() if key in self._fields}

@@ -53,7 +53,7 @@ class _Rules(anchors.Rules):
             for name, value in anchor.origin.items()
             if is_the_scripts
             or name in self.purpose.unchecked
-            or launches.is_of_the_launch(name, "" if type(value) is str else 0)
+            or launches.is_named_for_the_launch(name, value)
             or f"{anchor.path}.{name}.".replace("[", ".").startswith(self.given)
         }
 

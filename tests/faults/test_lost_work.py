@@ -206,6 +206,5 @@ def test_a_function_may_be_a_callback_hold_a_lock_and_be_removed(tmp_path):
 
     for steps in (32, 64):
         calls.clear()
-        with pytest.warns(RuntimeWarning, match="leave an attribute out.*lock"):
-            Checkpoints(tmp_path).learn(ppo(), steps, callback=callback)
+        Checkpoints(tmp_path).learn(ppo(), steps, callback=callback)
     assert len(calls) == 64 and digest_of(Checkpoints(tmp_path).learn(ppo(), 96)) == digest_of(ppo().learn(96))

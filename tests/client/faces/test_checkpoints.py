@@ -1,5 +1,6 @@
 """envring.sb3.Checkpoints. tests/soak/test_preemption.py kills real runs."""
 
+import csv
 import os
 import shutil
 import signal
@@ -280,22 +281,52 @@ def test_what_cannot_be_saved_is_said_before_any_training(own, tmp_path):
     assert not any(tmp_path.glob("step-*"))
 
 
-def test_a_callbacks_lock_is_left_out_with_one_warning(tmp_path):
-    class Careful(BaseCallback):
-        def __init__(self):
-            super().__init__()
-            self.lock = threading.Lock()
+class Holding(BaseCallback):
+    def __init__(self, held):
+        super().__init__()
+        self.held = held
 
-        def _on_step(self):
-            with self.lock:
-                return True
+    def _on_step(self):
+        return True
 
-    with pytest.warns(RuntimeWarning, match=r"leave an attribute out: Careful\.lock") as said:
-        crash(ppo(), tmp_path, callbacks=[Careful()])
-    assert [one.category for one in said].count(RuntimeWarning) == 1
-    with pytest.warns(RuntimeWarning):
-        resume(ppo(), tmp_path, [callback := Careful()])
-    assert callback.n_calls == 320
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda _: threading.Lock(),
+        lambda _: threading.Event(),
+        lambda file: file,
+        lambda file: {"rows": csv.writer(file), "named": [csv.DictWriter(file, ["a"])]},
+    ],
+)
+def test_a_callbacks_locks_and_output_files_stay_those_of_the_launch(tmp_path, make):
+    with open("rows.csv", "a") as file:
+        crash(ppo(), tmp_path, callbacks=[Holding(make(file))])
+        resume(ppo(), tmp_path, [callback := Holding(held := make(file))])
+    assert callback.n_calls == 320 and callback.held is held
+
+
+@pytest.mark.parametrize(
+    ("make", "cause"),
+    [
+        (lambda: (level for level in range(9)), r"Holding\.held cannot be saved.*unchecked=\['held'\]"),
+        (lambda: {"lock": threading.Lock(), "level": 3}, r"Holding\.held cannot be saved"),
+        (lambda: reset(envring.sb3.DummyVecEnv([own_envs.Remote])), "a callback's envs cannot be saved.*unchecked"),
+    ],
+)
+def test_a_callbacks_state_is_left_out_only_if_it_is_named(tmp_path, make, cause):
+    with pytest.raises(envring.Error, match=f"(?s){cause}"):
+        Checkpoints(tmp_path).learn(model := ppo(), 64, callback=Holding(make()))
+    assert model.num_timesteps == 0
+    for steps in (64, 128):
+        Checkpoints(tmp_path, unchecked=["held"]).learn(model := ppo(), steps, callback=(callback := Holding(make())))
+    assert callback.n_calls == model.num_timesteps // model.n_envs
+
+
+def reset(envs):
+    envs.reset()
+    return envs
 
 
 FULL_DISK = """

@@ -2,8 +2,10 @@
 
 import argparse
 import dataclasses
+import datetime
 import functools
 import os
+import time
 import types
 
 import gymnasium as gym
@@ -39,6 +41,12 @@ class Drawn(Maze):
     def __init__(self, size=3, goal=None):
         super().__init__(np.random.default_rng().random())
         self.size, self.goal = size, goal or np.random.default_rng().random()
+
+
+class Windy(Maze):
+    def __init__(self, wind_dir="east", run_mode="walk", job=0, port="Cork"):
+        super().__init__()
+        self.wind_dir, self.run_mode, self.job, self.port = wind_dir, run_mode, job, port
 
 
 class Configured(Maze):
@@ -91,6 +99,13 @@ def chance():
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "tasks/easy", "tasks/hard", "task"),
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), {1, 2}, {1, 3}, "task"),
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), lambda x: x, lambda x: -x, "task"),
+        (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "2019-01-01", "2020-01-01", "task"),
+        (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "level-10001", "level-10002", "task"),
+        (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "/usr/bin", "/usr/lib", "task"),
+        (lambda x: ppo(lambda: Windy(wind_dir=x)), "north", "south", "wind_dir"),
+        (lambda x: ppo(lambda: Windy(run_mode=x)), "trot", "gallop", "run_mode"),
+        (lambda x: ppo(lambda: Windy(job=x)), 1, 2, "job"),
+        (lambda x: ppo(lambda: Windy(port=x)), "Oslo", "Riga", "port"),
         (edited_before, 9.0, 3.0, "gravity"),
         (td3, 0.1, 0.2, "action_noise"),
     ],
@@ -122,6 +137,8 @@ def random_hopper():
         lambda: ppo(SubprocVecEnv([random_hopper], "fork")),
         lambda: ppo(make_vec_env(Maze, env_kwargs={"log": f"runs/{chance()}"}, monitor_dir=f"logs{chance()}")),
         lambda: configured(job=chance()),
+        lambda: ppo(make_vec_env(Maze, env_kwargs={"task": f"maze-{time.time()}"})),
+        lambda: ppo(make_vec_env(Maze, env_kwargs={"task": f"maze {datetime.datetime.now()}"})),
         lambda: logging_as(int(1e5 * chance())),
     ],
 )

@@ -136,8 +136,15 @@ class Envs:
             except errors.Error as error:
                 if pool.envs is trained_on:
                     raise
-                if not vars(pool.envs).get("closed"):
-                    errors.warn(f"a callback's envs are left out of the checkpoint: {error}")
+                if not vars(pool.envs).get("closed") and not self._is_unchecked(pool):
+                    raise errors.Error(
+                        f"a callback's envs cannot be saved: {error}. "
+                        "If they have no bearing on the results, name the callback's attribute in `unchecked`"
+                    ) from None
+
+    def _is_unchecked(self, pool: Pool) -> bool:
+        named = (vars(callback).get(name) for callback in self._callbacks for name in self._unchecked)
+        return any(layers_of(envs)[-1] is pool.envs for envs in named if isinstance(envs, VecEnv))
 
     def beside_the_snapshots(self) -> dict[str, Any]:
         return {name: one.beside_the_snapshot() for name, one in self.pools.items() if not vars(one.envs).get("closed")}

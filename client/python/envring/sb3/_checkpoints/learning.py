@@ -48,7 +48,8 @@ class Checkpoints:
     """Starts a run, or continues it exactly from the newest checkpoint in `folder`. See docs/resuming.md.
 
     A checkpoint is saved every `every` timesteps, and the newest `keep` are kept. Opening one can run any code.
-    `unchecked` names the settings that may differ between the launches of one run, such as a worker's number.
+    `unchecked` names the settings that may differ between the launches of one run, such as a worker's number,
+    and the attributes of callbacks that may be left out if they cannot be saved.
     """
 
     def __init__(

@@ -1,5 +1,7 @@
 """What a checkpoint leaves out of the trainer's objects. It saves all else."""
 
+import csv
+import io
 import types
 from collections.abc import Collection, Iterable
 from typing import Any
@@ -28,12 +30,24 @@ _REPORTERS = (
     *machinery.REPORTERS, "stable_baselines3.common.logger", "stable_baselines3.common.monitor",
     "torch.utils.tensorboard",
 )  # fmt: skip
+_OF_THREADS = ("_thread", "concurrent.futures.thread", "multiprocessing.synchronize", "threading")
 _TRAINERS = ("argparse", "envring", "gymnasium", "rl_zoo3", "sb3_contrib", "stable_baselines3", "types")
 
 
 def _is_from(obj: Any, modules: Iterable[str]) -> bool:
     named = obj if type(obj) is types.FunctionType else type(obj)
     return f"{object_kinds.module_of(named)}.".startswith(tuple(f"{module}." for module in modules))
+
+
+def holds_no_state(value: Any) -> bool:
+    """Whether it is a lock, a thread or a file for output, or has only such items. Each launch makes its own."""
+    if type(value) in (dict, list, tuple):
+        return all(map(holds_no_state, value.values() if type(value) is dict else value))
+    if isinstance(value, io.IOBase):
+        return value.closed or not value.readable()
+    return isinstance(value, csv.DictWriter | type(csv.writer(io.StringIO()))) or _is_from(
+        value, (*_OF_THREADS, *_REPORTERS)
+    )
 
 
 class Rules(anchors.Rules):

@@ -18,7 +18,7 @@ from envring.sb3._checkpoints import replay, sharing
 from envring.sb3._checkpoints.envs import Envs, held_by, labelled
 from envring.sb3._checkpoints.logs import Logs
 from envring.sb3._checkpoints.pools import Pool
-from envring.sb3._checkpoints.rules import Rules
+from envring.sb3._checkpoints.rules import Rules, holds_no_state
 from envring.sb3._checkpoints.weights import Weights
 
 _DATA = (int, float, np.ndarray, np.generic, np.random.Generator, torch.Tensor, type(None))
@@ -41,7 +41,7 @@ class State:
     """A run's state. Make it before learn() resets the envs, and call begin() once the callbacks have started."""
 
     def __init__(self, model: Any, callbacks: list[BaseCallback], unchecked: frozenset[str]) -> None:
-        self._model, self._callbacks = model, list(callbacks)
+        self._model, self._callbacks, self._unchecked = model, list(callbacks), unchecked
         for callback in self._callbacks:
             self._callbacks += [one for one in held_by([callback], BaseCallback) if one not in self._callbacks]
         self.envs = Envs(model, self._callbacks, unchecked)
@@ -113,8 +113,10 @@ class State:
                 is_essential = path in ("", *envs.late) or (path == "model" and name in ("env", "policy"))
                 if is_essential or error.place in self._dropped:
                     raise errors.Error(str(error)) from None
+                if name not in self._unchecked and not holds_no_state(self._graph.value_at(path, name)):
+                    way_out = f". If it has no bearing on the results, pass unchecked={[name]}" if name else ""
+                    raise errors.Error(error.explained() + way_out) from None
                 self._dropped.add(error.place)
-                errors.warn(f"checkpoints leave an attribute out: {error.explained()}")
 
     def mend_logs(self) -> None:
         """Reading a log mends what a second launch has done to it."""
