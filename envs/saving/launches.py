@@ -2,11 +2,14 @@
 
 import ast
 import collections
+import contextlib
 import dataclasses
 import functools
 import inspect
 import os
 import re
+import sys
+import tempfile
 import time
 import types
 from typing import Any
@@ -17,13 +20,13 @@ from envring._shared.imports import tree_of
 _NUMBER = re.compile(r"(base_?)?port|pid|(job|run)_?id")
 _TEXT = re.compile(
     r"host(name)?|log|(job|run)_?(id|name)"
-    r"|(\w+_)?(checkpoint|log|monitor|out|output|result|run|save|tensorboard|video)s?_?(dir|file|folder)"
-    r"|(\w+_)?(log|monitor|out|output|save|video)_?path"
+    r"|(\w+_)?(checkpoint|log|monitor|out|output|result|save|tensorboard|video)s?_?(dir|folder)"
+    r"|(log|monitor|out|output|save|video)_?(file|path)"
 )
-STARTED = time.time()
+_STARTED = time.time()
 _DAY = 24 * 3600
 _LAST_HOURS = {
-    time.strftime("%y%m%d%H", clock(STARTED + offset))
+    time.strftime("%y%m%d%H", clock(_STARTED + offset))
     for clock in (time.gmtime, time.localtime)
     for offset in range(-_DAY, 3601, 3600)
 }
@@ -43,11 +46,25 @@ def is_named_for_the_launch(name: Any, value: Any) -> bool:
     return bool(names.fullmatch(str(name).rpartition(".")[2].lower().lstrip("_")))
 
 
-def has_a_time_stamp(text: str) -> bool:
+def _is_a_time_stamp(text: str) -> bool:
     """Whether it has the date and hour, or the Unix time, of a moment in the day before this launch."""
-    digits = re.sub(r"\D", "", text)
-    seconds = re.findall(r"(?<!\d)\d{10}", text)
-    return any(hour in digits for hour in _LAST_HOURS) or any(abs(int(one) - STARTED) < _DAY for one in seconds)
+    digits, seconds = re.sub(r"\D", "", text), re.findall(r"(?<!\d)\d{10}", text)
+    return any(hour in digits for hour in _LAST_HOURS) or any(abs(int(one) - _STARTED) < _DAY for one in seconds)
+
+
+def without_the_launch(text: str) -> str | None:
+    """The text with no time stamp, and no folder that depends on the job. None for a file that this launch has made."""
+    text = re.sub(r"\d(\d|[-_:.T ]\d)*", lambda run: "TIME" if _is_a_time_stamp(run[0]) else run[0], text)
+    if not os.path.isabs(text):
+        return text
+    homes = (os.getenv("SLURM_TMPDIR"), tempfile.gettempdir(), sys.prefix, os.path.abspath(os.curdir))
+    home = max((one for one in homes if one and text.startswith(one + os.sep)), key=len, default=None)
+    if home is None:
+        return text
+    with contextlib.suppress(OSError, ValueError):
+        if os.path.getmtime(text) < _STARTED:
+            return os.path.relpath(text, home)
+    return None
 
 
 def constructors_of(cls: type) -> list[Any]:

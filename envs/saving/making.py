@@ -1,7 +1,9 @@
 """How an env was made, in a form that is the same in each run of a script. Checkpoints store it as JSON."""
 
+import argparse
 import contextlib
 import dataclasses
+import datetime
 import enum
 import functools
 import inspect
@@ -17,6 +19,7 @@ import gymnasium as gym
 import numpy as np
 from envring._envs.monitor_logs import is_monitor
 from envring._envs.saving import chance, launches, object_kinds, reach
+from envring._envs.saving.kind import is_a
 from envring._envs.saving.machinery import is_machinery
 from envring._envs.saving.object_kinds import module_of
 from envring._envs.saving.users_stack import UsersStack
@@ -30,6 +33,7 @@ NO_BEARING = (
     "tensorboard_log", "verbose",
 )  # fmt: skip
 _KEYWORDS = ("env_kwargs", "wrapper_kwargs", "wrapper_class")  # as SB3's make_vec_env() calls them
+_TIMES = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64
 _MOST_DEPTH, _MOST_ITEMS = 5, 256
 
 
@@ -40,26 +44,18 @@ class Making(NamedTuple):
     arguments: dict[str, Description]  # any of these may have been drawn by the env's function
 
 
-def _of_text(text: str) -> Description:
-    """Absolute paths differ from job to job. One that was there before the script began is known by its last part."""
-    if launches.has_a_time_stamp(text):
-        return None
-    if not os.path.isabs(text):
-        return repr(text)
-    with contextlib.suppress(OSError, ValueError):
-        if os.path.getmtime(text) < launches.STARTED:
-            return repr(os.path.basename(os.path.normpath(text)))
-    return None
-
-
 def described(value: Any, fields: Container[str] | None = None, depth: int = 0) -> Description:
     """Of an object, the attributes among `fields` count, or by default those that are named as its arguments."""
     if isinstance(value, enum.Enum | bool | np.bool_ | None):
         return str(value)
-    if isinstance(value, int | float | np.integer | np.floating):
+    if isinstance(value, int | float | np.integer | np.floating) and not isinstance(value, _TIMES):
         return repr(np.asarray(value).item()).removesuffix(".0")
-    if isinstance(value, str | os.PathLike):
-        return _of_text(os.fsdecode(value))
+    if isinstance(value, str | os.PathLike | _TIMES):
+        text = launches.without_the_launch(os.fsdecode(value) if isinstance(value, os.PathLike) else str(value))
+        return None if text is None else repr(text)
+    if is_a(value, "pandas", "DataFrame") or is_a(value, "pandas", "Series"):
+        with contextlib.suppress(TypeError):  # a cell has no hash
+            return f"a table {value.shape} #{sys.modules['pandas'].util.hash_pandas_object(value).sum():x}"
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         is_small = value.size <= 8
         return str(value.tolist()) if is_small else f"an array {value.shape} #{zlib.crc32(value.tobytes()):08x}"
@@ -69,7 +65,7 @@ def described(value: Any, fields: Container[str] | None = None, depth: int = 0) 
         return value.__name__
     if isinstance(value, gym.Space):
         return repr(value)
-    parts = _parts_of(value, fields) if depth < _MOST_DEPTH else None
+    parts = _parts_of(value, fields, depth > 0 and fields is not None) if depth < _MOST_DEPTH else None
     if parts is None:
         return None
     kept = ((str(name), part) for name, part in parts.items() if name not in NO_BEARING)
@@ -79,7 +75,7 @@ def described(value: Any, fields: Container[str] | None = None, depth: int = 0) 
     }
 
 
-def _parts_of(value: Any, fields: Container[str] | None) -> dict[Any, Any] | None:
+def _parts_of(value: Any, fields: Container[str] | None, is_given: bool) -> dict[Any, Any] | None:
     if isinstance(value, dict):
         return {key: item for key, item in value.items() if isinstance(key, str | int | float | enum.Enum)}
     if isinstance(value, list | tuple):
@@ -95,7 +91,9 @@ def _parts_of(value: Any, fields: Container[str] | None) -> dict[Any, Any] | Non
     is_sb3s = module_of(cls).startswith("stable_baselines3.common.noise")
     wanted = parameters_of(cls) if fields is None else fields
     own = {name: part for name, part in vars(value).items() if is_sb3s or name.lstrip("_") in wanted}
-    return {"class": cls, **own}
+    is_settings = isinstance(value, argparse.Namespace | types.SimpleNamespace) or dataclasses.is_dataclass(value)
+    is_read_whole = not own or any(name in wanted for name in ("__dict__", "asdict", "vars"))
+    return {"class": cls, **(vars(value) if is_settings and is_read_whole and is_given else own)}
 
 
 def parameters_of(cls: type) -> list[str]:

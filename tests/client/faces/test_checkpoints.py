@@ -324,6 +324,29 @@ def test_a_callbacks_state_is_left_out_only_if_it_is_named(tmp_path, make, cause
     assert callback.n_calls == model.num_timesteps // model.n_envs
 
 
+class OpensLate(BaseCallback):
+    def _on_step(self):
+        if self.n_calls == 1:
+            self.file = open("rows.csv", "a")  # noqa: SIM115
+        return True
+
+
+class OpensWhenMissing(BaseCallback):
+    file = None
+
+    def _on_step(self):
+        if self.file is None:
+            self.file = open("rows.csv", "a")  # noqa: SIM115
+        return bool(self.file.write("row\n"))
+
+
+def test_a_file_that_a_resumed_callback_would_lack_is_refused_early(tmp_path):
+    with pytest.raises(envring.Error, match=r"OpensLate\.file cannot be saved.*_on_training_start"):
+        resume(ppo(), tmp_path / "late", [OpensLate()])
+    crash(ppo(), tmp_path, callbacks=[OpensWhenMissing()])
+    assert digest_of(resume(ppo(), tmp_path, [OpensWhenMissing()])) == digest_of(ppo().learn(320))
+
+
 def reset(envs):
     envs.reset()
     return envs

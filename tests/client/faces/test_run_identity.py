@@ -10,6 +10,7 @@ import types
 
 import gymnasium as gym
 import numpy as np
+import pandas
 import pytest
 import stable_baselines3 as sb3
 from envring.sb3 import Checkpoints, DummyVecEnv, SubprocVecEnv, make_vec_env
@@ -102,10 +103,21 @@ def chance():
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "2019-01-01", "2020-01-01", "task"),
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "level-10001", "level-10002", "task"),
         (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), "/usr/bin", "/usr/lib", "task"),
+        *(
+            (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": x})), one, other, "task")
+            for one, other in [
+                ("/data/btc/train", "/data/eth/train"),
+                (datetime.date(2020, 1, 1), datetime.date(2021, 1, 1)),
+                (np.timedelta64(1, "h"), np.timedelta64(1, "D")),
+                (pandas.DataFrame({"price": [1, 2]}), pandas.DataFrame({"price": [1, 3]})),
+                (argparse.Namespace(gravity=1), argparse.Namespace(gravity=2)),
+            ]
+        ),
         (lambda x: ppo(lambda: Windy(wind_dir=x)), "north", "south", "wind_dir"),
         (lambda x: ppo(lambda: Windy(run_mode=x)), "trot", "gallop", "run_mode"),
         (lambda x: ppo(lambda: Windy(job=x)), 1, 2, "job"),
         (lambda x: ppo(lambda: Windy(port=x)), "Oslo", "Riga", "port"),
+        (lambda x: ppo(make_vec_env(Maze, env_kwargs={"task": f"{x}_{time.time()}.csv"})), "btc", "eth", "task"),
         (edited_before, 9.0, 3.0, "gravity"),
         (td3, 0.1, 0.2, "action_noise"),
     ],

@@ -179,6 +179,7 @@ class _Run(CallbackList):
             self._save_or_warn()
         if self._rollouts == 1:  # an env may open a file or a connection in its first step
             with self._proving(), zipfile.ZipFile(io.BytesIO(), "w") as archive:
+                self._state.refuse_late_files()
                 self._state.save(archive, with_the_replay_buffer=False)
                 self._state.try_reading(archive)
         self.end_if_signalled()

@@ -43,6 +43,10 @@ def holds_no_state(value: Any) -> bool:
     """Whether it is a lock, a thread or a file for output, or has only such items. Each launch makes its own."""
     if type(value) in (dict, list, tuple):
         return all(map(holds_no_state, value.values() if type(value) is dict else value))
+    return is_of_the_process(value)
+
+
+def is_of_the_process(value: Any) -> bool:
     if isinstance(value, io.IOBase):
         return value.closed or not value.readable()
     return isinstance(value, csv.DictWriter | type(csv.writer(io.StringIO()))) or _is_from(

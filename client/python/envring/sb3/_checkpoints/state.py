@@ -1,6 +1,9 @@
 """All that the rest of a run depends on, between two rollouts."""
 
+import contextlib
+import inspect
 import io
+import re
 import zipfile
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -11,17 +14,25 @@ import torch
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.distributions import Distribution
 
-from envring._envs.saving import graphs, streams
+from envring._envs.saving import graphs, reach, streams
 from envring._envs.saving.errors import Unsaveable
 from envring._shared import errors
 from envring.sb3._checkpoints import replay, sharing
 from envring.sb3._checkpoints.envs import Envs, held_by, labelled
 from envring.sb3._checkpoints.logs import Logs
 from envring.sb3._checkpoints.pools import Pool
-from envring.sb3._checkpoints.rules import Rules, holds_no_state
+from envring.sb3._checkpoints.rules import Rules, holds_no_state, is_of_the_process
 from envring.sb3._checkpoints.weights import Weights
 
 _DATA = (int, float, np.ndarray, np.generic, np.random.Generator, torch.Tensor, type(None))
+
+
+def _asks_for(cls: type, name: str) -> bool:
+    """Whether the class's code tests for the attribute. A wrong answer gives an error, and never another result."""
+    test = rf"self\.{name} is (not )?None|not self\.{name}\b|(has|get)attr\(self, .{name}\b"
+    with contextlib.suppress(OSError):
+        return any(re.search(test, inspect.getsource(method)) for method in reach.methods_of(cls))
+    return False
 
 
 def _graphs_of(pools: dict[str, Pool]) -> Iterable[graphs.Graph]:
@@ -61,6 +72,7 @@ class State:
             roots |= {} if vars(model).get(name) is None else {f"model.{name}": vars(model)[name]}
         kept = {**kept, **envs.recorders, **replay.arrays_of(self._buffer), "logger": model.logger}
         kept |= {f"vector env {name}": pool.envs for name, pool in envs.first_pools.items()}
+        self._first_names = [{name for name, one in vars(each).items() if one is not None} for each in self._callbacks]
         self._weights = Weights(model, modules)
         self._graph = graphs.Graph(roots, Rules(modules.values()), kept | self._weights.kept)
 
@@ -85,6 +97,17 @@ class State:
         archive.writestr("state.pickle", file.getbuffer())
         if with_the_replay_buffer:
             replay.save(self._buffer, archive, self._first_row + self._model.num_timesteps // self._model.n_envs)
+
+    def refuse_late_files(self) -> None:
+        """A resumed callback is past the step at which it opens a file, and so would find none."""
+        for callback, first in zip(self._callbacks, self._first_names, strict=True):
+            late = [name for name, one in vars(callback).items() if name not in first and one is not None]
+            late = [name for name in late if is_of_the_process(vars(callback)[name]) and name not in self._unchecked]
+            if late and not any(_asks_for(type(callback), name) for name in late):
+                raise errors.Error(
+                    f"{type(callback).__name__}.{late[0]} cannot be saved, so a resumed run would lack it. Make it "
+                    f"in _on_training_start(). If the callback makes it whenever it is missing, pass unchecked={late}"
+                )
 
     def _seeing_the_envs(self) -> Any:
         return sharing.seeing(sharing.OfTheEnvs(list(_graphs_of(self.envs.first_pools))), [self._graph])
