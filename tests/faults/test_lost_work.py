@@ -111,6 +111,17 @@ def test_the_status_75_means_that_the_work_was_saved(tmp_path):
     assert Checkpoints(tmp_path / "other").learn(ppo(), 320, callback=stopping).num_timesteps == 1
 
 
+def test_a_signal_just_after_a_checkpoint_was_not_due_loses_nothing(tmp_path):
+    class Late(At):
+        def envring_save(self):
+            if self.num_timesteps == 32:  # while the run is proved, which writes no file
+                signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(SystemExit, match="75"):
+        Checkpoints(tmp_path).learn(model := ppo(), 320, callback=Late(0, None))
+    assert Folder(tmp_path, 2).newest()[1]["steps"] == model.num_timesteps == 64
+
+
 def test_any_damage_falls_back_or_is_harmless(tmp_path):
     """`./dev soak` flips every bit of the zip file's directory, and tries random damage to the rest."""
     model = sb3.DQN("MlpPolicy", "CartPole-v1", buffer_size=50, policy_kwargs={"net_arch": [2]})

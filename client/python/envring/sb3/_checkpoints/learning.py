@@ -169,20 +169,21 @@ class _Run(CallbackList):
             self._load(*self._resumed)
 
     def _on_rollout_start(self) -> None:
-        steps = self.model.num_timesteps
+        steps, is_signalled = self.model.num_timesteps, bool(self._signals)
         if self._load_again:
             self._load_again()
             self._load_again = None
         elif self._tried_at is None:
             self._save_the_first()
-        elif self._signals or steps // self._every > self._tried_at // self._every:
+        elif is_signalled or steps // self._every > self._tried_at // self._every:
             self._save_or_warn()
         if self._rollouts == 1:  # an env may open a file or a connection in its first step
             with self._proving(), zipfile.ZipFile(io.BytesIO(), "w") as archive:
                 self._state.refuse_late_files()
                 self._state.save(archive, with_the_replay_buffer=False)
                 self._state.try_reading(archive)
-        self.end_if_signalled()
+        if is_signalled or self._saved_at == steps:  # a signal that has come since waits for the next checkpoint
+            self.end_if_signalled()
         self._rollouts += 1
         super()._on_rollout_start()
 
