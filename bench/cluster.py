@@ -22,6 +22,7 @@ def on_ray(arguments: argparse.Namespace) -> None:
 def _measure(rounds: int, seconds: float) -> None:
     import envring.ray
     import ray
+    import rollouts
     import workloads as toys
     from ray.cluster_utils import Cluster
 
@@ -41,6 +42,7 @@ def _measure(rounds: int, seconds: float) -> None:
             times = [[1e3 / run(seconds) for run in runs] for _ in range(rounds + 1)][1:]
         local, spread = (Spread.of(column).median for column in zip(*times, strict=True))
         print(f"| {label} | {local:.3f} | {spread:.2f} | {Spread.of([b - a for a, b in times])} |", flush=True)
+    rollouts.on_a_cluster(rounds)
     ray.shutdown()
     cluster.shutdown()
 

@@ -10,6 +10,7 @@ import cluster
 import costs
 import games
 import layers
+import rollouts
 import scaling
 import snapshots
 import soak
@@ -22,6 +23,9 @@ SUITES = {
     "trainers": training.trainers,
     "brake": training.brake,
     "zoo": training.zoo,
+    "sleepy": rollouts.sleepy,
+    "filling": rollouts.filling,
+    "collect": rollouts.breakout,
     "peers": stepping.peers,
     "native": stepping.native,
     "stacks": layers.stacks,

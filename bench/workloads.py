@@ -28,6 +28,41 @@ class Images(gym.Env):
         return self._observe(), 0.0, False, self._steps >= 500, {}
 
 
+class Sleepy(gym.Env):
+    """An outside simulator: 2 to 6 ms a step, `reset_seconds` a reset, and episodes of about 60 steps."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (12,), np.float32)
+    action_space = gym.spaces.Box(-1, 1, (3,), np.float32)
+
+    def __init__(self, reset_seconds: float = 0.15) -> None:
+        self._reset_seconds, self._seconds = reset_seconds, 0.0
+
+    def _sleep(self, seconds: float) -> None:
+        """It counts the time that it asked for, since a late wake-up may be the vector env's fault."""
+        time.sleep(seconds)
+        self._seconds += seconds
+
+    def lap(self) -> float:
+        """The seconds that it has slept since the last call."""
+        seconds, self._seconds = self._seconds, 0.0
+        return seconds
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._sleep(self._reset_seconds)
+        self._state = self.np_random.normal(size=12).astype(np.float32)
+        return self._state, {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        self._sleep(self.np_random.uniform(0.002, 0.006))
+        self._state = np.float32(0.9) * self._state[::-1] + action.sum()
+        return self._state, float(self._state[0]), self.np_random.random() < 1 / 60, False, {}
+
+
+def meta_world() -> gym.Env:
+    return gym.make("metaworld:Meta-World/MT1", env_name="assembly-v3", seed=0, disable_env_checker=True)
+
+
 def grey_images() -> gym.Env:
     return Images((84, 84, 1))
 

@@ -32,6 +32,8 @@ class Handle {
   nb::dict describe();
   // Must come before the first step or reset.
   void set_hooks(nb::object hooks, bool report_episodes);
+  // For the steps that are sent from now on.
+  void set_autoreset(int mode) { take_turn()->settings().autoreset = static_cast<Autoreset>(mode); }
 
   // Sends a step to `envs`, or to all after dropping what is pending. Sends nothing and returns
   // false unless `actions` is an array that fits the rows as it is.

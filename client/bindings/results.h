@@ -6,7 +6,8 @@
 namespace envring::python {
 
 inline constexpr size_t kEnvs = 0, kLeaves = 1, kRewards = 2, kRewardDtype = 3, kTerminated = 4,
-                        kTruncated = 5, kInfos = 6, kResets = 7, kOutcomes = 8, kColumns = 9;
-inline constexpr size_t kResultsFields = 10;
+                        kTruncated = 5, kInfos = 6, kResets = 7, kOutcomes = 8, kRewardDtypes = 9,
+                        kColumns = 10;
+inline constexpr size_t kResultsFields = 11;
 
 }  // namespace envring::python

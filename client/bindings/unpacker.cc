@@ -250,7 +250,7 @@ nb::object Unpacker::results(Envs envs, Envs fresh, bool views, bool by_key) {
   session_.check_results(fresh);
   const bool all = session_.is_all(envs);
   Fields fields;
-  fields[kInfos] = fields[kResets] = fields[kOutcomes] = nothing_;
+  fields[kInfos] = fields[kResets] = fields[kOutcomes] = fields[kRewardDtypes] = nothing_;
   fields[kColumns] = by_key && odd_count_ == 0 ? columns() : nb::none();
   const Records records = batch_.results;
   const size_t unread = fields[kColumns].is_none() ? fresh.size() : 0;
@@ -269,6 +269,13 @@ nb::object Unpacker::results(Envs envs, Envs fresh, bool views, bool by_key) {
   fields[kLeaves] = leaves(envs, views);
   fields[kRewards] = gather(rewards_, envs, false);
   fields[kRewardDtype] = reward_dtype(envs);
+  const auto differs = [&](uint32_t env) {
+    return batch_.reward_types[env] != batch_.reward_types[envs[0]];
+  };
+  if (!all && std::ranges::any_of(envs, differs)) {
+    for (size_t i = 0; i < envs.size(); ++i)
+      put(fields[kRewardDtypes], i, reward_dtype(envs.subspan(i, 1)));
+  }
   fields[kTerminated] = gather(terminated_, envs, false);
   fields[kTruncated] = gather(truncated_, envs, false);
   // Makes the Results as tuple.__new__() would, without the Python code of its constructor.

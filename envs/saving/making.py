@@ -29,8 +29,8 @@ from envring._shared.imports import codes_in
 Description = Any
 
 NO_BEARING = (
-    "device", "filename", "info_keywords", "monitor_dir", "monitor_kwargs", "render_mode", "stats_window_size",
-    "tensorboard_log", "verbose",
+    "device", "filename", "info_keywords", "monitor_dir", "monitor_kwargs", "render_mode", "run_ahead",
+    "stats_window_size", "tensorboard_log", "verbose",
 )  # fmt: skip
 _KEYWORDS = ("env_kwargs", "wrapper_kwargs", "wrapper_class")  # as SB3's make_vec_env() calls them
 _TIMES = datetime.date | datetime.time | datetime.timedelta | np.datetime64 | np.timedelta64

@@ -62,7 +62,8 @@ void StepWindow::split_env_time(const Sample& first, const Sample& last, Value& 
   const double core_wait =
       std::min(env - work, most.core_wait + static_cast<double>(last.late_ns - first.late_ns));
   stats.set("env_work_seconds", Value::real(work / kSecond))
-      .set("core_wait_seconds", Value::real(core_wait / kSecond));
+      .set("core_wait_seconds", Value::real(core_wait / kSecond))
+      .set("barrier_seconds", Value::real((env - work - core_wait) / kSecond));
 }
 
 uint64_t StepWindow::total_steps() const {

@@ -5,6 +5,7 @@ from envring._gymnasium.factory import attach, make_vec
 from envring._gymnasium.serial import SyncVectorEnv
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._gymnasium.video import RecordVideo
+from envring._rollouts.collecting import Rollout, collect
 from envring._shared.errors import Error, ServerGone, StepTimeout, WorkerDied
 from envring._shared.programs import get_include
 
@@ -13,11 +14,13 @@ __all__ = [
     "AsyncVectorEnv",
     "Error",
     "RecordVideo",
+    "Rollout",
     "ServerGone",
     "StepTimeout",
     "SyncVectorEnv",
     "WorkerDied",
     "attach",
+    "collect",
     "get_include",
     "make_vec",
 ]

@@ -112,6 +112,8 @@ def sb3(
     tight: bool = False,
     threads: int | None = None,
     rollout: int | None = None,
+    ahead: bool = False,
+    **more: Any,
 ) -> Contender:
     import torch  # first, as in users' programs
 
@@ -120,6 +122,8 @@ def sb3(
     module, name, settings, steps = TRAINERS[trainer]
     if rollout is not None:
         settings, steps = {**settings, "n_steps": rollout}, rollout
+    if ahead:  # it vouches for the clock that stands in for step()
+        module, settings = "envring.sb3", {**settings, "run_ahead": True}
     with contextlib.ExitStack() as stack:
         envs, *doubles = (
             stack.enter_context(contextlib.closing(_make(env, n, cls, backend))) for _ in range(1 + tight)
@@ -127,6 +131,6 @@ def sb3(
         for double in doubles:
             double.reset()
         policy = "MultiInputPolicy" if isinstance(envs.observation_space, gym.spaces.Dict) else "MlpPolicy"
-        model = getattr(importlib.import_module(module), name)(policy, envs, seed=0, **settings)
+        model = getattr(importlib.import_module(module), name)(policy, envs, seed=0, **settings, **more)
         # SB3 puts a wrapper of its own around envs of images.
         yield measured(model.env, learner(model, steps), free, *doubles), getattr(envs, "backend", "")

@@ -8,12 +8,14 @@ from envring._bench.report import markdown
 from envring._bench.rounds import Contender, Result, Spread, compare
 
 FREE = "A free env"
+AHEAD = "envring, running ahead"
 
 
 def race(env: str, num_envs: int, trainer: str, rounds: int, backend: str | None = None, peers: bool = True) -> Result:
     """Compares vector envs inside `trainer`. Without `peers`, as for a plug-in, only envring and the ceiling run."""
     ours = {"cls": "envring", "backend": backend}
     field: dict[str, dict[str, Any]] = {OURS: {**ours, "tight": True}}
+    field.update({AHEAD: {**ours, "ahead": True}} if trainer == "ppo" else {})
     field.update({cls: {"cls": cls} for cls in ("DummyVecEnv", "SubprocVecEnv") if peers})
     field[FREE] = {**ours, "free": True}
     contenders = [Contender(label, "trainers:sb3", {**own, "trainer": trainer}) for label, own in field.items()]
@@ -48,7 +50,11 @@ def table(result: Result, title: str) -> str:
         lines.append(
             f"In a tight loop, the same steps take {Spread.of(figures(result, OURS, 'tight_us'))} µs on envring."
         )
-    serial = next((label for label in result.rates if label not in (OURS, FREE)), None)
+    if AHEAD in result.rates:
+        lines.append(
+            f"With PPO from envring.sb3, which runs ahead, the run is {result.ratio(AHEAD, OURS)} times as fast."
+        )
+    serial = next((label for label in result.rates if label not in (OURS, AHEAD, FREE)), None)
     if serial is not None and FREE in result.rates:
         lines.append(f"The ceiling: a free env would be {result.ratio(FREE, serial)} times as fast as {serial}.")
     if only_dummy_differs(result):

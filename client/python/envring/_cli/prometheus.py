@@ -12,6 +12,7 @@ _OF_POOLS = [
     ("env_seconds", "gauge", "env_seconds", "Time in envs within the window."),
     ("env_work_seconds", "gauge", "env_work_seconds", "The part of the time in envs that is their own work."),
     ("core_wait_seconds", "gauge", "core_wait_seconds", "The part of the time in envs spent waiting for a core."),
+    ("barrier_seconds", "gauge", "barrier_seconds", "The part of the time in envs lost at the end of each step."),
     ("learner_seconds", "gauge", "learner_seconds", "Time in the learner within the window."),
     ("slowest_env", "gauge", "slowest_env", "The index of the env with the slowest steps."),
     ("slowest_env_seconds", "gauge", "slowest_env_seconds", "The typical step of the slowest env."),

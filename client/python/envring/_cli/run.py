@@ -20,10 +20,13 @@ _USAGE = """usage: envring run SCRIPT [ARGUMENTS]
 
 Runs a Python program with envring's classes in place of SB3's DummyVecEnv, SubprocVecEnv,
 VecNormalize, VecFrameStack and VecVideoRecorder, and of Gymnasium's SyncVectorEnv, AsyncVectorEnv
-and vector RecordVideo. It replaces SuperSuit's concat_vec_envs_v1 too, where that uses several CPUs.
+and vector RecordVideo. PPO, A2C, TRPO, MaskablePPO and RecurrentPPO get rollouts that run ahead.
+It replaces SuperSuit's concat_vec_envs_v1 too, where that uses several CPUs.
 When the program ends, one line says which of them it has used.
 Set ENVRING_BACKEND=python to keep every env in Python."""
 _SB3 = {
+    "A2C": "_ahead.algorithms",
+    "PPO": "_ahead.algorithms",
     "DummyVecEnv": "_serial",
     "SubprocVecEnv": "_vec_env",
     "VecFrameStack": "_frame_stack",
@@ -53,9 +56,9 @@ def _summary() -> str:
     )
 
 
-def _swap(package: str, ours: type) -> None:
+def _swap(package: str, ours: type, replaced: type | None = None) -> None:
     """Rebinds the class that `ours` derives from, wherever the package has imported it."""
-    replaced = next(cls for cls in ours.__mro__ if cls.__module__.startswith(package))
+    replaced = replaced or next(cls for cls in ours.__mro__ if cls.__module__.startswith(package))
     _count_instances(ours)
     for name, module in list(sys.modules.items()):
         if package_of(name) == package and vars(module).get(replaced.__name__) is replaced:
@@ -72,6 +75,13 @@ def _swap_sb3(_: Any) -> None:
     importlib.import_module("envring.sb3._loggers").close_superseded_everywhere()
 
 
+def _swap_contrib(package: Any) -> None:
+    mixin = importlib.import_module("envring.sb3._ahead.algorithms").RunAhead
+    for name in ("MaskablePPO", "RecurrentPPO", "TRPO"):
+        cls = getattr(package, name)
+        _swap("sb3_contrib", type(cls)(name, (mixin, cls), {"__module__": package.__name__}), cls)
+
+
 def _swap_supersuit(module: Any) -> None:
     """Replaces concat_vec_envs_v1 in its own module, from which SuperSuit's package then imports it."""
     in_place_of = importlib.import_module("envring.pettingzoo._supersuit").in_place_of
@@ -85,6 +95,7 @@ def swap_all() -> None:
     if hasattr(gym.wrappers.vector, "RecordVideo"):  # not in every version that we support
         _swap("gymnasium", envring.RecordVideo)
     when_imported("stable_baselines3", _swap_sb3)
+    when_imported("sb3_contrib", _swap_contrib)
     when_imported("supersuit.vector.vector_constructors", _swap_supersuit)
 
 

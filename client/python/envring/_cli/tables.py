@@ -44,7 +44,7 @@ def _summary(pool: dict[str, Any]) -> list[Any]:
 
 def _timing(pool: dict[str, Any]) -> list[Any]:
     total = pool["env_seconds"] + pool["learner_seconds"]
-    times = (pool[key] for key in ("env_seconds", "env_work_seconds", "core_wait_seconds", "learner_seconds"))
+    times = (pool[f"{part}_seconds"] for part in ("env", "env_work", "core_wait", "barrier", "learner"))
     shares = [f"{seconds / total:.0%}" if total else "-" for seconds in times]
     slowest = "-" if pool["slowest_env"] is None else f"{pool['slowest_env']} ({_time(pool['slowest_env_seconds'])})"
     return [pool["id"], *shares, *map(_time, pool["latency_seconds"].values()), slowest]
@@ -68,7 +68,7 @@ def _report(pools: list[dict[str, Any]]) -> Group:
         _table("POOL|ENV|ENVS|BACKEND|TRAINER|STEPS/S|MEMORY|RESTARTS", [_summary(pool) for pool in pools]),
         *(("", _table("POOL|IN PYTHON BECAUSE", reasons)) if reasons else ()),
         "",
-        _table("POOL|IN ENVS|WORK|NO CORE|IN LEARNER|STEP P50|P90|P99|MAX|SLOWEST ENV", [*map(_timing, ready)]),
+        _table("POOL|IN ENVS|WORK|NO CORE|BARRIER|IN LEARNER|STEP P50|P90|P99|MAX|SLOWEST ENV", [*map(_timing, ready)]),
         "",
         _table(
             "POOL|WORKER|ENVS|MEMORY|GROWTH|FDS|RESTARTS",

@@ -44,7 +44,7 @@ class LocalPool(Pool):
         self, source: Source, options: Options, start: Start, warn: Callable[[str], None] = errors.warn
     ) -> None:
         self.handle, self._courier, template = launch.open_pool(source, options, start)
-        self.turns = Turns()
+        self.turns, self._autoreset = Turns(), options.autoreset
         self._monitors = Monitors()
         self._taps: list[Tap] = []
         self._stepped = False  # whether a step was sent last, and not a reset
@@ -70,10 +70,21 @@ class LocalPool(Pool):
             self.try_step = self.handle.try_step  # type: ignore[method-assign, assignment]
             self.set_monitors(())
             if options.workers and (text := self._envs.warning_about_packing(self.all)):
+                self.shares_data = True
                 warn(text)
         except BaseException:
             self.close()
             raise
+
+    @property
+    def autoreset(self) -> int:
+        return self._autoreset
+
+    @autoreset.setter
+    def autoreset(self, mode: int) -> None:
+        if mode != self._autoreset and self.handle.is_open():
+            self.handle.set_autoreset(mode)
+        self._autoreset = mode
 
     @property
     def painter(self) -> Painter:

@@ -37,6 +37,7 @@ class Results(NamedTuple):
     infos: dict[int, Any]  # in the order of the rows
     resets: dict[int, tuple[Any, Any]]  # for an env that was reset in its step: (final observation, the reset's info)
     outcomes: dict[int, tuple[Any, Any, Any]]  # (reward, terminated, truncated), if any has an unusual type
+    reward_dtypes: dict[int, np.dtype]  # each row's own, if they differ and `envs` is not None
     columns: dict[str, np.ndarray] | None = None  # in place of `infos`, as Gymnasium batches them
 
 
@@ -52,6 +53,8 @@ class Pool(abc.ABC):
     observation_space: gym.Space  # both spaces are those of env 0
     action_space: gym.Space
     turns: Turns
+    autoreset: int  # it may be changed, for the steps that are sent from then on
+    shares_data = False  # whether envs in one process share something that they may change
     monitors: Sequence[MonitorSettings | None] = ()  # the pool does what these envs' Monitors would
 
     @property

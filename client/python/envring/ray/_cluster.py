@@ -58,7 +58,7 @@ class Cluster(Pool):
         if options.name is not None:
             raise ValueError("a pool on a Ray cluster cannot have a `name`, which belongs to one machine's daemon")
         self.num_envs, self.turns, self._options = len(source), Turns(), options
-        self._unreset = True
+        self.autoreset, self._unreset = options.autoreset, True
         self._reset: list[list[int]] | None = None  # each share's envs, if a reset was sent last and not a step
         self._ready: list[tuple[Results, np.ndarray]] = []  # first-ready results that have arrived, and their envs
         places = _placement.share_out(len(source), nodes)
@@ -73,11 +73,11 @@ class Cluster(Pool):
             for index, (node, envs) in enumerate(places):
                 opening = cloudpickle.dumps((_part_of(source, envs), options, start, specs, classes))
                 shares.append(Share(index, envs, node, opening, self._supervisor, relocate))
-            backends, are_native, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
+            backends, are_native, sharing, observation_spaces, action_spaces = zip(*self._collect(shares), strict=True)
         except BaseException:
             self.close(0, 0)
             raise
-        self._native = all(are_native)
+        self._native, self.shares_data = all(are_native), any(sharing)
         self.backend = "native" if set(backends) == {"native"} else "python"
         self.observation_space, self.action_space = observation_spaces[0], action_spaces[0]
         self._actions = Actions(self.action_space, self._native)
@@ -200,7 +200,7 @@ class Cluster(Pool):
             self.drain()
             self._reset = None
             for share in self._shares:
-                share.post("step", actions[share.envs.start : share.envs.stop])
+                share.post("step", actions[share.envs.start : share.envs.stop], self.autoreset)
             return
         pending = self._pending_envs()
         for env in envs:
@@ -213,13 +213,15 @@ class Cluster(Pool):
                     "exchange",
                     actions[places] if isinstance(actions, np.ndarray) else [actions[i] for i in places],
                     own,
+                    self.autoreset,
                 )
                 share.stepping.update(own)
+                share.autoreset = self.autoreset
 
     def _note_step(self, share: Share, results: Results) -> None:
         share.count_steps(results)
         if self._options.restarts:
-            awaits_reset = self._options.autoreset != Autoreset.SameStep and results.terminated | results.truncated
+            awaits_reset = self.autoreset != Autoreset.SameStep and results.terminated | results.truncated
             share.note(self._leaves, results, awaits_reset)
 
     def receive_all(self, timeout: float | None, views: bool = False) -> Results | None:
@@ -273,7 +275,7 @@ class Cluster(Pool):
         while not enough:
             for share in self._shares:
                 if share.stepping and not share.calls:
-                    share.post("exchange", None, [])
+                    share.post("exchange", None, [], self.autoreset)
             due = {share.calls[0][0]: share for share in self._shares if share.calls}
             enough = sum(len(ids) for _, ids in self._ready) >= min_envs
             # Also take every other answer that has arrived, so that no node starves.

@@ -23,6 +23,7 @@ def results(parts: Sequence[Results], envs: np.ndarray | None) -> Results:
         placed = zip(firsts, parts, strict=False)
         return {first + row: value for first, part in placed for row, value in getattr(part, field).items()}
 
+    each_dtype = (part.reward_dtypes.get(row, part.reward_dtype) for part in parts for row in range(len(part.rewards)))
     return Results(
         envs,
         tuple(map(_leaf, zip(*(part.leaves for part in parts), strict=True))),
@@ -33,6 +34,7 @@ def results(parts: Sequence[Results], envs: np.ndarray | None) -> Results:
         by_row("infos"),
         by_row("resets"),
         by_row("outcomes"),
+        dict(enumerate(dtypes)) if envs is not None and len(set(dtypes := list(each_dtype))) > 1 else {},
     )
 
 

@@ -59,7 +59,8 @@ class Node:
             start, method="forkserver", trainer_builds=0, imports_main=False, same_machine=False
         )
         pool = self._pool = LocalPool(source, options, start, self._warnings.append)
-        return pool.backend, pool.handle.describe()["is_native"], pool.observation_space, pool.action_space
+        is_native = pool.handle.describe()["is_native"]
+        return pool.backend, is_native, pool.shares_data, pool.observation_space, pool.action_space
 
     def on_pool(self, method: str, *arguments: Any) -> Any:
         try:
@@ -97,14 +98,16 @@ class Node:
         self._pool.send_resets(envs, requests)
         return self._pool.receive_all(None)
 
-    def step(self, actions: Any) -> Any:
+    def step(self, actions: Any, autoreset: int) -> Any:
+        self._pool.autoreset = autoreset
         self._pool.send_actions(actions, None, iter)
         return self._pool.receive_all(None)
 
-    def exchange(self, actions: Any, envs: list[int]) -> Any:
+    def exchange(self, actions: Any, envs: list[int], autoreset: int) -> Any:
         """Starts steps, and returns the results of those that are ready soon, or None."""
         handle = self._pool.handle
         if envs:
+            self._pool.autoreset = autoreset
             self._pool.send_actions(actions, envs, iter)
         if not handle.pending():
             return None

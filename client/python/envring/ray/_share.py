@@ -42,6 +42,7 @@ class Share:
         """`relocate` maps the node of a lost pool to the node for its successor."""
         self.envs, self.node = envs, node
         self.stepping: set[int] = set()  # envs in a first-ready step, numbered as on the node
+        self.autoreset = 0  # the mode of those steps
         # What a successor must get too: the Monitors that the pool emulates, and each env's record of changes.
         self.monitors: Sequence[MonitorSettings | None] = ()
         self._changes: dict[int, bytes] = {}
@@ -153,7 +154,7 @@ class Share:
                 rows = [b"".join(leaf[env].tobytes() for leaf in self._last.values()) for env in range(len(self.envs))]
                 ask("inherit", rows, self._ended.tolist(), reason)
             if self.stepping or len(owed) < len(self.calls):
-                owed.append(("exchange", [any_action] * len(self.stepping), sorted(self.stepping)))
+                owed.append(("exchange", [any_action] * len(self.stepping), sorted(self.stepping), self.autoreset))
             errors.warn(f"restarted a pool on node {self.node[:8]}: {reason}")
         self.calls = collections.deque((self._send(message), message) for message in owed)
         self._supervisor.on_restored(self._index)

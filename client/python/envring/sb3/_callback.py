@@ -17,7 +17,7 @@ _SECONDS_BETWEEN_ASKS = 1.0
 def _flatten(stats: dict[str, Any]) -> dict[str, float]:
     values: dict[str, Any] = {key: stats.get(key) for key in ("steps_per_second", "slowest_env")}
     if total := stats["env_seconds"] + stats["learner_seconds"]:
-        for part in ("env", "env_work", "core_wait", "learner"):
+        for part in ("env", "env_work", "core_wait", "barrier", "learner"):
             if stats[f"{part}_seconds"] is not None:
                 values[f"{part}_share"] = stats[f"{part}_seconds"] / total
     for key, seconds in stats["latency_seconds"].items():

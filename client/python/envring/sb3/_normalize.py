@@ -12,6 +12,8 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvStepRetu
 from stable_baselines3.common.vec_env.vec_normalize import VecNormalize as _Replaced
 
 from envring._client import normalize, update_moments
+from envring._pool.options import positive_integer
+from envring.sb3._signatures import extending
 
 # If the user overrides or patches one of these methods, that version is called instead of our arithmetic.
 _UPDATE, _NORMALIZE = RunningMeanStd.update, _Replaced._normalize_obs
@@ -30,18 +32,51 @@ def _normalized(wrapper: _Replaced, obs: Any, moments: Any) -> np.ndarray | None
 
 
 class VecNormalize(_Replaced):
-    """SB3's VecNormalize with identical results and files, and its arithmetic in C++, over any vector env."""
+    """SB3's VecNormalize with identical results and files, and its arithmetic in C++, over any vector env.
+
+    With an `obs_update_interval` above 1 the results are not SB3's. The observations' statistics then change only once
+    in so many steps, so the envs can run ahead in between. See docs/rollouts.md.
+    """
+
+    obs_update_interval = 1
+    _steps_seen = 0
+    _unapplied: dict[Any, RunningMeanStd] | None = None  # the moments of the observations since the last update
+
+    @extending(_Replaced.__init__)
+    def __init__(self, *args: Any, obs_update_interval: int = 1, **keywords: Any) -> None:
+        self.obs_update_interval = positive_integer("obs_update_interval", obs_update_interval)
+        super().__init__(*args, **keywords)
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if self.obs_update_interval == 1:
+            state.pop("obs_update_interval", None)
+        return state
+
+    def _steps_to_update(self) -> int:
+        """The first statistics are only those of one reset. So the first intervals are short, and double."""
+        seen, interval = self._steps_seen, self.obs_update_interval
+        return min(1 << seen.bit_length(), interval) - seen if seen < interval else interval - seen % interval
+
+    def _note(self, obs: Any) -> None:
+        by_key: Any = self.obs_rms if isinstance(self.obs_rms, dict) else {None: self.obs_rms}
+        if is_late := self.obs_update_interval > 1:
+            self._unapplied = self._unapplied or {key: RunningMeanStd(0, one.mean.shape) for key, one in by_key.items()}
+        for key, moments in (self._unapplied if is_late and self._unapplied else by_key).items():
+            _update(moments, obs if key is None else obs[key])
+        if is_late and self._unapplied:
+            if self._steps_to_update() == 1:
+                for key, moments in self._unapplied.items():
+                    by_key[key].combine(moments)
+                self._unapplied = None
+            self._steps_seen += 1
 
     def step_wait(self) -> VecEnvStepReturn:
         obs: Any
         obs, rewards, dones, infos = self.venv.step_wait()
         self.old_obs, self.old_reward = obs, rewards
         if self.training and self.norm_obs:
-            if isinstance(self.obs_rms, dict):
-                for key, moments in self.obs_rms.items():
-                    _update(moments, obs[key])
-            else:
-                _update(self.obs_rms, obs)
+            self._note(obs)
         obs = self.normalize_obs(obs)
         if self.training:
             self._update_reward(rewards)

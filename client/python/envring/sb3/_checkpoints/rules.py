@@ -18,7 +18,7 @@ from envring._envs.saving import anchors, machinery, object_kinds
 # A model's attributes that belong to one process, or stand for parts of its policy.
 _OF_THE_PROCESS = (
     "_custom_logger", "_num_timesteps_at_start", "_total_timesteps", "batch_norm_stats", "batch_norm_stats_target",
-    "device", "policy_kwargs", "start_time", "tensorboard_log", "verbose",
+    "device", "policy_kwargs", "run_ahead", "start_time", "tensorboard_log", "verbose",
 )  # fmt: skip
 # Each rollout makes these anew.
 _OF_A_ROLLOUT = (

@@ -1,0 +1,1 @@
+"""Rollouts in which each env goes at its own pace. docs/architecture.md has the design."""

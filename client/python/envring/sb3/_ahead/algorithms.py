@@ -1,0 +1,95 @@
+"""The public classes."""
+
+import weakref
+from typing import Any, Literal
+
+from stable_baselines3.a2c.a2c import A2C as _A2C
+from stable_baselines3.ppo.ppo import PPO as _PPO
+
+from envring._rollouts.stack import Stack
+from envring.sb3._ahead import guide
+from envring.sb3._signatures import extending
+
+Choice = bool | Literal["auto"]
+
+_histories: weakref.WeakKeyDictionary[Any, guide.History] = weakref.WeakKeyDictionary()
+
+
+def _checked(choice: Any) -> Choice:
+    if not isinstance(choice, bool) and choice != "auto":
+        raise ValueError(f'`run_ahead` must be "auto", True or False, got {choice!r}')
+    return choice
+
+
+def _history_of(model: Any, stack: Stack) -> guide.History:
+    setup = id(stack.face), id(model.policy)
+    if model not in _histories or _histories[model].setup != setup:
+        _histories[model] = guide.History(setup)
+    return _histories[model]
+
+
+class RunAhead:
+    """Lets the envs of an on-policy algorithm go at their own pace, with the same weights. See docs/rollouts.md.
+
+    Name it before the algorithm: `class Mine(RunAhead, MaskablePPO)`. It adds the keyword `run_ahead`.
+    """
+
+    run_ahead: Choice = "auto"
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        super().__init_subclass__(**keywords)
+        if RunAhead not in cls.__bases__:
+            return
+        algorithm: Any = super()
+        if not hasattr(algorithm, "collect_rollouts") or hasattr(algorithm, "load_replay_buffer"):
+            raise TypeError(
+                f"name RunAhead before an on-policy algorithm, as in `class {cls.__name__}(RunAhead, TRPO)`"
+            )
+
+        @extending(algorithm.__init__)
+        def __init__(self: Any, *args: Any, run_ahead: Choice = "auto", **keywords: Any) -> None:
+            super(cls, self).__init__(*args, run_ahead=run_ahead, **keywords)
+
+        if "__init__" not in vars(cls):
+            cls.__init__ = __init__  # type: ignore[method-assign]
+
+    def __init__(self, *args: Any, run_ahead: Choice = "auto", **keywords: Any) -> None:
+        self.run_ahead = _checked(run_ahead)
+        super().__init__(*args, **keywords)
+
+    def _excluded_save_params(self) -> list[str]:
+        """To vouch for one script's callbacks says nothing of another's."""
+        return [*super()._excluded_save_params(), "run_ahead"]  # type: ignore[misc]
+
+    def collect_rollouts(
+        self, env: Any, callback: Any, rollout_buffer: Any, n_rollout_steps: int, *args: Any, **keywords: Any
+    ) -> bool:
+        loop = super().collect_rollouts  # type: ignore[misc]
+        if _checked(self.run_ahead) is False or not (stack := Stack(env)).has_a_pool:
+            return loop(env, callback, rollout_buffer, n_rollout_steps, *args, **keywords)
+        with guide.Guide(self, loop, stack, _history_of(self, stack), callback, n_rollout_steps) as in_its_place:
+            return loop(env, in_its_place, rollout_buffer, n_rollout_steps, *args, **keywords)
+
+    def explain(self: Any) -> str:
+        """A text that says whether the rollouts run ahead, what holds them back, and what to change.
+
+        It knows the callbacks of the last learn().
+        """
+        if self.run_ahead is False or self.env is None:
+            return f"The rollouts run in lockstep, since {'run_ahead=False' if self.env else 'there is no env'}."
+        history = _history_of(self, stack := Stack(self.env))
+        found = guide.obstacles(self, super().collect_rollouts, stack, history)  # type: ignore[misc]
+        if not found:
+            return f"Nothing keeps the rollouts from running ahead. {history.pace.describe()}"
+        lines = ["The rollouts run in lockstep:", *(f"- {one.text}" for one in found)]
+        if all(one.is_a_doubt for one in found):
+            lines.append("If you know that this is harmless, pass run_ahead=True.")
+        return "\n".join(lines)
+
+
+class PPO(RunAhead, _PPO):
+    """SB3's PPO, whose envs do not wait for each other."""
+
+
+class A2C(RunAhead, _A2C):
+    """SB3's A2C, whose envs do not wait for each other."""
