@@ -8,7 +8,7 @@ install_peer() {
   if [[ ! -f $folder/.installed ]]; then
     say "Installing $*"
     python -m venv --without-pip "$folder"
-    python -c "$site" >"$("$folder/bin/python" -c "$site")/project.pth"
+    echo "import site; site.addsitedir('$(python -c "$site")')" >"$("$folder/bin/python" -c "$site")/project.pth"
     "$folder/bin/python" -m pip install -q "$@" >"$folder/pip.log" 2>&1 && touch "$folder/.installed"
   fi
   if [[ -f $folder/.installed ]]; then

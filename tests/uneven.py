@@ -17,7 +17,7 @@ class Jittery(gym.Wrapper):
 
     def __init__(self, env, most=0.001):
         super().__init__(env)
-        self.most, self.chance = most, random.SystemRandom()
+        self.most, self.chance = most, random.Random()
 
     def reset(self, **keywords):
         time.sleep(5 * self.most * self.chance.random())
@@ -54,7 +54,7 @@ def hurried(ways=((1000, 0.0),), seed=0):
         return results
 
     with (
-        mock.patch.object(Pace, "_choose", lambda _: chance.choice(ways)),
+        mock.patch.object(Pace, "_choose", lambda *_: chance.choice(ways)),
         mock.patch.object(Ahead, "receive_all", noting),
     ):
         yield leads

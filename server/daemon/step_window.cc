@@ -63,6 +63,7 @@ void StepWindow::split_env_time(const Sample& first, const Sample& last, Value& 
       std::min(env - work, most.core_wait + static_cast<double>(last.late_ns - first.late_ns));
   stats.set("env_work_seconds", Value::real(work / kSecond))
       .set("core_wait_seconds", Value::real(core_wait / kSecond))
+      .set("env_cpu_seconds", Value::real(computing / kSecond))
       .set("barrier_seconds", Value::real((env - work - core_wait) / kSecond));
 }
 

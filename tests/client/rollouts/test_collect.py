@@ -3,6 +3,7 @@
 import copy
 import functools
 import threading
+import types
 import zlib
 
 import envring
@@ -256,13 +257,15 @@ def test_no_env_leads_by_more_than_the_memory_allows(own, monkeypatch):
         (4e-4, {None: 5e-4, 0.5: 1e-3, 0.0: 2e-3}),
     ],
 )
-def test_the_pace_finds_the_best_way(monkeypatch, own, costs):
+@pytest.mark.parametrize("busy", [0, 1e6])
+def test_the_pace_finds_the_best_way(monkeypatch, own, costs, busy):
     """On a clock of its own."""
+    pool = types.SimpleNamespace(stats=lambda: {"env_cpu_seconds": busy, "env_seconds": 1})
     clock, pace, steps = {"perf_counter": 0.0, "thread_time": 0.0}, Pace(), 0
     for name in clock:
         monkeypatch.setattr(f"envring._rollouts.pace.time.{name}", functools.partial(clock.get, name))
     while clock["perf_counter"] < 300:
-        stretch = pace.plan(256 - steps % 256)
+        stretch = pace.plan(256 - steps % 256, pool)
         pace.start()
         clock["perf_counter"] += stretch.steps * costs[stretch.share]
         clock["thread_time"] += stretch.steps * own

@@ -283,6 +283,17 @@ def test_a_wrong_promise_is_an_error_and_never_other_weights(own, callback, wrap
         ppo(own, wrap=wrap, run_ahead=True).learn(96, callback)
 
 
+def test_a_nan_is_sb3s_error_and_reaches_no_env(own):
+    class Spoilt(Paid):
+        def step(self, action):
+            assert not np.isnan(action).any()
+            observation, reward, *_, info = super().step(action)
+            return observation * np.nan, reward, False, False, info
+
+    with hurried(), pytest.raises(ValueError, match="Expected parameter loc"):
+        model_of("PPO", True, own(workers(lambda: Spoilt(Sampled(BOX, BOX)), 2, True))).learn(32)
+
+
 def test_learning_goes_on_after_ctrl_c_or_a_stop(own):
     model = ppo(own, run_ahead=True)
     with hurried():

@@ -94,7 +94,7 @@ class _Collector:
                 if pace is None:
                     self._loop(left)
                 else:
-                    self._run_stretch(pace, pace.plan(min(left, stack.level_steps())))
+                    self._run_stretch(pace, pace.plan(min(left, stack.level_steps()), stack.face._pool))
         rewards, terminated, truncated = (table.arrays() for table in self._outcomes)
         return Rollout(
             self._observations.arrays(), self._actions.arrays(), rewards, terminated, truncated, self._extras.arrays(),

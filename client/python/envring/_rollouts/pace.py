@@ -3,7 +3,9 @@
 import dataclasses
 import math
 import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from envring._core import usable_cores
 
 # A way is the share of the busy envs that a pass of the policy waits for, or None for lockstep.
 Way = float | None
@@ -40,11 +42,11 @@ class Pace:
         self._clock = self._credit = 0.0
         self._count = self._trials = 0
 
-    def plan(self, most: float) -> Stretch:
-        steps, share = self._choose() if most > 1 else (1, None)
+    def plan(self, most: float, pool: Any) -> Stretch:
+        steps, share = self._choose(pool) if most > 1 else (1, None)
         return Stretch(int(min(steps, most)), share)
 
-    def _choose(self) -> tuple[float, Way]:
+    def _choose(self, pool: Any) -> tuple[float, Way]:
         records = self._records
         if self._count < 2:  # the first step has one-off costs
             return 1, None
@@ -53,7 +55,10 @@ class Pace:
         if wait < max(self._own, _LEAST_WAIT):  # further passes would cost more than the whole wait
             return min(lockstep.steps + 1, 1 + 0.5 / lockstep.cost), None
         if len(records) == 1:
-            return (256, 0.0) if wait > 4 * self._own + 1e-3 else (self._trial(0.5, lockstep.cost), 0.5)
+            stats = pool.stats()
+            if stats["env_cpu_seconds"] > (usable_cores() - 0.75) * stats["env_seconds"]:
+                return self._trial(0.5, lockstep.cost), 0.5  # each pass takes a core from the envs
+            return 256 if wait > self._own + 1e-3 else self._trial(0.0, lockstep.cost), 0.0
         best = min(records, key=lambda way: records[way].cost * (1 if way is None else _MARGIN))
         cost = records[best].cost
         other = [way for way in _WAYS if way != best][self._trials % 2]
@@ -66,10 +71,9 @@ class Pace:
             return min(lockstep.steps + 1, 1 + 0.5 / cost), None
         return max(4 * records[best].steps, self._trial(best, cost)), best
 
-    @staticmethod
-    def _trial(way: Way, cost: float) -> float:
-        """Running ahead needs some steps to show its gain."""
-        return max(2, 0.05 / cost) if way is None else max(32, 0.1 / cost)
+    def _trial(self, way: Way, cost: float) -> float:
+        """Running ahead may need many steps to show its gain, so later trials are longer."""
+        return max(2, 0.05 / cost) if way is None else max(32 << min(self._trials // 2, 3), 0.1 / cost)
 
     def start(self) -> None:
         self._started = time.perf_counter(), time.thread_time()

@@ -44,6 +44,8 @@ class Actor:
         self._policy = copy.copy(model.policy)  # with a distribution of its own, which holds the last pass
         self._policy.action_dist = copy.copy(model.policy.action_dist)
         self._noise = (noise.kind_for(model.policy) or noise.Noise)(model, steps_done)
+        if self._noise.is_lean:
+            self._policy.action_dist.proba_distribution = lambda *args, **keywords: (*args, *keywords.values())
         self._is_recurrent = hasattr(model.policy, "lstm_actor")
         self._masks: np.ndarray | None = None
         self._answers: dict[int, dict[int, Any]] = collections.defaultdict(dict)  # the masks, by step and env
@@ -107,6 +109,8 @@ class Actor:
         actions = self._noise.sample(law).reshape(-1, *space.shape)
         if not isinstance(space, spaces.Box):
             return actions
+        if self._noise.is_lean and np.isnan(actions).any():  # no env may get that, and SB3 has an error for it
+            self._model.policy.action_dist.proba_distribution(*law)
         if self._policy.squash_output and not self._is_recurrent:
             return self._policy.unscale_action(actions)
         return actions.clip(space.low, space.high)

@@ -80,7 +80,7 @@ class Guide(contextlib.ExitStack):
         model, history, done = self._model, self._history, self._done
         quiet, history.doubts = callbacks.quiet_steps(self._callback)
         self._level_at = int(min(self._steps, done + quiet))
-        stretch = history.pace.plan(min(self._level_at - done, self._stack.level_steps()))
+        stretch = history.pace.plan(min(self._level_at - done, self._stack.level_steps()), self._stack.face._pool)
         self._guards = model.run_ahead is True and bool(history.doubts)
         if stretch.share is not None and (found := obstacles(model, self._loop, self._stack, history)):
             self._stretch, self._end, self._guards = None, self._steps, False

@@ -17,7 +17,10 @@ def _numpy(tensor: torch.Tensor) -> np.ndarray:
 
 
 class Noise:
-    """Make it right before the step that it counts as 0. `law` is one of SB3's distributions."""
+    """Make it right before the step that it counts as 0."""
+
+    # Whether sample() takes a distribution's parameters in place of SB3's object, which is half of a pass's time.
+    is_lean = False
 
     def __init__(self, model: Any, steps_done: int) -> None:
         self._model, self._steps_done, self._count = model, steps_done, model.n_envs
@@ -60,13 +63,16 @@ class Noise:
 
 
 class _Gaussian(Noise):
+    is_lean = True
+
     def _draw(self, step: int) -> Any:
         return _numpy(
             self._empty(self._count, self._model.policy.action_dist.action_dim).normal_(generator=self._generator)
         )
 
     def sample(self, law: Any) -> np.ndarray:
-        return _numpy(law.distribution.loc) + self._rows * _numpy(law.distribution.scale)
+        mean, log_std = law
+        return _numpy(mean) + self._rows * _numpy(log_std.exp())
 
 
 class _Bernoulli(Noise):
@@ -88,13 +94,23 @@ class _Categorical(Noise):
         parts = (self._empty(self._count, int(size)).exponential_(generator=self._generator) for size in sizes)
         return np.concatenate(list(map(_numpy, parts)), 1)
 
-    def sample(self, law: Any) -> np.ndarray:
+    def _chances(self, law: Any) -> list[torch.Tensor]:
         parts = law.distributions if hasattr(law, "distributions") else law.distribution
+        return [part.probs for part in (parts if isinstance(parts, list) else [parts])]
+
+    def sample(self, law: Any) -> np.ndarray:
         choices, start = [], 0
-        for part in parts if isinstance(parts, list) else [parts]:
-            chances = _numpy(part.probs)
+        for chances in map(_numpy, self._chances(law)):
             choices.append((chances / self._rows[:, start : (start := start + chances.shape[1])]).argmax(1))
         return choices[0] if len(choices) == 1 else np.stack(choices, 1)
+
+
+class _SingleCategorical(_Categorical):
+    is_lean = True
+
+    def _chances(self, law: Any) -> list[torch.Tensor]:
+        (logits,) = law
+        return [(logits - logits.logsumexp(-1, keepdim=True)).softmax(-1)]
 
 
 class _StateDependent(Noise):
@@ -117,7 +133,7 @@ class _StateDependent(Noise):
 
 _KINDS: dict[str | None, type[Noise]] = {
     "BernoulliDistribution": _Bernoulli,
-    "CategoricalDistribution": _Categorical,
+    "CategoricalDistribution": _SingleCategorical,
     "DiagGaussianDistribution": _Gaussian,
     "MaskableBernoulliDistribution": _Categorical,
     "MaskableCategoricalDistribution": _Categorical,
