@@ -6,6 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+_LATENESS = 50e-6  # the slack that Linux gives a timer
+
 
 class Images(gym.Env):
     """Costs almost nothing, so that moving its observations is all that is measured."""
@@ -38,9 +40,9 @@ class Sleepy(gym.Env):
         self._reset_seconds, self._seconds = reset_seconds, 0.0
 
     def _sleep(self, seconds: float) -> None:
-        """It counts the time that it asked for, since a late wake-up may be the vector env's fault."""
+        """A late wake-up may be the vector env's fault, so it counts only the lateness of an idle machine."""
         time.sleep(seconds)
-        self._seconds += seconds
+        self._seconds += seconds + _LATENESS
 
     def lap(self) -> float:
         """The seconds that it has slept since the last call."""

@@ -251,10 +251,10 @@ def test_no_env_leads_by_more_than_the_memory_allows(own, monkeypatch):
 @pytest.mark.parametrize(
     ("own", "costs"),
     [
-        (4e-4, {None: 4e-2, 0.5: 9e-3, 0.0: 7e-3}),
-        (4e-4, {None: 3e-3, 0.5: 2.5e-3, 0.0: 4e-3}),
-        (4e-4, {None: 3e-3, 0.5: 3.5e-3, 0.0: 5e-3}),
-        (4e-4, {None: 5e-4, 0.5: 1e-3, 0.0: 2e-3}),
+        (4e-4, {None: 4e-2, 0.4: 9e-3, 0.0: 7e-3}),
+        (4e-4, {None: 3e-3, 0.4: 2.5e-3, 0.0: 4e-3}),
+        (4e-4, {None: 3e-3, 0.4: 3.5e-3, 0.0: 5e-3}),
+        (4e-4, {None: 5e-4, 0.4: 1e-3, 0.0: 2e-3}),
     ],
 )
 @pytest.mark.parametrize("busy", [0, 1e6])

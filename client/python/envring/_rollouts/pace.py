@@ -10,7 +10,8 @@ from envring._core import usable_cores
 # A way is the share of the busy envs that a pass of the policy waits for, or None for lockstep.
 Way = float | None
 
-_WAYS: tuple[Way, ...] = (0.5, 0.0, None)
+_SOME = 0.4  # under half, so that the pass comes before one of two workers has run dry
+_WAYS: tuple[Way, ...] = (_SOME, 0.0, None)
 _TRYING = 0.01  # the share of all time that may be lost in trying the other ways
 _MARGIN = 1.02  # by which running ahead must beat lockstep
 _MEMORY_SECONDS = 10.0
@@ -57,7 +58,7 @@ class Pace:
         if len(records) == 1:
             stats = pool.stats()
             if stats["env_cpu_seconds"] > (usable_cores() - 0.75) * stats["env_seconds"]:
-                return self._trial(0.5, lockstep.cost), 0.5  # each pass takes a core from the envs
+                return self._trial(_SOME, lockstep.cost), _SOME  # each pass takes a core from the envs
             return 256 if wait > self._own + 1e-3 else self._trial(0.0, lockstep.cost), 0.0
         best = min(records, key=lambda way: records[way].cost * (1 if way is None else _MARGIN))
         cost = records[best].cost

@@ -36,6 +36,18 @@ def obstacles_in(policy: Any) -> list[Obstacle]:
     ]
 
 
+def _plain_layers(policy: Any) -> list[tuple[Any, ...]] | None:
+    """The functions and arguments that SB3's usual MlpPolicy comes down to, which take half the time of its modules."""
+    space, is_usual = policy.observation_space, stock_name(policy) == "ActorCriticPolicy"
+    if not (is_usual and stock_name(policy.pi_features_extractor) == "FlattenExtractor") or obstacles_in(policy):
+        return None
+    if not isinstance(space, spaces.Box) or len(space.shape) != 1 or policy.device.type != "cpu":
+        return None
+    modules = [*policy.mlp_extractor.policy_net, policy.action_net]
+    linear = torch.nn.functional.linear
+    return [(linear, one.weight, one.bias) if type(one) is torch.nn.Linear else (one.forward,) for one in modules]
+
+
 class Actor:
     """Make it right before the loop's next pass of the policy. `tries_rows` adds a trial of the rows."""
 
@@ -44,6 +56,7 @@ class Actor:
         self._policy = copy.copy(model.policy)  # with a distribution of its own, which holds the last pass
         self._policy.action_dist = copy.copy(model.policy.action_dist)
         self._noise = (noise.kind_for(model.policy) or noise.Noise)(model, steps_done)
+        self._layers = _plain_layers(model.policy) if self._noise.is_lean else None
         if self._noise.is_lean:
             self._policy.action_dist.proba_distribution = lambda *args, **keywords: (*args, *keywords.values())
         self._is_recurrent = hasattr(model.policy, "lstm_actor")
@@ -102,7 +115,13 @@ class Actor:
 
     def _choose(self, envs: list[int]) -> np.ndarray:
         """The actions as the loop sends them."""
-        law, states = self._law(self._view.batch)
+        if self._layers:
+            values = torch.from_numpy(self._view.batch.astype(np.float32, copy=False))
+            for function, *arguments in self._layers:
+                values = function(values, *arguments)
+            law, states = (values,), None
+        else:
+            law, states = self._law(self._view.batch)
         for ours, new in zip(self._states, states, strict=True) if states else ():
             ours[:, envs] = new[:, envs]
         space = self._model.action_space
@@ -110,10 +129,10 @@ class Actor:
         if not isinstance(space, spaces.Box):
             return actions
         if self._noise.is_lean and np.isnan(actions).any():  # no env may get that, and SB3 has an error for it
-            self._model.policy.action_dist.proba_distribution(*law)
+            self._model.policy.action_dist.proba_distribution(law[0], self._policy.log_std)
         if self._policy.squash_output and not self._is_recurrent:
             return self._policy.unscale_action(actions)
-        return actions.clip(space.low, space.high)
+        return np.clip(actions, space.low, space.high)
 
     def see(self, results: Results) -> None:
         self._view.see(results)

@@ -66,13 +66,12 @@ class _Gaussian(Noise):
     is_lean = True
 
     def _draw(self, step: int) -> Any:
-        return _numpy(
-            self._empty(self._count, self._model.policy.action_dist.action_dim).normal_(generator=self._generator)
-        )
+        policy = self._model.policy
+        standard = self._empty(self._count, policy.action_dist.action_dim).normal_(generator=self._generator)
+        return _numpy(standard * policy.log_std.exp())
 
     def sample(self, law: Any) -> np.ndarray:
-        mean, log_std = law
-        return _numpy(mean) + self._rows * _numpy(log_std.exp())
+        return _numpy(law[0]) + self._rows
 
 
 class _Bernoulli(Noise):
