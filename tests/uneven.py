@@ -1,15 +1,20 @@
 """Envs that go at uneven speeds, and a pace that runs them ahead whatever the times say."""
 
 import contextlib
+import copy
 import random
 import time
+import zlib
 from unittest import mock
 
+import envring
 import gymnasium as gym
 import numpy as np
+from compare import assert_same
 from envring._rollouts.ahead import Ahead
 from envring._rollouts.pace import Pace
 from gymnasium.spaces import flatten
+from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 
 
 class Jittery(gym.Wrapper):
@@ -70,13 +75,45 @@ def collected_in_lockstep(envs, policy, observations, steps):
         answer = policy(observations, np.full(envs.num_envs, step))
         new, *outcome, infos = envs.step(answer[0])
         ended = outcome[1] | outcome[2]
-        each = (
-            infos.get("final_obs")
-            if mode == "SameStep"
-            else list(gym.vector.utils.iterate(envs.observation_space, new))
-        )
+        each = infos.get("final_obs") if mode == "SameStep" else list(iterate(envs.observation_space, new))
         rows.append(
             (observations, answer, outcome, infos, {(step, int(env)): each[env] for env in np.flatnonzero(ended)})
         )
         observations = envs.reset(options={"reset_mask": ended})[0] if mode == "Disabled" and ended.any() else new
     return rows, observations
+
+
+def policy_for(envs):
+    """Each action is drawn from a seed that its row and its step give."""
+    space = copy.deepcopy(envs.single_action_space)
+
+    def policy(observations, steps):
+        rows = zip(iterate(envs.observation_space, observations), steps.tolist(), strict=True)
+        seeds = np.array([zlib.crc32(repr(row).encode()) for row in rows])
+        actions = [(space.seed(int(seed)), space.sample())[1] for seed in seeds]
+        return concatenate(space, actions, create_empty_array(space, len(seeds))), {"seeds": seeds}
+
+    return policy
+
+
+def at(table, step):
+    if isinstance(table, dict):
+        return {key: at(part, step) for key, part in table.items()}
+    if isinstance(table, tuple):
+        return tuple(at(part, step) for part in table)
+    return tuple(table[step]) if table.dtype == object else table[step]
+
+
+def assert_collects_as_a_loop(ours, theirs, steps=25):
+    observations, expected, policy = ours.reset(seed=1)[0], theirs.reset(seed=1)[0], policy_for(theirs)
+    for _ in range(2):
+        rollout = envring.collect(ours, policy, observations, steps)
+        rows, expected = collected_in_lockstep(theirs, policy, expected, steps)
+        for step, row in enumerate(rows):
+            outcome = [at(part, step) for part in (rollout.rewards, rollout.terminated, rollout.truncated)]
+            answer = at(rollout.actions, step), at(rollout.extras, step)
+            assert_same((at(rollout.observations, step), answer, outcome, rollout.infos[step]), row[:4])
+        finals = {place: final for row in rows for place, final in row[4].items()}
+        assert_same(rollout.final_observations, finals, exact_types=False)
+        assert_same((at(rollout.observations, steps), observations := rollout.last_observations), (expected,) * 2)
+    assert_same(ours.step(actions := policy(expected, np.zeros(ours.num_envs))[0]), theirs.step(actions))

@@ -24,8 +24,10 @@ from helpers import ROOT, descendants, kill_worker, run_script
 from ray.cluster_utils import Cluster
 from resumable_run import digest_of
 from runs import monitor_rows_in
+from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from toy_envs import DAWDLE, RAISE, Faulty
+from uneven import MIXED, Jittery, Paid, assert_collects_as_a_loop, hurried
 
 NODE = {"num_cpus": 1, "object_store_memory": 80 << 20}
 
@@ -45,6 +47,32 @@ def cluster():
 @pytest.fixture(autouse=True)
 def no_server_is_left():
     """The nodes' servers end with the namespace."""
+
+
+def uneven_env():
+    box = gym.spaces.Box(-1, 1, (3,))
+    return Jittery(Paid(toy_envs.Sampled(box, gym.spaces.Discrete(4), (np.float32(0.1),) * 4 + (0.3,))), 0.005)
+
+
+@pytest.mark.parametrize("mode", AutoresetMode)
+def test_collect_equals_a_loop(cluster, own, mode):
+    spread, local = (own(module.make_vec(uneven_env, 5, autoreset_mode=mode)) for module in (envring.ray, envring))
+    with hurried(MIXED) as leads:
+        assert_collects_as_a_loop(spread, local)
+    assert max(leads) > 0
+
+
+def test_masked_ppo_runs_ahead_to_the_same_weights(cluster, own):
+    class Ahead(envring.sb3.RunAhead, MaskablePPO):
+        pass
+
+    local = envring.sb3.make_vec_env(uneven_env, 4, vec_env_cls=envring.sb3.SubprocVecEnv)
+    with hurried() as leads:
+        ours, theirs = (
+            digest_of(cls("MlpPolicy", own(envs), n_steps=16, seed=0).learn(128))
+            for cls, envs in ((Ahead, envring.ray.make_vec_env(uneven_env, 4)), (MaskablePPO, local))
+        )
+    assert ours == theirs and leads
 
 
 @pytest.mark.parametrize(

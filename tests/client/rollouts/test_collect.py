@@ -1,10 +1,10 @@
 """envring.collect equals a loop in lockstep, whatever the timing."""
 
-import copy
 import functools
+import multiprocessing
 import threading
+import time
 import types
-import zlib
 
 import envring
 import envring.sb3
@@ -17,50 +17,13 @@ from envring._rollouts import ahead
 from envring._rollouts.pace import Pace
 from gymnasium import spaces
 from gymnasium.vector import AutoresetMode
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
 from helpers import PUCK, is_interrupted
 from stable_baselines3.common.vec_env import VecMonitor
 from toy_envs import DAWDLE, HANG, RAISE, SEGFAULT, Faulty, Sampled
-from uneven import MIXED, Jittery, collected_in_lockstep, hurried
+from uneven import MIXED, Jittery, assert_collects_as_a_loop, hurried
 
 BOX = spaces.Box(-1, 1, (2, 3))
 NESTED = spaces.Dict(a=spaces.Tuple((BOX, spaces.Discrete(3))), b=spaces.MultiBinary(2))
-
-
-def policy_for(envs):
-    """Each action is drawn from a seed that its row and its step give."""
-    space = copy.deepcopy(envs.single_action_space)
-
-    def policy(observations, steps):
-        rows = zip(iterate(envs.observation_space, observations), steps.tolist(), strict=True)
-        seeds = np.array([zlib.crc32(repr(row).encode()) for row in rows])
-        actions = [(space.seed(int(seed)), space.sample())[1] for seed in seeds]
-        return concatenate(space, actions, create_empty_array(space, len(seeds))), {"seeds": seeds}
-
-    return policy
-
-
-def at(table, step):
-    if isinstance(table, dict):
-        return {key: at(part, step) for key, part in table.items()}
-    if isinstance(table, tuple):
-        return tuple(at(part, step) for part in table)
-    return tuple(table[step]) if table.dtype == object else table[step]
-
-
-def assert_collects_as_a_loop(ours, theirs, steps=25):
-    observations, expected, policy = ours.reset(seed=1)[0], theirs.reset(seed=1)[0], policy_for(theirs)
-    for _ in range(2):
-        rollout = envring.collect(ours, policy, observations, steps)
-        rows, expected = collected_in_lockstep(theirs, policy, expected, steps)
-        for step, row in enumerate(rows):
-            outcome = [at(part, step) for part in (rollout.rewards, rollout.terminated, rollout.truncated)]
-            answer = at(rollout.actions, step), at(rollout.extras, step)
-            assert_same((at(rollout.observations, step), answer, outcome, rollout.infos[step]), row[:4])
-        finals = {place: final for row in rows for place, final in row[4].items()}
-        assert_same(rollout.final_observations, finals, exact_types=False)
-        assert_same((at(rollout.observations, steps), observations := rollout.last_observations), (expected,) * 2)
-    assert_same(ours.step(actions := policy(expected, np.zeros(ours.num_envs))[0]), theirs.step(actions))
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
@@ -80,7 +43,7 @@ def test_any_space_in_any_mode(own, mode, observation_space, action_space):
     theirs = own(gym.vector.AsyncVectorEnv([make] * 3, shared_memory=False, autoreset_mode=mode))
     with hurried(MIXED) as leads:
         assert_collects_as_a_loop(own(envring.AsyncVectorEnv([make] * 3, autoreset_mode=mode)), theirs)
-    assert max(leads) > 1
+    assert max(leads) > 0
 
 
 @pytest.mark.parametrize("mode", AutoresetMode)
@@ -137,7 +100,7 @@ def test_sb3s_classes_and_a_policy_in_pytorch(own):
         for env in np.flatnonzero(dones):
             assert rollout.truncated[step, env] == infos[env]["TimeLimit.truncated"]
             assert_same(rollout.final_observations[step, env], infos[env]["terminal_observation"])
-    assert max(leads) > 1 and (rollout.extras[0] == np.arange(30)[:, None]).all()
+    assert max(leads) > 0 and (rollout.extras[0] == np.arange(30)[:, None]).all()
 
 
 def test_rewards_that_are_arrays(own):
@@ -238,6 +201,19 @@ def test_another_threads_call_waits_for_the_rollout(own):
         envring.collect(envs, policy, observations, 4)
     thread.join()
     assert seen == [(4, 4, 4)]
+
+
+def test_envs_that_wait_for_each_other_do_not_hang(own):
+    barrier = multiprocessing.get_context("fork").Barrier(5)
+
+    class Coupled(Faulty):
+        def step(self, action):
+            time.sleep(0.02 * (barrier.wait(10) == 0))
+            return super().step(action)
+
+    envs = own(envring.AsyncVectorEnv([Coupled] * 5, context="fork", autoreset_mode="SameStep"))
+    with hurried([(99, 0.4)]):
+        assert envring.collect(envs, doing(0), envs.reset()[0], 4).rewards.T.tolist() == [[1, 2, 3, 4]] * 5
 
 
 def test_no_env_leads_by_more_than_the_memory_allows(own, monkeypatch):

@@ -56,9 +56,9 @@ def _summary() -> str:
     )
 
 
-def _swap(package: str, ours: type, replaced: type | None = None) -> None:
+def _swap(package: str, ours: type) -> None:
     """Rebinds the class that `ours` derives from, wherever the package has imported it."""
-    replaced = replaced or next(cls for cls in ours.__mro__ if cls.__module__.startswith(package))
+    replaced = next(cls for cls in ours.__mro__[1:] if cls.__module__.startswith(package))
     _count_instances(ours)
     for name, module in list(sys.modules.items()):
         if package_of(name) == package and vars(module).get(replaced.__name__) is replaced:
@@ -79,7 +79,7 @@ def _swap_contrib(package: Any) -> None:
     mixin = importlib.import_module("envring.sb3._ahead.algorithms").RunAhead
     for name in ("MaskablePPO", "RecurrentPPO", "TRPO"):
         cls = getattr(package, name)
-        _swap("sb3_contrib", type(cls)(name, (mixin, cls), {"__module__": package.__name__}), cls)
+        _swap("sb3_contrib", type(cls)(name, (mixin, cls), {"__module__": package.__name__}))
 
 
 def _swap_supersuit(module: Any) -> None:

@@ -130,7 +130,6 @@ class LocalPool(Pool):
         return results
 
     def receive(self, min_envs: int, timeout: float | None = None) -> Results:
-        """Waits for `min_envs` steps. After `timeout`, returns those that are ready, or else waits for the first."""
         results = self.handle.receive(min_envs, timeout) or self.handle.receive(1, None)
         if self._taps:
             self._serve_taps(self.all if results.envs is None else results.envs)

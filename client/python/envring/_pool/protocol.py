@@ -93,8 +93,11 @@ class Pool(abc.ABC):
         return None
 
     @abc.abstractmethod
-    def receive(self, min_envs: int) -> Results:
-        """Waits for that many of the steps that were sent to named envs, and gives all that are ready."""
+    def receive(self, min_envs: int, timeout: float | None = None) -> Results:
+        """Waits for that many of the steps that were sent to named envs, and gives all that are ready.
+
+        After `timeout` seconds, one is enough.
+        """
 
     @abc.abstractmethod
     def pending(self) -> int:

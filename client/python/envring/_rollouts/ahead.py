@@ -19,6 +19,7 @@ from envring._rollouts.pace import Stretch
 from envring._shared import errors
 
 _MOST_BYTES = 256 << 20  # of results that the loop has yet to take
+_PATIENCE = 0.05  # how long a ready env waits for others, which may be waiting for it, as in a shared simulator
 # What may be asked of a pool whose envs are stepping.
 _HARMLESS = frozenset({
     "action_space", "all", "backend", "check", "close", "monitors", "num_envs", "observation_space", "processes",
@@ -126,7 +127,7 @@ class Ahead(Guard):
     def receive_all(self, timeout: float | None, views: bool = False) -> Results:
         at, count = self._at, len(self._at)
         while len(self._rows[self.taken]) < count:
-            results = self._pool.receive(max(1, math.ceil(self._share * self._busy)))
+            results = self._pool.receive(max(1, math.ceil(self._share * self._busy)), _PATIENCE)
             envs = results.envs.tolist()
             self._busy -= len(envs)
             for row, env in enumerate(envs):

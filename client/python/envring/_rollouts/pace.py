@@ -64,7 +64,7 @@ class Pace:
         cost = records[best].cost
         other = [way for way in _WAYS if way != best][self._trials % 2]
         steps, extra = self._trial(other, cost), records[other].cost - cost if other in records else cost / 4
-        if self._credit >= steps * max(extra, cost / 20):
+        if (self._credit if other in records else _TRYING * self._clock) >= steps * max(extra, cost / 20):
             self._trials, self._credit = self._trials + 1, 0.0
             return steps, other
         # A way that has only been lucky gets no long stretch.

@@ -114,8 +114,9 @@ class View:
         self._filters = [_filter_of(wrapper) for wrapper in stack.wrappers if _kind_of(wrapper)]
         self.batch = batches.mapped(batches.copied, self._space, observations)
 
-    def see(self, results: Any | Results) -> None:
-        envs, rows = results.envs, self._batcher.batch(results.leaves, results.envs)
+    def see(self, results: Results) -> None:
+        envs: Any = results.envs
+        rows = self._batcher.batch(results.leaves, envs)
         for apply in self._filters:
             rows = apply(rows, envs, results.terminated | results.truncated)
         self.batch = batches.mapped(

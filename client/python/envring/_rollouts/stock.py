@@ -20,7 +20,7 @@ def is_a_librarys(method: Any) -> bool:
 
 
 @functools.lru_cache(256)
-def library_class(cls: type) -> type | None:
+def _library_class(cls: Any) -> type | None:
     """The library's class that `cls` is, or to which it only adds a constructor."""
     for base in cls.__mro__:
         is_known = package_of(module_of(base)) in _KNOWN
@@ -34,7 +34,7 @@ def library_class(cls: type) -> type | None:
 
 def stock_name(obj: Any) -> str | None:
     """The name of the library's class whose methods `obj` has, all unchanged."""
-    cls = library_class(type(obj))
+    cls = _library_class(obj.__class__)
     if cls is None or any(type(getattr(cls, name, None)) is types.FunctionType for name in vars(obj)):
         return None
     return cls.__name__

@@ -1,6 +1,8 @@
 """One pool made of a local pool on each of several nodes."""
 
 import contextlib
+import math
+import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -265,22 +267,22 @@ class Cluster(Pool):
                     share.collect()
                 self.check()
 
-    def receive(self, min_envs: int) -> Results:
+    def receive(self, min_envs: int, timeout: float | None = None) -> Results:
         self.check()
         if min_envs > self.pending():
             raise ValueError(
                 f"min_envs is {min_envs}, and only {self.pending()} envs have a step pending; send() first"
             )
-        enough = False
+        enough, deadline = False, time.monotonic() + (math.inf if timeout is None else timeout)
         while not enough:
             for share in self._shares:
                 if share.stepping and not share.calls:
                     share.post("exchange", None, [], self.autoreset)
             due = {share.calls[0][0]: share for share in self._shares if share.calls}
-            enough = sum(len(ids) for _, ids in self._ready) >= min_envs
+            enough = sum(len(ids) for _, ids in self._ready) >= (min_envs if time.monotonic() < deadline else 1)
             # Also take every other answer that has arrived, so that no node starves.
-            count, timeout = (len(due), 0) if enough else (1, None)
-            for ref in ray.wait(list(due), num_returns=count, timeout=timeout)[0] if due else ():
+            count, patience = (len(due), 0) if enough else (1, None)
+            for ref in ray.wait(list(due), num_returns=count, timeout=patience)[0] if due else ():
                 self._receive_one(due[ref])
         (steps, ids), self._ready = zip(*self._ready, strict=True), []
         return _merge.results(steps, np.concatenate(ids))

@@ -48,9 +48,9 @@ class RunAhead:
 
         @extending(algorithm.__init__)
         def __init__(self: Any, *args: Any, run_ahead: Choice = "auto", **keywords: Any) -> None:
-            super(cls, self).__init__(*args, run_ahead=run_ahead, **keywords)
+            RunAhead.__init__(self, *args, run_ahead=run_ahead, **keywords)
 
-        if "__init__" not in vars(cls):
+        if cls.__init__ is RunAhead.__init__:
             cls.__init__ = __init__  # type: ignore[method-assign]
 
     def __init__(self, *args: Any, run_ahead: Choice = "auto", **keywords: Any) -> None:

@@ -47,8 +47,10 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
     if isinstance(value, dict | list | tuple | set | collections.deque):
         items = itertools.islice(value.values() if isinstance(value, dict) else value, 32)
         return depth < 4 and all(_is_plain(item, depth + 1) for item in items)
-    if isinstance(value, np.ndarray):
-        return not value.dtype.hasobject
+    if isinstance(value, np.ndarray):  # which must not be memory that the envs share
+        return not value.dtype.hasobject and (
+            value.base is None or (type(value.base) is np.ndarray and _is_plain(value.base))
+        )
     named = value if isinstance(value, type | types.FunctionType | types.BuiltinFunctionType) else type(value)
     module = value.__name__ if isinstance(value, types.ModuleType) else module_of(named)
     return isinstance(value, _DATA) or package_of(module) in _PACKAGES or module.startswith(_LOGGERS)
@@ -73,7 +75,7 @@ class _Reading:
             if {("self", given), ("self", counter)} & self._assigned or not isinstance(period, int | float | np.number):
                 raise _Unknown(f"acts at steps that depend on self.{given}")
             now, stride = (callback.n_calls, 1) if counter == COUNTERS[0] else _timesteps_of(callback)
-            if period % 1:
+            if period != int(period):
                 return 1
             if period := abs(int(period)):
                 steps = min(steps, _steps_to_a_multiple(now, stride, period))

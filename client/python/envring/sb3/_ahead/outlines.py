@@ -70,7 +70,8 @@ def outline_of(function: Any, is_a_method: bool) -> Outline | None:
     if type(definition) is not ast.FunctionDef or definition.name != function.__code__.co_name:
         return None
     me = definition.args.args[0].arg if is_a_method and definition.args.args else ""
-    periods, kept = [], []
+    periods: list[tuple[str, int | str]] = []
+    kept: list[ast.AST] = []
     for statement in definition.body:
         test = statement.test if isinstance(statement, ast.If) else None
         tests = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, ast.And) else [test]
