@@ -88,13 +88,14 @@ def test_sb3s_classes_and_a_policy_in_pytorch(own):
         return envs, envs.reset()
 
     def policy(observations, steps):
+        observations *= 2
         return torch.as_tensor(observations[..., :3] * observations[..., 3:]), (torch.as_tensor(steps), steps)
 
     (ours, first), (theirs, observations) = make(envring.sb3.SubprocVecEnv), make(envring.sb3.DummyVecEnv)
-    with hurried() as leads:
+    with hurried(MIXED) as leads:
         rollout = envring.collect(ours, policy, first, 30)
     for step in range(30):
-        observations, _, dones, infos = theirs.step(policy(observations, np.zeros(3))[0].numpy())
+        observations, _, dones, infos = theirs.step(policy(observations.copy(), np.zeros(3))[0].numpy())
         assert_same(rollout.observations[step + 1], observations)
         assert_same(rollout.terminated[step] | rollout.truncated[step], dones)
         for env in np.flatnonzero(dones):
@@ -139,7 +140,11 @@ def assert_usable(envs):
         (doing(DAWDLE), envring.StepTimeout, "env 1"),
         (lambda _, steps: np.zeros(3 - steps.any(), int), ValueError, "a row for each of 3 envs"),
         (lambda _, steps: np.zeros((3, 1) if steps.any() else 3, int), ValueError, "changed their shape"),
-        (lambda _, steps: (steps * 0, {steps.any(): steps}), ValueError, "the same parts"),
+        (lambda _, steps: (steps * 0, {steps.any(): steps}), ValueError, "at some steps"),
+        (lambda _, steps: (steps * 0, None if steps.any() else steps), ValueError, "at some steps"),
+        (lambda _, steps: (steps * 0, {"a": steps[:1]}), ValueError, r"extras\['a'\] need a row"),
+        (lambda _, steps: (steps * 0, torch.zeros(3).bfloat16()), ValueError, "NumPy array.*BFloat16"),
+        (lambda _, steps: (steps * 0, steps, steps), TypeError, r"\(actions, extras\)"),
     ],
 )
 def test_an_error_leaves_the_pool_usable(own, mode, policy, error, text):
@@ -177,6 +182,7 @@ def test_bad_calls(own):
         ((observations, 0), "steps"),
         ((observations[:2], 5), "3 envs"),
         ((envs.reset(), 5), "reset"),
+        ((observations[:, :2], 5), "space has"),
     ):
         with pytest.raises(ValueError, match=text):
             envring.collect(envs, doing(0), *arguments)

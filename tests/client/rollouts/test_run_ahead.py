@@ -198,6 +198,64 @@ class Shifting(Curriculum):
         return True
 
 
+PERIOD = 6
+
+
+class Returning(BaseCallback):
+    def _on_step(self):
+        self.model.ent_coef = float(self.locals["new_obs"].mean()) if hasattr(self, "seen") else 0
+        if self.verbose and self.n_calls % self.unset == 0:
+            return False
+        if self.n_calls % PERIOD != 0:
+            return True
+        self.seen = torch.rand(1)
+        return self.n_calls < 30
+
+
+class Extending(Curriculum):
+    def _on_step(self):
+        goes_on = super()._on_step()
+        self.logger.record("calls", self.n_calls)
+        return goes_on
+
+
+class ExtendingAStop(Stopping):
+    def _on_step(self):
+        return super()._on_step()
+
+
+class Editing(BaseCallback):
+    def _on_step(self):
+        observations = self.locals["new_obs"]
+        observations[0] = 0
+        return True
+
+
+class DrawingInPlace(BaseCallback):
+    def _on_step(self):
+        self.locals["values"].clone().normal_()
+        return True
+
+
+def hiding(model):
+    envs = model.env
+
+    def report(held=envs):
+        held.get_attr("most")
+
+    class Shadowing(BaseCallback):
+        def _on_step(self):
+            self.total = sum(envs for envs in envs.get_attr("most"))
+            return True
+
+    class Defaulting(BaseCallback):
+        def _on_step(self):
+            report()
+            return True
+
+    return Shadowing(), Defaulting()
+
+
 def evaluating(model):
     return callbacks.EvalCallback(model.env, eval_freq=11, n_eval_episodes=2, deterministic=False, verbose=0)
 
@@ -208,6 +266,14 @@ def evaluating(model):
         (lambda _: None, None),
         (lambda _: [Reporting(), Curriculum(), envring.sb3.StatsCallback()], None),
         (evaluating, None),
+        (lambda _: [Returning(), callbacks.CheckpointCallback(float("inf"), "saved")], None),
+        (lambda _: Extending(), None),
+        (lambda _: ExtendingAStop(), "may stop the run"),
+        (lambda _: Editing(), "may change self.locals['new_obs']"),
+        (lambda _: DrawingInPlace(), "not all can be followed"),
+        (lambda model: hiding(model)[0], "Shadowing uses envs.get_attr"),
+        (lambda model: hiding(model)[1], "Defaulting runs report()"),
+        (lambda _: callbacks.EveryNTimesteps(1, Drawing()), "acts at every step"),
         (lambda _: callbacks.CheckpointCallback(9, "saved"), None),
         (lambda _: callbacks.EveryNTimesteps(20, Drawing()), None),
         (lambda _: callbacks.StopTrainingOnMaxEpisodes(9), None),
@@ -361,13 +427,16 @@ def test_the_signature_and_bad_input():
 
 
 SCRIPT = """
-import sb3_contrib, stable_baselines3 as sb3
+import envring.sb3, sb3_contrib, stable_baselines3 as sb3
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.vec_env import SubprocVecEnv
 
 if __name__ == "__main__":
     envs = make_vec_env("CartPole-v1", 2, vec_env_cls=SubprocVecEnv)
-    for cls in (sb3.PPO, sb3.A2C, sb3_contrib.TRPO, sb3_contrib.MaskablePPO, sb3_contrib.RecurrentPPO):
+    class Mine(envring.sb3.RunAhead, sb3_contrib.TRPO):
+        pass
+
+    for cls in (sb3.PPO, sb3.A2C, sb3_contrib.TRPO, sb3_contrib.MaskablePPO, sb3_contrib.RecurrentPPO, Mine):
         print(cls(next(iter(cls.policy_aliases)), envs).explain())
 """
 
@@ -375,4 +444,4 @@ if __name__ == "__main__":
 @pytest.mark.slow
 def test_envring_run_swaps_them_in(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
-    assert envring_command("run", "train.py", cwd=tmp_path)[0].count("Nothing keeps") == 5
+    assert envring_command("run", "train.py", cwd=tmp_path)[0].count("Nothing keeps") == 6

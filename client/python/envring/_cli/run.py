@@ -76,7 +76,7 @@ def _swap_sb3(_: Any) -> None:
 
 
 def _swap_contrib(package: Any) -> None:
-    mixin = importlib.import_module("envring.sb3._ahead.algorithms").RunAhead
+    mixin = importlib.import_module("envring.sb3._ahead.algorithms").RunningAhead
     for name in ("MaskablePPO", "RecurrentPPO", "TRPO"):
         cls = getattr(package, name)
         _swap("sb3_contrib", type(cls)(name, (mixin, cls), {"__module__": package.__name__}))

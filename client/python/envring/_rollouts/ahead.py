@@ -74,7 +74,7 @@ class Guard:
         name = getattr(getattr(callback, "callback", None), "__name__", type(callback).__name__)
         raise errors.Error(
             f"{'the program' if callback is None else f'the callback {name}'} has called the envs in the middle of a "
-            "rollout, where they may be at different steps. Make that call between rollouts, or step in lockstep."
+            "rollout, where they may be at different steps. Call them between rollouts, or use run_ahead=False."
         )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import weakref
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -19,6 +20,7 @@ from envring._rollouts.ahead import Ahead
 from envring._rollouts.batches import Table
 from envring._rollouts.pace import Pace, Stretch
 from envring._rollouts.stack import Stack, View
+from envring._shared import errors
 
 Policy = Callable[[Any, np.ndarray], Any]
 
@@ -49,6 +51,11 @@ def collect(envs: Any, policy: Policy, observations: Any, steps: int) -> Rollout
     return _Collector(envs, policy, observations, positive_integer("steps", steps)).run()
 
 
+def _check_shape(space: spaces.Space, column: Any) -> None:
+    if space.shape is not None and math.prod(np.shape(column)[1:]) != math.prod(space.shape):
+        raise ValueError(f"`observations` has the shape {np.shape(column)}, and one env's space has {space.shape}")
+
+
 def _has_extras(given: Any, space: spaces.Space) -> bool:
     """Where a batch of actions may be a tuple itself, the extras must be a dict."""
     if type(given) is not tuple or len(given) != 2:
@@ -67,6 +74,8 @@ class _Collector:
     def __init__(self, envs: Any, policy: Policy, observations: Any, steps: int) -> None:
         self._envs, self._policy, self._steps, self._stack = envs, policy, steps, Stack(envs)
         stack, count = self._stack, envs.num_envs
+        if any(cls.__name__ == "ParallelVectorEnv" for cls in type(stack.face).__mro__):
+            raise TypeError("collect() needs a row for each agent. Use concat_vec_envs() from envring.pettingzoo.")
         self._action_space = envs.single_action_space if stack.is_gymnasiums else envs.action_space
         self._mode = envs.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP) if stack.is_gymnasiums else None
         self._observations = Table("observations", stack.space, steps + 1, count)
@@ -78,6 +87,7 @@ class _Collector:
         if type(observations) is tuple and len(observations) == 2 and stack.space.shape is not None:
             raise ValueError("`observations` is a tuple. Pass only the first of the two results of reset().")
         self._last = batches.mapped(batches.as_numpy, stack.space, observations)
+        batches.mapped(_check_shape, stack.space, self._last)
         self._observations.put(self._last, 0)
         self._resets_itself = False
 
@@ -118,7 +128,7 @@ class _Collector:
             self._first = len(self._infos)
             self._view, self._at = View(self._stack, self._last), np.full(self._envs.num_envs, self._first)
             self._waiting = batches.mapped(batches.copied, self._stack.space, self._last)
-            actions = self._ask(self._last, self._at.copy())
+            actions = self._ask(self._last, self._at)
             with Ahead(self._stack.face, stretch, self):
                 for _ in range(stretch.steps):
                     self._step(actions)
@@ -130,10 +140,12 @@ class _Collector:
 
     def _ask(self, observations: Any, steps: np.ndarray, envs: Any = None) -> Any:
         at = len(self._infos) if envs is None else steps[envs]
-        actions = self._policy(observations, steps)
-        if _has_extras(actions, self._action_space):
-            actions, extras = actions
-            self._extras.put(extras, at, envs)
+        # The policy gets copies, which it may keep or change.
+        given = self._policy(batches.mapped(batches.copied, self._stack.space, observations), steps.copy())
+        actions, extras = given if _has_extras(given, self._action_space) else (given, None)
+        if actions is None or (type(actions) is tuple and self._action_space.shape is not None):
+            raise TypeError(f"the policy must return actions or (actions, extras), got {errors.describe_value(given)}")
+        self._extras.put(extras, at, envs)
         if type(actions) is not np.ndarray:
             actions = batches.mapped(batches.as_numpy, self._action_space, actions)
         self._actions.put(actions, at, envs)
@@ -189,7 +201,7 @@ class _Collector:
         rows, space = np.array(envs), self._stack.space
         self._at[rows] = np.add(steps, self._first)
         self._waiting = batches.mapped(update, space, self._waiting, self._view.batch)
-        return self._ask(batches.mapped(batches.copied, space, self._waiting), self._at.copy(), rows)
+        return self._ask(self._waiting, self._at, rows)
 
     def follow(self, step: int, actions: Any) -> None:
         """The loop has no actions of its own to compare."""

@@ -4,9 +4,11 @@ import weakref
 from typing import Any, Literal
 
 from stable_baselines3.a2c.a2c import A2C as _A2C
+from stable_baselines3.common.base_class import BaseAlgorithm
+from stable_baselines3.common.off_policy_algorithm import OffPolicyAlgorithm
 from stable_baselines3.ppo.ppo import PPO as _PPO
 
-from envring._rollouts.stack import Stack
+from envring._rollouts.stack import Obstacle, Stack
 from envring.sb3._ahead import guide
 from envring.sb3._signatures import extending
 
@@ -28,29 +30,24 @@ def _history_of(model: Any, stack: Stack) -> guide.History:
     return _histories[model]
 
 
-class RunAhead:
-    """Lets the envs of an on-policy algorithm go at their own pace, with the same weights. See docs/rollouts.md.
-
-    Name it before the algorithm: `class Mine(RunAhead, MaskablePPO)`. It adds the keyword `run_ahead`.
-    """
+class RunningAhead:
+    """The algorithms here derive from this and not from RunAhead, so that RunAhead may still be put before them."""
 
     run_ahead: Choice = "auto"
 
     def __init_subclass__(cls, **keywords: Any) -> None:
         super().__init_subclass__(**keywords)
-        if RunAhead not in cls.__bases__:
+        if not issubclass(cls, BaseAlgorithm):
             return
         algorithm: Any = super()
-        if not hasattr(algorithm, "collect_rollouts") or hasattr(algorithm, "load_replay_buffer"):
-            raise TypeError(
-                f"name RunAhead before an on-policy algorithm, as in `class {cls.__name__}(RunAhead, TRPO)`"
-            )
+        if not hasattr(algorithm, "collect_rollouts") or issubclass(cls, OffPolicyAlgorithm):
+            raise TypeError(f"name RunAhead before an on-policy algorithm: `class {cls.__name__}(RunAhead, TRPO)`")
 
         @extending(algorithm.__init__)
         def __init__(self: Any, *args: Any, run_ahead: Choice = "auto", **keywords: Any) -> None:
-            RunAhead.__init__(self, *args, run_ahead=run_ahead, **keywords)
+            RunningAhead.__init__(self, *args, run_ahead=run_ahead, **keywords)
 
-        if cls.__init__ is RunAhead.__init__:
+        if cls.__init__ is RunningAhead.__init__:
             cls.__init__ = __init__  # type: ignore[method-assign]
 
     def __init__(self, *args: Any, run_ahead: Choice = "auto", **keywords: Any) -> None:
@@ -79,6 +76,10 @@ class RunAhead:
             return f"The rollouts run in lockstep, since {'run_ahead=False' if self.env else 'there is no env'}."
         history = _history_of(self, stack := Stack(self.env))
         found = guide.obstacles(self, super().collect_rollouts, stack, history)  # type: ignore[misc]
+        if history.most_quiet == 1:
+            found.append(Obstacle("A callback acts at every step. Give it a longer period."))
+        elif history.most_quiet == 0 and type(self).collect_rollouts is not RunningAhead.collect_rollouts:
+            found.append(Obstacle(f"{type(self).__name__}.collect_rollouts() has not called that of super() so far."))
         if not found:
             return f"Nothing keeps the rollouts from running ahead. {history.pace.describe()}"
         lines = ["The rollouts run in lockstep:", *(f"- {one.text}" for one in found)]
@@ -87,9 +88,16 @@ class RunAhead:
         return "\n".join(lines)
 
 
-class PPO(RunAhead, _PPO):
+class RunAhead(RunningAhead):
+    """Lets the envs of an on-policy algorithm go at their own pace, with the same weights. See docs/rollouts.md.
+
+    Name it before the algorithm: `class Mine(RunAhead, MaskablePPO)`. It adds the keyword `run_ahead`, and explain().
+    """
+
+
+class PPO(RunningAhead, _PPO):
     """SB3's PPO, whose envs do not wait for each other."""
 
 
-class A2C(RunAhead, _A2C):
+class A2C(RunningAhead, _A2C):
     """SB3's A2C, whose envs do not wait for each other."""

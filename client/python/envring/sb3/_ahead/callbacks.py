@@ -21,14 +21,39 @@ from envring._envs.saving.object_kinds import module_of
 from envring._rollouts.stack import Obstacle
 from envring._rollouts.stock import home_of, is_a_librarys
 from envring._shared.imports import package_of
-from envring.sb3._ahead.outlines import COUNTERS, TESTED, Path, outline_of
+from envring.sb3._ahead.outlines import COUNTERS, TESTED, Outline, Path, outline_of
 
 _OF_EACH_STEP = ("on_step", "update_locals", "update_child_locals")
-_READABLE = {
-    "locals": (TESTED, "actions", "clipped_actions", "dones", "infos", "log_probs", "n_steps", "rewards", "values"),
-    "model": ("ep_info_buffer", "ep_success_buffer", "logger", "n_envs", "num_timesteps"),
-    "training_env": ("num_envs",),
-}
+_LOCALS = (
+    TESTED,
+    "actions",
+    "clipped_actions",
+    "dones",
+    "infos",
+    "log_probs",
+    "n_steps",
+    "new_obs",
+    "rewards",
+    "values",
+)
+_OF_THE_MODEL = (
+    "_current_progress_remaining",
+    "_total_timesteps",
+    "ep_info_buffer",
+    "ep_success_buffer",
+    "logger",
+    "n_envs",
+    "num_timesteps",
+)
+_OF_THE_UPDATE = (
+    "ent_coef",
+    "gae_lambda",
+    "gamma",
+    "learning_rate",
+    "max_grad_norm",
+    "target_kl",
+    "vf_coef",
+)  # no action depends on these
 _PACKAGES = frozenset({"_csv", "collections", "csv", "json", "math", "numpy", "statistics", "time", *REPORTERS})
 _LOGGERS = ("stable_baselines3.common.logger", "torch.utils.tensorboard")
 _BUILT_IN = frozenset({
@@ -56,64 +81,80 @@ def _is_plain(value: Any, depth: int = 0) -> bool:
     return isinstance(value, _DATA) or package_of(module) in _PACKAGES or module.startswith(_LOGGERS)
 
 
+def _global_of(function: Any, name: str) -> Any:
+    cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+    return cells[name].cell_contents if name in cells else function.__globals__.get(name, vars(builtins).get(name))
+
+
 class _Reading:
     """Follows a callback's _on_step(), and the functions that it calls."""
 
     def __init__(self, callback: Any) -> None:
         self._callback = callback
-        self._met: set[Any] = set()
-        self._assigned: set[Path] = set()
-        self._periods: list[tuple[str, int | str]] = []
+        self._outlines: dict[Any, Outline] = {}
 
     def quiet_steps(self) -> float:
-        callback = self._callback
+        callback, outlines = self._callback, self._outlines.values()
         if not self._follow(callback._on_step):
             raise _Unknown("may stop the run at any step")
-        steps = math.inf
-        for counter, given in self._periods:
-            period = getattr(callback, given) if isinstance(given, str) else given
-            if {("self", given), ("self", counter)} & self._assigned or not isinstance(period, int | float | np.number):
-                raise _Unknown(f"acts at steps that depend on self.{given}")
-            now, stride = (callback.n_calls, 1) if counter == COUNTERS[0] else _timesteps_of(callback)
-            if period != int(period):
-                return 1
-            if period := abs(int(period)):
-                steps = min(steps, _steps_to_a_multiple(now, stride, period))
-        return steps
+        read = {path[2] for outline in outlines for path in outline.paths if path[:2] == ("self", "locals")}
+        inputs = read & {"new_obs", *["dones"] * hasattr(callback.model.policy, "lstm_actor")}  # the policy's next
+        if inputs and any(outline.may_write for outline in outlines):
+            raise _Unknown(f"may change self.locals[{min(inputs)!r}]")
+        assigned = {path for outline in outlines for path in outline.assigned}
+        periods = ((function, *period) for function, outline in self._outlines.items() for period in outline.periods)
+        return min((self._steps_to(*period, assigned) for period in periods), default=math.inf)
+
+    def _steps_to(self, function: Any, counter: str, given: int | Path, assigned: set[Path]) -> float:
+        callback = self._callback
+        period: Any = given
+        if isinstance(given, tuple):
+            if changed := {given, ("self", counter)} & assigned:
+                raise _Unknown(f"acts at steps that depend on {'.'.join(min(changed))}")
+            period = getattr(callback, given[1], None) if given[1:] else _global_of(function, given[0])
+        if period in (None, 0, math.inf):
+            return math.inf
+        now, stride = (callback.n_calls, 1) if counter == COUNTERS[0] else _timesteps_of(callback)
+        return 1 if period % 1 else _steps_to_a_multiple(now, stride, abs(int(period)))
 
     def _follow(self, code: Any) -> bool:
         """Returns whether it always returns True."""
         is_a_method = getattr(code, "__self__", None) is self._callback
         function = code.__func__ if is_a_method else code
         outline = outline_of(function, is_a_method) if type(function) is types.FunctionType else None
-        if outline is None:
-            raise _Unknown(f"runs {getattr(code, '__name__', 'code')}, whose source cannot be followed")
-        if function not in self._met:
-            self._met.add(function)
-            self._periods += outline.periods
-            self._assigned |= outline.assigned
-            for path in sorted(outline.paths, key=str):
-                if not (self._is_own(path) if is_a_method and path[0] == "self" else self._is_global(path, function)):
-                    raise _Unknown(f"uses {'.'.join(map(str, path[:3]))} at every step")
-        return outline.goes_on
+        if outline is None or not _is_plain([function.__defaults__, function.__kwdefaults__]):
+            raise _Unknown(f"runs {getattr(code, '__name__', 'code')}(), in which not all can be followed")
+        if function in self._outlines:
+            return outline.goes_on
+        self._outlines[function] = outline
+        for path in sorted(outline.paths, key=str):
+            is_own = is_a_method and path[0] == "self"
+            if not (self._is_own(path, outline) if is_own else self._is_global(path[0], function)):
+                raise _Unknown(f"uses {'.'.join(map(str, path[:3]))}, which may be more than to watch")
+        parents = (
+            getattr(super(_global_of(function, "__class__"), self._callback), name) for name in outline.inherited
+        )
+        return all([outline.goes_on, *(self._follow(one) or one.__name__ != "_on_step" for one in parents)])
 
-    def _is_own(self, path: Path) -> bool:
-        name, rest = path[1:2], path[2:3]
-        if not name or name[0] in ("globals", "parent"):
-            return False
-        if name[0] in _READABLE:
-            return bool(rest) and rest[0] in _READABLE[name[0]] and path[:3] not in self._assigned
-        value = inspect.getattr_static(self._callback, name[0], None)
-        if type(value) is types.FunctionType:
-            self._follow(getattr(self._callback, name[0]))
-            return True
-        return name[0] == "logger" or _is_plain(value)
+    def _is_own(self, path: Path, outline: Outline) -> bool:
+        match path[1:]:
+            case ("locals", name, *_):
+                return name in _LOCALS
+            case ("model", name, *_):
+                return name in _OF_THE_UPDATE or (name in _OF_THE_MODEL and path[:3] not in outline.assigned)
+            case ("logger", *_) | ("training_env", "num_envs"):
+                return True
+            case (name, *_) if name not in ("globals", "locals", "model", "parent", "training_env"):
+                if type(value := inspect.getattr_static(self._callback, name, None)) is types.FunctionType:
+                    self._follow(getattr(self._callback, name))
+                elif not _is_plain(value):
+                    raise _Unknown(f"uses self.{name}, which holds more than numbers, texts and NumPy's arrays")
+                return True
+        return False
 
-    def _is_global(self, path: Path, function: Any) -> bool:
-        cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-        name = path[0]
-        value = cells[name].cell_contents if name in cells else function.__globals__.get(name, vars(builtins).get(name))
-        if value is vars(builtins).get(name):
+    def _is_global(self, name: str, function: Any) -> bool:
+        value = _global_of(function, name)
+        if name in vars(builtins) and value is vars(builtins)[name]:
             return name in _BUILT_IN or (isinstance(value, type) and issubclass(value, Exception))
         if type(value) is types.FunctionType and not _is_plain(value):
             self._follow(value)
@@ -170,8 +211,9 @@ def quiet_steps(callback: Any) -> tuple[float, list[Obstacle]]:
             if any(one is earlier for earlier in each[:place]):
                 raise _Unknown("is called twice in a step")
             steps = min(steps, _quiet_steps_of(one))
-        except _Unknown as unknown:
+        except Exception as error:
+            unknown = error if isinstance(error, _Unknown) else f"could not be read ({error!r})"
             name = getattr(getattr(one, "callback", None), "__name__", type(one).__name__)
-            advice = "Move that into _on_rollout_end(), or under `if self.n_calls % period == 0`."
+            advice = "Do that in _on_rollout_end(), or only `if self.n_calls % period == 0`."
             doubts.append(Obstacle(f"The callback {name} {unknown}. {advice}", True))
     return steps, doubts

@@ -26,6 +26,7 @@ class History:
     setup: tuple[int, int] = (0, 0)  # the ids of the vector env and the policy
     pace: Pace = dataclasses.field(default_factory=Pace)
     doubts: list[Obstacle] = dataclasses.field(default_factory=list)  # about the last rollout's callbacks
+    most_quiet: float = 0  # the longest that the callbacks have only watched, or 0 before the first rollout
     failure: Obstacle | None = None  # of a trial
     has_passed: bool = False
     has_warned: bool = False
@@ -79,6 +80,7 @@ class Guide(contextlib.ExitStack):
     def _plan(self) -> None:
         model, history, done = self._model, self._history, self._done
         quiet, history.doubts = callbacks.quiet_steps(self._callback)
+        history.most_quiet = max(history.most_quiet, quiet)
         self._level_at = int(min(self._steps, done + quiet))
         stretch = history.pace.plan(min(self._level_at - done, self._stack.level_steps()), self._stack.face._pool)
         self._guards = model.run_ahead is True and bool(history.doubts)
