@@ -103,7 +103,7 @@ def random_rollout(envs: Any, steps: int) -> Any:
 
 
 def collecting(env: str, n: int) -> contenders.Contender:
-    with contextlib.closing(envring.make_vec(contenders.target(env), n, autoreset_mode="SameStep")) as envs:
+    with contextlib.closing(envring.make_vec(contenders.target(env), n)) as envs:
         collect = random_rollout(envs, 128)
         yield contenders.timed(lambda _: collect(), [None], 128 * n), envs.backend
 
