@@ -116,7 +116,7 @@ run_tests() {
 soak() {
   local seed=${SEED:-$SRANDOM} tests=("$@")
   [[ -e ${1:-} ]] || tests=(tests/soak tests/envs/{wrappers/test_stacks,families/test_atari,saving/test_known_stacks}.py
-    tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py "$@")
+    tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py tests/client/rollouts "$@")
   say "Soaking with SEED=$seed"
   ENVRING_SOAK=full ENVRING_SEED=$seed run_tests --hypothesis-seed="$seed" "${tests[@]}"
 }
