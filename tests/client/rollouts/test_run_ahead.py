@@ -6,6 +6,7 @@ import copy
 import inspect
 import pickle
 import random
+from concurrent.futures import ThreadPoolExecutor
 
 import envring
 import envring.sb3
@@ -85,7 +86,8 @@ def assert_trains_alike(name, make, count, wrap, ways, seed=0, **keywords):
 def runs(draw):
     name = draw(st.sampled_from(list(PAIRS)))
     observations = draw(st.sampled_from(OBSERVATIONS))
-    actions = draw(st.sampled_from(ACTIONS[2 * (name == "MaskablePPO") :]))
+    # sb3-contrib's own RecurrentPPO raises in its update for MultiBinary actions.
+    actions = draw(st.sampled_from({"MaskablePPO": ACTIONS[2:], "RecurrentPPO": ACTIONS[:-1]}.get(name, ACTIONS)))
     wrappers = [vec_env.VecMonitor, lambda envs: VecNormalize(envs, norm_obs=False)]
     if isinstance(observations, spaces.Box | spaces.Dict):
         wrappers += [lambda envs: VecFrameStack(envs, 2), lambda envs: vec_env.VecFrameStack(envs, 3)]
@@ -270,7 +272,7 @@ def evaluating(model):
         (lambda _: Extending(), None),
         (lambda _: ExtendingAStop(), "may stop the run"),
         (lambda _: Editing(), "may change self.locals['new_obs']"),
-        (lambda _: DrawingInPlace(), "not all can be followed"),
+        (lambda _: DrawingInPlace(), "a method that may draw"),
         (lambda model: hiding(model)[0], "Shadowing uses envs.get_attr"),
         (lambda model: hiding(model)[1], "Defaulting runs report()"),
         (lambda _: callbacks.EveryNTimesteps(1, Drawing()), "acts at every step"),
@@ -317,11 +319,38 @@ class Doubling(vec_env.VecEnvWrapper):
         return 2 * observations, *rest
 
 
+class Cutting(vec_env.VecEnvWrapper):
+    def __init__(self, venv):
+        super().__init__(venv, spaces.Box(-1, 1, (2,)))
+
+    def reset(self):
+        return self.venv.reset()[:, :2]
+
+    def step_wait(self):
+        observations, *rest, infos = self.venv.step_wait()
+        return observations[:, :2], *rest, [{} for _ in infos]
+
+
+def test_one_part_of_a_dict():
+    def make():
+        return Jittery(Paid(Sampled(spaces.Dict(a=BOX, b=BOX), BOX)))
+
+    assert_trains_alike("A2C", make, 3, lambda envs: vec_env.VecExtractDictObs(envs, "b"), MIXED[:1])
+
+
+def test_a_callback_that_waits_for_another_threads_call_does_not_hang(own):
+    model = ppo(own, run_ahead=True)
+    with hurried(), ThreadPoolExecutor(1) as threads, pytest.raises(envring.Error, match="has called the envs"):
+        model.learn(96, lambda *_: threads.submit(model.env.get_attr, "most").result(20))
+    assert model.env.get_attr("most") == [0.001] * 3
+
+
 @pytest.mark.parametrize(
     ("keywords", "by_default", "if_vouched_for"),
     [
         ({"policy_kwargs": {"features_extractor_class": Centring}}, "Centring has code", "depended on the other envs"),
         ({"policy_kwargs": {"features_extractor_class": Noisy}}, "Noisy has code", "drew other noise"),
+        ({"wrap": Cutting}, "Cutting changes the observations", "Cutting changes the observations"),
         ({"wrap": vec_env.VecNormalize}, "obs_update_interval", "obs_update_interval"),
     ],
 )

@@ -5,9 +5,11 @@ ready. The loop *follows*: it steps the face and its wrappers as ever, and gets 
 """
 
 import collections
+import contextlib
 import inspect
 import math
 import sys
+import traceback
 from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn, Protocol
 
@@ -45,40 +47,41 @@ class Leader(Protocol):
         """The answers to a call that the loop makes before `step`, or None if it is not expected."""
 
 
-def _callers() -> Iterator[Any]:
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        yield frame.f_locals.get("self")
+def _callers() -> Iterator[str]:
+    """The callbacks and then the vector wrappers that are in this thread's stack, each from the innermost."""
+    owners = [frame.f_locals.get("self") for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    for one in (one for one in owners if hasattr(type(one), "_on_step")):
+        yield f"the callback {getattr(getattr(one, 'callback', None), '__name__', type(one).__name__)}"
+    for one in (one for one in owners if hasattr(type(one), "getattr_recursive")):
+        yield f"the wrapper {type(one).__name__}"
 
 
 class Guard:
-    """Stands in for a face's pool, and refuses calls on the envs. Other threads wait until it is gone."""
+    """Stands in for a face's pool, and refuses calls on the envs."""
 
     def __init__(self, face: Any) -> None:
         self._face = face
 
     def __enter__(self) -> Any:
-        self._face._turns.lock.__enter__()
         self._pool, self._face._pool = self._face._pool, self
         return self
 
     def __exit__(self, *_: Any) -> None:
         self._face._pool = self._pool
-        self._face._turns.lock.__exit__(None, None, None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._pool, name) if name in _HARMLESS else self._refuse()
 
     def _refuse(self) -> NoReturn:
-        callback: Any = next((one for one in _callers() if hasattr(type(one), "_on_step")), None)
-        name = getattr(getattr(callback, "callback", None), "__name__", type(callback).__name__)
         raise errors.Error(
-            f"{'the program' if callback is None else f'the callback {name}'} has called the envs in the middle of a "
-            "rollout, where they may be at different steps. Call them between rollouts, or use run_ahead=False."
+            f"{next(_callers(), 'the program')} has called the envs in the middle of a rollout, where they may be at "
+            "different steps. Call them between rollouts, or use run_ahead=False."
         )
 
 
 class Ahead(Guard):
+    """Other threads wait until it is gone."""
+
     def __init__(self, face: Any, stretch: Stretch, leader: Leader) -> None:
         super().__init__(face)
         self.steps, self._share, self._leader = stretch.steps, stretch.share or 0.0, leader
@@ -87,6 +90,22 @@ class Ahead(Guard):
         self._rows: dict[int, dict[int, tuple[Results, int]]] = collections.defaultdict(dict)  # by step and env
         self._held: list[int] = []  # the envs that are too far ahead
         self._busy = self._lead = 0
+        self._turn = contextlib.ExitStack()
+
+    def __enter__(self) -> Any:
+        self._turn.enter_context(self._face._turns.lock)
+        return super().__enter__()
+
+    def __exit__(self, *_: Any) -> None:
+        super().__exit__()
+        self._turn.close()
+
+    @contextlib.contextmanager
+    def letting_threads_in(self) -> Iterator[None]:
+        """For code that may wait for another thread's call. Put a Guard over it first, which refuses that call."""
+        self._turn.close()
+        yield
+        self._turn.enter_context(self._face._turns.lock)
 
     @property
     def has_lost_steps(self) -> bool:

@@ -1,11 +1,13 @@
 """A vector env with its wrappers, as a leader sees it. The wrappers themselves see the steps later, and in order."""
 
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces.utils import is_space_dtype_shape_equiv
 
 from envring._face.face import Face
 from envring._pool.protocol import Results
@@ -15,7 +17,7 @@ from envring._rollouts.stock import home_of, stock_name
 # Gives what a wrapper makes of some envs' observations. It also gets those envs, and whose episodes have ended.
 Filter = Callable[[Any, np.ndarray, np.ndarray], Any]
 
-_OF_OBSERVATIONS = ("VecFrameStack", "VecNormalize", "VecTransposeImage")
+_OF_OBSERVATIONS = ("VecExtractDictObs", "VecFrameStack", "VecNormalize", "VecTransposeImage")
 _KNOWN = (
     *_OF_OBSERVATIONS, "VecMonitor",
     "ClipReward", "DictInfoToList", "NormalizeReward", "RecordEpisodeStatistics", "TransformReward",
@@ -53,6 +55,8 @@ def _kind_of(wrapper: Any) -> str | None:
 def _filter_of(wrapper: Any) -> Filter:
     if (kind := _kind_of(wrapper)) == "VecFrameStack":
         return _stacking(wrapper.stacked_obs)
+    if kind == "VecExtractDictObs":
+        return lambda rows, *_: rows[wrapper.key]
     function = wrapper.normalize_obs if kind == "VecNormalize" else wrapper.transpose_observations
     return lambda rows, *_: function(rows)
 
@@ -83,13 +87,19 @@ class Stack:
             found.append(
                 Obstacle(f"This {name} has a step of its own, which may change observations or actions.", True)
             )
-        for wrapper in self.wrappers:
+        for inner, wrapper in itertools.pairwise([face, *self.wrappers]):
             name = type(wrapper).__name__
             if _is_learning(wrapper) and getattr(wrapper, "obs_update_interval", 1) == 1:
                 advice = "Use envring's class with `obs_update_interval`, or pass norm_obs=False."
                 found.append(Obstacle(f"{name} scales each observation by those of all envs in that step. {advice}"))
             elif hasattr(type(wrapper), "_capture_frame"):
                 found.append(Obstacle(f"{name} draws all envs at one step. Record an evaluation env instead."))
+            elif not (
+                _kind_of(wrapper) or is_space_dtype_shape_equiv(wrapper.observation_space, inner.observation_space)
+            ):
+                found.append(
+                    Obstacle(f"The wrapper {name} changes the observations. Do that in a wrapper of each env.")
+                )
             elif stock_name(wrapper) not in _KNOWN:
                 found.append(
                     Obstacle(f"The wrapper {name} may change observations or actions, or call the envs.", True)

@@ -123,7 +123,9 @@ class _Reading:
         function = code.__func__ if is_a_method else code
         outline = outline_of(function, is_a_method) if type(function) is types.FunctionType else None
         if outline is None or not _is_plain([function.__defaults__, function.__kwdefaults__]):
-            raise _Unknown(f"runs {getattr(code, '__name__', 'code')}(), in which not all can be followed")
+            name = getattr(code, "__name__", "code")
+            causes = "no source, or an import, a default object or a method that may draw"
+            raise _Unknown(f"runs {name}(), which has {causes}")
         if function in self._outlines:
             return outline.goes_on
         self._outlines[function] = outline

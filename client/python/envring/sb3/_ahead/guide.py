@@ -69,7 +69,7 @@ class Guide(contextlib.ExitStack):
         elif self._done == self._end and self._stretch:
             self._history.pace.stop(self._stretch)
         if self._guards and self._done < self._level_at:
-            with Guard(self._stack.face):
+            with Guard(self._stack.face), self._ahead.letting_threads_in() if self._ahead else contextlib.nullcontext():
                 goes_on = self._callback.on_step()
         else:
             goes_on = self._callback.on_step()
