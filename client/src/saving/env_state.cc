@@ -51,18 +51,19 @@ Answers call(Session& session, std::span<const uint32_t> envs, Call which,
 
   Answers answers{.error = session.first_failure(envs)};
   for (size_t i = 0; i < envs.size(); ++i) {
+    std::optional<Value> reply;
     for_each_part(session.record(envs[i]),
                   [&](Part part, std::string_view value, std::string_view) {
-                    if (part == Part::kReply && take) take(envs[i], Value::decode(value));
-                    if (part == Part::kReply && !take)
-                      answers.replies.push_back(Value::decode(value));
+                    if (part == Part::kReply) reply = Value::decode(value);
                     if (part == Part::kWarning)
                       answers.warnings.insert(Value::decode(value).data());
                   });
+    session.forget_records();  // before `take` makes one more copy of a large reply
+    if (reply)
+      take ? take(envs[i], std::move(*reply)) : answers.replies.push_back(std::move(*reply));
     session.batch().results.assign(envs[i], kept[i]);
     session.batch().requests.clear(envs[i]);
   }
-  session.forget_records();
   return answers;
 }
 
