@@ -33,7 +33,7 @@ def test_it_races_inside_a_trainer(tmp_path):
     arguments = ("CartPole-v1", "-n", "1", "--rounds", "2", "--trainer", "ppo", "-o", "out")
     out, _ = envring_command("bench", *arguments, cwd=tmp_path)
     ran = json.loads((tmp_path / "out.json").read_text())["contenders"]
-    assert list(ran) == ["envring", "DummyVecEnv", "SubprocVecEnv", "A free env"]
+    assert list(ran) == ["envring", "envring, running ahead", "DummyVecEnv", "SubprocVecEnv", "A free env"]
     assert all(f"| {label} " in out for label in ran) and "the same actions" in out and "The ceiling" in out
     for own in ran.values():
         # The time in envs is a part of the whole, and each turn trains on.
