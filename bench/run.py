@@ -8,6 +8,7 @@ import against
 import agents
 import cluster
 import costs
+import evaluation
 import games
 import layers
 import rollouts
@@ -26,6 +27,8 @@ SUITES = {
     "sleepy": rollouts.sleepy,
     "filling": rollouts.filling,
     "collect": rollouts.breakout,
+    "episodes": evaluation.episodes,
+    "chunks": evaluation.chunks,
     "peers": stepping.peers,
     "native": stepping.native,
     "stacks": layers.stacks,

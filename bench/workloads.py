@@ -61,6 +61,35 @@ class Sleepy(gym.Env):
         return self._state, float(self._state[0]), self.np_random.random() < 1 / 60, False, {}
 
 
+class Errand(Sleepy):
+    """Its episodes have 10 to 100 steps, as their seeds decide."""
+
+    def __init__(self) -> None:
+        super().__init__(0.004)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        result = super().reset(seed=seed)
+        self._left = self.np_random.integers(10, 101)
+        return result
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        self._left -= 1
+        return *super().step(action)[:2], self._left == 0, False, {}
+
+
+def cheetah_from_pixels() -> gym.Env:
+    return gym.wrappers.AddRenderObservation(gym.make("HalfCheetah-v5", render_mode="rgb_array", width=96, height=96))
+
+
+def walker_from_pixels() -> gym.Env:
+    import shimmy
+    from dm_control import suite
+    from dm_control.suite.wrappers import pixels
+
+    env = pixels.Wrapper(suite.load("walker", "walk"), render_kwargs={"height": 84, "width": 84, "camera_id": 0})
+    return shimmy.DmControlCompatibilityV0(env)
+
+
 def meta_world() -> gym.Env:
     return gym.make("metaworld:Meta-World/MT1", env_name="assembly-v3", seed=0, disable_env_checker=True)
 

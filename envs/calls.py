@@ -26,6 +26,7 @@ class Reset(NamedTuple):
     options: Any = None
     passes_none: bool = False  # whether the env gets `options` even if that is None
     keywords: dict[str, Any] | None = None
+    env_fn: Any = None  # makes an env for this episode alone. It travels as a pickle, and only if there is one.
 
 
 class Request:
@@ -55,6 +56,10 @@ class Request:
     def setting(self) -> tuple[str, Any] | None:
         """The name and the value, if the request sets an attribute."""
         return None
+
+    def may_change_the_env(self) -> bool:
+        """Whether a new worker's env would need the record of changes to equal this one, once both are reset."""
+        return isinstance(self, SetAttr | Method | Seed) and not self.renders()
 
 
 def get_attr(env: gym.Env, name: str) -> Any:
@@ -281,6 +286,12 @@ class CheckParameters(Request):
 @dataclasses.dataclass
 class ScheduleParameters(Request):
     values: dict[str, Any]
+
+
+@dataclasses.dataclass
+class Rebuild(Request):
+    env_fn: Any  # it travels as a pickle
+    is_repeated: bool = False  # as in Load
 
 
 class Replay(Request):

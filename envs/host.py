@@ -31,6 +31,13 @@ class Host:
             saver = self._savers[index] = Saver(env, self._holder, saver)
         return saver
 
+    def drop(self, index: int) -> gym.Env:
+        """Lets go of an env and of all that refers to it, and returns the env."""
+        self.fuser.drop(index)
+        self.pending.pop(index, None)
+        self._savers.pop(index, None)
+        return self.envs.pop(index)
+
     def look_at(self, index: int) -> fusing.Refusals:
         """Has the layers of the stack step natively, as far as they can as they are now."""
         return self.fuser.fuse(index, self.envs[index])

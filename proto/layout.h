@@ -29,7 +29,7 @@
 namespace envring {
 
 // Covers this layout, record.h and control.fbs. Processes of different versions refuse each other.
-inline constexpr uint32_t kProtocolVersion = 10;
+inline constexpr uint32_t kProtocolVersion = 11;
 inline constexpr uint64_t kSegmentMagic = 0x31'67'6e'69'72'76'6e'65;  // "envring1"
 
 inline constexpr size_t kCacheLine = 64;
@@ -88,6 +88,7 @@ struct WorkerBlock {
   alignas(kCacheLine) std::atomic<uint32_t> stop;  // the server writes it
   std::atomic<uint32_t> helpers;    // lanes at work besides the first; the worker writes it
   std::atomic<uint32_t> debugging;  // an env is at a debugger's prompt; the worker writes it
+  std::atomic<uint32_t> building;   // odd while a reset builds an env; the worker writes it
 };
 
 // The lane writes every field but the head of its ring, which the trainer writes.
@@ -107,7 +108,7 @@ inline void add_to(std::atomic<uint64_t>& counter, uint64_t amount) {
 
 enum class Op : uint8_t {
   kStep = 1,       // the action is in its row, or in the request record if its type is zero
-  kReset = 2,      // the request is the tuple (seed, options), or empty
+  kReset = 2,      // the request is a tuple that starts with (seed, options), or empty
   kCall = 3,       // the request is a tuple that starts with a control::Call
   kTimedCall = 4,  // as kCall, but it may be part of a step, and so has a time limit
 };

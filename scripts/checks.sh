@@ -59,6 +59,9 @@ install_old_mujoco() {
   pip install --upgrade --no-deps --target build/old-mujoco "mujoco==$OLD_MUJOCO" etils importlib_resources zipp
 }
 
+# Robot suites that need that MuJoCo, and what they import besides the project's packages.
+ROBOTS=(robosuite==1.5.2 metaworld==3.1.2 numba llvmlite termcolor)
+
 # And the oldest Gymnasium and SB3 that pyproject.toml allows.
 OLDEST=(gymnasium==1.1.0 stable-baselines3==2.6.0 sb3-contrib==2.6.0)
 
@@ -73,6 +76,8 @@ prepare_tests() {
   once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
   once build/.old-gymnasium "${OLDEST[*]}" "Installing ${OLDEST[*]} too" \
     pip install --upgrade --no-deps --target build/old-gymnasium "${OLDEST[@]}"
+  once build/.robots "${ROBOTS[*]}" "Installing robosuite and Meta-World" \
+    pip install --upgrade --no-deps --target build/robots "${ROBOTS[@]}"
   # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
   python -m compileall -q {shared,server,client}/python envs tests/*.py
 }
@@ -116,7 +121,8 @@ run_tests() {
 soak() {
   local seed=${SEED:-$SRANDOM} tests=("$@")
   [[ -e ${1:-} ]] || tests=(tests/soak tests/envs/{wrappers/test_stacks,families/test_atari,saving/test_known_stacks}.py
-    tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py tests/client/rollouts "$@")
+    tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py tests/client/{rollouts,episodes}
+    tests/envs/chunks "$@")
   say "Soaking with SEED=$seed"
   ENVRING_SOAK=full ENVRING_SEED=$seed run_tests --hypothesis-seed="$seed" "${tests[@]}"
 }

@@ -18,7 +18,7 @@ def check(pool, kill_a_worker):
     theirs = [gym.make("CartPole-v1") for _ in range(4)]
     assert (pool.num_envs, pool.action_space) == (4, theirs[0].action_space)
     assert pool.observation_space == theirs[0].observation_space
-    for part in (resets, steps, first_ready, refusals, requests, steps):
+    for part in (resets, steps, first_ready, started_resets, refusals, requests, steps):
         part(pool, theirs)
     the_end(pool, kill_a_worker)
 
@@ -81,6 +81,20 @@ def first_ready(pool, theirs):
     expect_step(results, theirs, results.envs, 0)
 
 
+def started_resets(pool, theirs):
+    pool.start_resets([3, 2, 0], [calls.Reset(7), calls.Reset(8, {"low": "none"}), calls.Reset(9)])
+    assert pool.call([calls.HasAttr("spec")], [1]) == [True] and pool.stepping() == [0, 2, 3]
+    with pytest.raises(ValueError, match="env 3 has a step pending"):
+        pool.call([calls.GetAttr("np_random")], [3])
+    with pytest.raises(ValueError, match=r"low|none"):
+        pool.receive(3)
+    results = pool.receive(2)
+    assert not (results.rewards.any() or results.terminated.any() or pool.pending())
+    assert_same(results.leaves[0], np.array([theirs[env].reset(seed={3: 7, 0: 9}[env])[0] for env in results.envs]))
+    pool.start_resets([2], [calls.Reset(1)])
+    assert_same(pool.receive(1).leaves[0][0], theirs[2].reset(seed=1)[0])
+
+
 def refusals(pool, _):
     for actions in ([0] * 3, np.zeros(5, int), np.zeros((2, 4), int), None):
         with pytest.raises(ValueError, match=r"action"):
@@ -111,6 +125,7 @@ def the_end(pool, kill_a_worker):
         pool.save,
         lambda: pool.load({"id": "", "envs": []}),
         lambda: pool.send_resets([0], [calls.Reset(0)]),
+        lambda: pool.start_resets([0], [calls.Reset(0)]),
         lambda: pool.send_actions([0], [0], iter),
         lambda: pool.receive(1),
         lambda: pool.receive_all(None),

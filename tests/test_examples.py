@@ -30,6 +30,17 @@ def test_first_ready_learns():
     assert last > 3 * first
 
 
+def test_episodes_become_a_minari_data_set(tmp_path, monkeypatch):
+    import minari
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    assert "20 episodes" in output_of("minari_dataset.py")
+    data = minari.load_dataset("pendulum/swing-v0")
+    env, episode = data.recover_environment(), data[7]
+    assert (env.reset(seed=7)[0] == episode.observations[0]).all() and data.total_steps == 4000
+    assert [env.step(action)[1] for action in episode.actions] == episode.rewards.tolist() and episode.truncations[-1]
+
+
 def test_the_single_file_ppo_learns():
     returns = [float(line.split()[-1]) for line in output_of("ppo.py", "CartPole-v1", 30_000).splitlines()]
     assert returns[0] < 50 and max(returns) > 150

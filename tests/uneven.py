@@ -15,6 +15,7 @@ from envring._rollouts.ahead import Ahead
 from envring._rollouts.pace import Pace
 from gymnasium.spaces import flatten
 from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from toy_envs import Sampled
 
 
 class Jittery(gym.Wrapper):
@@ -46,6 +47,11 @@ class Paid(gym.Wrapper):
         space = self.action_space
         size = 2 * space.n if isinstance(space, gym.spaces.MultiBinary) else gym.spaces.flatdim(space)
         return (self.np_random.random(size) < 0.7) | (np.arange(size) % 2 == 0)
+
+
+def uneven_env():
+    box = gym.spaces.Box(-1, 1, (3,))
+    return Jittery(Paid(Sampled(box, gym.spaces.Discrete(4), (np.float32(0.1),) * 4 + (0.3,))), 0.005)
 
 
 @contextlib.contextmanager

@@ -43,11 +43,11 @@ Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec
     const nb::gil_scoped_acquire gil;
     if (hooks_) hooks_.attr("on_tap")(file.release(), reply.release(), tap.env, tap.seconds);
   };
-  settings.calls_with_descriptors = [this](uint32_t env) {
+  settings.kept_calls = [this](uint32_t env) {
     const nb::gil_scoped_acquire gil;
     std::vector<std::string> requests;
     if (!hooks_) return requests;
-    for (const nb::handle request : hooks_.attr("calls_with_descriptors")(env))
+    for (const nb::handle request : hooks_.attr("kept_calls")(env))
       requests.push_back(encode_call(request));
     return requests;
   };
@@ -236,11 +236,22 @@ void Handle::send_resets(Envs envs, const nb::list& requests) {
   send(turn, Op::kReset, reset_);
 }
 
-nb::object Handle::reset_some(const Envs& envs, const nb::list& requests) {
-  const Turn turn = take_turn();
+void Handle::write_beside_steps(const Turn& turn, Op op, const Envs& envs,
+                                const nb::list& requests) {
   exclusively([](Session& session) { session.drain_calls(); });
   awaited_.reset();
-  write_requests(turn, Op::kReset, envs, requests);
+  write_requests(turn, op, envs, requests);
+}
+
+void Handle::start_resets(const Envs& envs, const nb::list& requests) {
+  const Turn turn = take_turn();
+  write_beside_steps(turn, Op::kReset, envs, requests);
+  turn->start_resets(envs);
+}
+
+nb::object Handle::reset_some(const Envs& envs, const nb::list& requests) {
+  const Turn turn = take_turn();
+  write_beside_steps(turn, Op::kReset, envs, requests);
   exclusively([&](Session& session) { session.run(Op::kReset, envs); });
   return turn.open->unpacker.value().results(envs, envs, false);
 }
@@ -248,10 +259,8 @@ nb::object Handle::reset_some(const Envs& envs, const nb::list& requests) {
 Handle::Envs Handle::stepping() const {
   Session& session = opened()->session;
   Envs envs;
-  std::ranges::copy_if(session.all_envs(), std::back_inserter(envs), [&](uint32_t env) {
-    return session.exchange().state(env) != client::SlotState::kIdle &&
-           session.exchange().last_op(env) == Op::kStep;
-  });
+  std::ranges::copy_if(session.all_envs(), std::back_inserter(envs),
+                       [&](uint32_t env) { return session.is_stepping(env); });
   return envs;
 }
 
@@ -329,9 +338,7 @@ nb::list Handle::read_replies(const Turn& turn, std::span<const uint32_t> slots)
 nb::list Handle::call(const Envs& envs, const nb::list& requests, bool timed) {
   const Turn turn = take_turn();
   const Op op = timed ? Op::kTimedCall : Op::kCall;
-  exclusively([](Session& session) { session.drain_calls(); });
-  awaited_.reset();
-  write_requests(turn, op, envs, requests);
+  write_beside_steps(turn, op, envs, requests);
   exclusively([&](Session& session) { session.run(op, envs); });
   return read_replies(turn, envs);
 }

@@ -34,6 +34,7 @@ class Handle {
   void set_hooks(nb::object hooks, bool report_episodes);
   // For the steps that are sent from now on.
   void set_autoreset(int mode) { take_turn()->settings().autoreset = static_cast<Autoreset>(mode); }
+  void set_episodic(bool episodic, bool replaces) { take_turn()->set_episodic(episodic, replaces); }
 
   // Sends a step to `envs`, or to all after dropping what is pending. Sends nothing and returns
   // false unless `actions` is an array that fits the rows as it is.
@@ -59,7 +60,9 @@ class Handle {
 
   // Resets idle envs while others may be stepping, and returns their results.
   nb::object reset_some(const Envs& envs, const nb::list& requests);
-  // The envs whose steps have been sent and not received.
+  // As reset_some(), but receive() returns the results.
+  void start_resets(const Envs& envs, const nb::list& requests);
+  // The envs whose steps or started resets have been sent and not received.
   Envs stepping() const;
   // The idle envs whose next step is a reset, and so takes no action.
   Envs resetting() const;
@@ -125,6 +128,8 @@ class Handle {
   std::string encode_call(nb::handle request) const;
   void write_requests(const Turn& turn, Op op, std::span<const uint32_t> envs,
                       const nb::list& requests);
+  // As write_requests(), but it leaves other envs' steps pending.
+  void write_beside_steps(const Turn& turn, Op op, const Envs& envs, const nb::list& requests);
   bool await_all(const Turn& turn, bool calls, std::optional<double> timeout);
   nb::object await_results(const Turn& turn, std::optional<double> timeout, bool views,
                            bool by_key);

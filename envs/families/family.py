@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar, Protocol, TypedDict
 
 import numpy as np
+from envring._envs.chunks.later import DrawLater, StepLater
 from envring._envs.saving import plain
 from envring._envs.saving.format import Fields, SavedEnv
 from envring._envs.saving.journals import Journal
@@ -196,6 +197,14 @@ class Family:
 
     def draw_following(self, core: Any) -> Callable[[], Any] | None:
         """What draws it with a camera that follows its robot, if it has one."""
+        return None
+
+    def draw_later(self, core: Any) -> DrawLater | None:
+        """What stands for its render(), if that is known to change nothing."""
+        return None
+
+    def step_later(self, core: Any) -> StepLater | None:
+        """What steps it without drawing the frames that are in its own observations."""
         return None
 
     def hand_over(self, core: Any) -> Any:

@@ -76,6 +76,10 @@ class Packing:
         self._is_safe = is_unchanged and earlier in (None, self._variables)
         return env
 
+    def start_again(self) -> None:
+        """Forgets the envs so far, to judge one that replaces one of them."""
+        self._formulas, self._held, self._is_safe, self._variables = [], {}, True, None
+
     def _note_settings(self, module: Any) -> None:
         self._settings.setdefault(module.__name__, _settings_of(module))
 

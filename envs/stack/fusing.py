@@ -104,6 +104,9 @@ class Fuser:
         self._steps[index] = steps
         return [look_at(step) if step else _why_unknown(layer) for layer, step in zip(stack, steps, strict=False)]
 
+    def drop(self, index: int) -> None:
+        self._steps.pop(index, None)
+
 
 def worst(stacks: Iterable[Refusals]) -> StaysInPython | None:
     """The refusal to report: a surprising one if there is any, and among those the innermost."""

@@ -7,6 +7,7 @@ with a stand-in for its argument then shows all that it ever does.
 import dis
 import enum
 import types
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,11 @@ import numpy as np
 _STRAIGHT = (
     "BINARY_", "CALL", "COPY_FREE_VARS", "KW_NAMES", "LOAD_CONST", "LOAD_DEREF", "LOAD_FAST", "LOAD_SMALL_INT", "NOP",
     "PRECALL", "PUSH_NULL", "RESUME", "RETURN_VALUE", "STORE_FAST", "UNARY_NEGATIVE",
+)  # fmt: skip
+_ARITHMETIC = ("clip", "float32", "float64", "inf", "pi")
+_ARRANGING = (
+    "T", "array", "asarray", "ascontiguousarray", "astype", "concatenate", "copy", "expand_dims", "flatten", "flip",
+    "moveaxis", "ravel", "reshape", "squeeze", "stack", "swapaxes", "transpose", "uint8",
 )  # fmt: skip
 _NUMBERS = (int, float, np.float32, np.float64)
 
@@ -70,8 +76,10 @@ class _Trace:
         return self.clip(*arguments[1:], **{name.removeprefix("a_"): value for name, value in keywords.items()})
 
 
-def _ingredients(function: types.FunctionType, watches: list[Any]) -> list[Any]:
-    """All that it can reach. Raises TypeError unless it runs straight through."""
+def _ingredients(
+    function: types.FunctionType, watches: list[Any], kinds: tuple[str, ...], names: Container[str]
+) -> list[Any]:
+    """All that it can reach. Raises TypeError unless it has only these kinds of instructions, and these attributes."""
     watches += [function, *(function.__closure__ or ())]
     found = [cell.cell_contents for cell in function.__closure__ or ()]
     found += [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
@@ -81,9 +89,9 @@ def _ingredients(function: types.FunctionType, watches: list[Any]) -> list[Any]:
             watches.append((function.__globals__, name))
             found.append(function.__globals__[name])
         elif kind in ("LOAD_ATTR", "LOAD_METHOD"):
-            if name not in ("clip", "float32", "float64", "inf", "pi"):
+            if name not in names:
                 raise TypeError
-        elif not kind.startswith(_STRAIGHT) or (kind == "BINARY_OP" and instruction.argrepr.endswith("=")):
+        elif not kind.startswith(kinds) or (kind == "BINARY_OP" and instruction.argrepr.endswith("=")):
             raise TypeError
     return found
 
@@ -94,7 +102,7 @@ def prove(function: Any, watches: list[Any]) -> Terms | None:
         return None
     needed: list[Any] = []
     try:
-        found = _ingredients(function, needed)
+        found = _ingredients(function, needed, _STRAIGHT, _ARITHMETIC)
         if not all(type(one) in (*_NUMBERS, np.ndarray, type(None)) or one is np or one is np.clip for one in found):
             return None
         terms = function(_Trace([])).terms
@@ -106,3 +114,14 @@ def prove(function: Any, watches: list[Any]) -> Terms | None:
         return None
     watches += needed
     return terms or None
+
+
+def is_stateless(function: Any) -> bool:
+    """Whether it only picks, arranges and scales the parts of its argument."""
+    try:
+        found = _ingredients(function, [], (*_STRAIGHT, "BUILD_", "LIST_EXTEND"), _ARITHMETIC + _ARRANGING)
+    except (AttributeError, KeyError, TypeError):
+        return False
+    return type(function) is types.FunctionType and all(
+        one is np or type(one) in (*_NUMBERS, str, type(None)) for one in found
+    )

@@ -43,9 +43,7 @@ void Driver::step(const Entry& command) {
     advance(run);
     run.begin = env + 1;
     reset(env, {});
-    batch_.rewards[env] = 0;
-    batch_.reward_types[env] = ENVRING_FLOAT64;
-    batch_.terminated[env] = batch_.truncated[env] = 0;
+    batch_.clear_outcome(env);
   }
   run.count = command.end() - run.begin;
   advance(run);

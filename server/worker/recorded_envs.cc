@@ -11,6 +11,8 @@ namespace {
 
 using control::Call;
 
+constexpr const char* kFunction = "function";  // the key of the env's last Call::Rebuild
+
 bool is_a(Call call, std::string_view request) {
   Reader reader(request);
   try {
@@ -18,6 +20,12 @@ bool is_a(Call call, std::string_view request) {
   } catch (const std::invalid_argument&) {
     return false;  // the envs refuse it
   }
+}
+
+// The last argument tells a repeat from the trainer's own call.
+std::string as_a_repeat(Value call) {
+  call.append(Value::boolean(true));
+  return call.encode();
 }
 
 }  // namespace
@@ -29,6 +37,8 @@ void RecordedEnvs::bind(const std::shared_ptr<Batch>& batch, const control::Shap
 }
 
 void RecordedEnvs::reset(uint32_t env, std::string_view request) {
+  // The env that the changes were made to is about to be closed.
+  if (brings_an_env(request)) add(env, function_of(env), {});
   if (replay_if_due(env)) envs_.reset(env, request);
 }
 
@@ -61,8 +71,11 @@ void RecordedEnvs::record(uint32_t env, std::string_view request) {
   if (!has_failed(env) && is_a(Call::Load, request)) {
     Value load = Value::decode(request);
     if (load.at(1).find("unsaved") != nullptr) return;
-    load.append(Value::boolean(true));  // tells a repeat from the trainer's own call
-    return add(env, Value::dict(), {{"state", load.encode()}});
+    return add(env, function_of(env), {{"state", as_a_repeat(std::move(load))}});
+  }
+  if (is_a(Call::Rebuild, request)) {
+    if (has_failed(env)) return add(env, function_of(env), {});
+    return add(env, Value::dict(), {{kFunction, as_a_repeat(Value::decode(request))}});
   }
   if (!has_failed(env) && is_a(Call::ScheduleParameters, request)) {
     const Value values = Value::decode(request).at(1);
@@ -79,6 +92,14 @@ void RecordedEnvs::record(uint32_t env, std::string_view request) {
 Value RecordedEnvs::record_of(uint32_t env) const {
   const std::string encoded = batch_->read_changes(env);
   return encoded.empty() ? Value::dict() : Value::decode(encoded);
+}
+
+Value RecordedEnvs::function_of(uint32_t env) const {
+  const Value record = record_of(env);
+  const Value* rebuild = record.find(kFunction);
+  Value kept = Value::dict();
+  if (rebuild != nullptr) kept.set(kFunction, *rebuild);
+  return kept;
 }
 
 void RecordedEnvs::add(uint32_t env, const Value& record,

@@ -2,7 +2,8 @@
 //
 // The record is in the segment, so it outlives workers and trainers. It is a dict of encoded calls,
 // by keys, in the order in which to repeat them. A later entry replaces one with the same key, so
-// the record does not grow with the number of calls. A loaded state replaces all entries.
+// the record does not grow with the number of calls. A rebuild replaces all entries, and a loaded
+// state all but that of a rebuild.
 //
 // Call::Replay repeats an env's record. A new worker also does that before it first touches the
 // env.
@@ -37,6 +38,8 @@ class RecordedEnvs final : public Envs {
   bool replay_if_due(uint32_t env);
   void record(uint32_t env, std::string_view request);
   Value record_of(uint32_t env) const;
+  // A record of nothing but the function that the env was rebuilt from, if any.
+  Value function_of(uint32_t env) const;
   void add(uint32_t env, const Value& record, const std::vector<Change>& changes) const;
   bool has_failed(uint32_t env) const { return (batch_->status[env] & kFailed) != 0; }
 

@@ -213,6 +213,12 @@ void Batch::set_rows(uint32_t env, std::string_view rows) const {
   for (const Column& leaf : observations) rows.remove_prefix(rows.copy(leaf.row(env), leaf.stride));
 }
 
+void Batch::clear_outcome(uint32_t env) const {
+  rewards[env] = 0;
+  reward_types[env] = ENVRING_FLOAT64;
+  terminated[env] = truncated[env] = 0;
+}
+
 void Batch::append_final_rows(uint32_t env) const {
   uint64_t bytes = 0;
   for (const Column& leaf : observations) bytes += leaf.stride;

@@ -75,6 +75,8 @@ class Batch {
   void set_rows(uint32_t env, std::string_view rows) const;
   // Adds the env's observation rows to its result record, as Part::kFinalRows.
   void append_final_rows(uint32_t env) const;
+  // Gives the env the reward and the flags of a reset that takes the place of a step.
+  void clear_outcome(uint32_t env) const;
   // The env's record of changes: see server/worker/recorded_envs.h. A writer that is killed leaves
   // the old record or the new one, whole.
   std::string read_changes(uint32_t env) const;

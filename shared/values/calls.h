@@ -34,6 +34,12 @@ inline control::Call read_call(Reader& reader) {
   throw std::invalid_argument("it was sent an unknown call");
 }
 
+// Whether a reset's request brings a function for the env of that episode: see Reset in
+// envring._envs.calls.
+inline bool brings_an_env(std::string_view reset) {
+  return !reset.empty() && Reader(reset).next().count > 4;
+}
+
 // The "leaves" of an env's dict of proto/snapshot.h, as parts of a record.
 inline std::string odd_leaves_in(const Value& saved) {
   std::string record;

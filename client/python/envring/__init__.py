@@ -1,6 +1,9 @@
 """Vector envs that run in worker processes and hand their results over in shared memory."""
 
 from envring import _versions  # noqa: F401  first, since the rest would fail obscurely on an old Gymnasium
+from envring._envs.chunks.wrapper import ActionChunks
+from envring._episodes.episode import Episode, Episodes
+from envring._episodes.evaluating import evaluate
 from envring._gymnasium.factory import attach, make_vec
 from envring._gymnasium.serial import SyncVectorEnv
 from envring._gymnasium.vector_env import AsyncVectorEnv
@@ -11,7 +14,10 @@ from envring._shared.programs import get_include
 
 __version__ = "0.2.0"
 __all__ = [
+    "ActionChunks",
     "AsyncVectorEnv",
+    "Episode",
+    "Episodes",
     "Error",
     "RecordVideo",
     "Rollout",
@@ -21,6 +27,7 @@ __all__ = [
     "WorkerDied",
     "attach",
     "collect",
+    "evaluate",
     "get_include",
     "make_vec",
 ]

@@ -137,10 +137,10 @@ void EventWaiter::on_stuck(const Watchdog::Stuck& stuck) {
       describe_envs(stuck.begin, stuck.end) +
       (stuck.limit == settings_.step_timeout
            ? " did not finish within step_timeout (" + in_seconds(stuck.limit) + ")."
-           : " did not finish a frame or a call within " + in_seconds(stuck.limit) +
+           : " did not finish a frame, a call or a build within " + in_seconds(stuck.limit) +
                  ", which follows from step_timeout.") +
       stack_of(stuck.worker);
-  if (!settings_.restart) {
+  if (!supervisor_.restarts()) {
     throw StepTimeout(text +
                       "\nRaise step_timeout if the env is only slow; to replace its "
                       "worker and carry on, set on_failure=\"restart\".");

@@ -57,9 +57,7 @@ void LostEpisodes::truncate(uint32_t index, Autoreset mode) const {
   writer.text(kFailureKey);
   writer.text(env.loss.value().reason);
   batch_.results.assign(index, record);
-  batch_.rewards[index] = 0;
-  batch_.reward_types[index] = ENVRING_FLOAT64;
-  batch_.terminated[index] = 0;
+  batch_.clear_outcome(index);
   batch_.truncated[index] = 1;
   batch_.status[index] = kEnded;
   if (mode != Autoreset::kSameStep) return;

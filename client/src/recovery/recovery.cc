@@ -51,7 +51,8 @@ void Recovery::keep_losses() {
 }
 
 void Recovery::on_taken(uint32_t begin, uint32_t end) {
-  for (uint32_t env = begin; (settings_.restart || episodes_.any()) && env < end; ++env) {
+  const bool may_lose = settings_.restart || settings_.episodic;
+  for (uint32_t env = begin; (may_lose || episodes_.any()) && env < end; ++env) {
     const Op op = exchange_.last_op(env);
     const size_t worker = exchange_.worker_of(env);
     if (op == Op::kReset) supervisor_.on_reset(worker);
@@ -74,8 +75,9 @@ bool Recovery::inspect() {
     }
     const size_t worker = exchange_.worker_of(env);
     const EnvError error(batch_.results.read(env, buffer_));
-    const bool envs_fault =
-        op == Op::kStep ? episodes_.has_begun(env) : supervisor_.retries_reset(worker);
+    const bool envs_fault = op == Op::kStep
+                                ? episodes_.has_begun(env)
+                                : !settings_.episodic && supervisor_.retries_reset(worker);
     if (!settings_.restart || error.bad_input || !envs_fault) continue;
     supervisor_.on_death(worker,
                          death(op == Op::kStep ? Cause::Raised : Cause::ResetRaised, error.text));
@@ -92,7 +94,8 @@ void Recovery::revive(size_t worker) {
     const Op op = exchange_.last_op(env);
     const bool hung =
         !traits_of(op).is_repeated_after_a_hang && lost.cause == Cause::Stuck && !lost.was_idle;
-    owed_[env] = {op, std::string(batch_.requests.read(env, buffer_)), hung ? lost.text : ""};
+    const bool fails = hung || (settings_.episodic && op != Op::kStep);
+    owed_[env] = {op, std::string(batch_.requests.read(env, buffer_)), fails ? lost.text : ""};
   }
   const bool revived = waiter_.attempt(worker, [&] {
     waiter_.replace(worker, lost.cause == Cause::Raised || lost.cause == Cause::ResetRaised,
@@ -151,9 +154,8 @@ void Recovery::retire(uint32_t env) {
 
 void Recovery::replay(uint32_t env) {
   if (!batch_.read_changes(env).empty()) run(Op::kTimedCall, env, encode_call(Call::Replay));
-  if (!settings_.calls_with_descriptors) return;
-  for (const std::string& request : settings_.calls_with_descriptors(env))
-    run(Op::kTimedCall, env, request);
+  if (!settings_.kept_calls) return;
+  for (const std::string& request : settings_.kept_calls(env)) run(Op::kTimedCall, env, request);
 }
 
 std::string Recovery::run(Op op, uint32_t env, std::string_view request) {

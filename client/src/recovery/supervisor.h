@@ -41,6 +41,10 @@ class Supervisor {
   // Without `restart`, the loss of a worker fails the pool.
   Supervisor(const std::vector<Post>& posts, bool restart);
 
+  // Whether a worker that is lost from now on is replaced. If not, its loss fails the pool.
+  bool restarts() const { return restart_; }
+  void set_restart(bool restart) { restart_ = restart; }
+
   PoolState state() const { return state_; }
   WorkerState state(size_t worker) const { return workers_.at(worker).state; }
   // Throws the pool's error unless the pool is open.

@@ -22,15 +22,16 @@ std::optional<Watchdog::Stuck> Watchdog::check(const Exchange& exchange) {
     for (size_t lane = 0; lane < worker.lanes.size(); ++lane) {
       const LaneBlock& block = *worker.lanes[lane].block;
       const Progress seen{block.working.load(), block.completions.tail.load(),
-                          timed ? time : kNever};
+                          worker.block->building.load(), timed ? time : kNever};
       Progress& known = lanes_[index][lane];
       if (seen.working != known.working || seen.positions != known.positions ||
-          seen.since == kNever || known.since == kNever) {
+          seen.building != known.building || seen.since == kNever || known.since == kNever) {
         known = seen;
       }
       const Entry entry = Entry::unpack(known.working);
       const OpTraits::Limit kind = traits_of(entry.op).limit;
-      const Nanos limit = kind == OpTraits::Limit::kPatience ? patience_ : timeout_;
+      const bool is_patient = kind == OpTraits::Limit::kPatience || known.building % 2 != 0;
+      const Nanos limit = is_patient ? patience_ : timeout_;
       const bool late = time - known.since > limit;
       frozen = frozen && late && known.working == 0;
       if (late && worker.holds(entry) && kind != OpTraits::Limit::kNone) {

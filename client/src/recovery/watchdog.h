@@ -21,7 +21,7 @@ class Watchdog {
     bool frozen = false;  // the worker has not even begun the command
   };
 
-  // `timeout` is for steps and resets, and `patience` for timed calls.
+  // `timeout` is for steps and resets, and `patience` for timed calls and for builds in a reset.
   Watchdog(const Batch& batch, Nanos timeout, Nanos patience);
 
   // How often to check().
@@ -35,6 +35,7 @@ class Watchdog {
   struct Progress {
     uint64_t working = 0;
     uint64_t positions = 0;
+    uint32_t building = 0;
     Nanos since = kNever;
   };
 

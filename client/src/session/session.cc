@@ -53,14 +53,14 @@ Session::Session(Grant grant, Settings settings)
       supervisor_(posts_of(*batch_), settings_.restart),
       waiter_(std::move(grant.connection), *batch_, exchange_, supervisor_, settings_,
               from_seconds(pool().build_seconds)),
-      may_replace_(settings_.restart || pool().max_worker_memory != 0),
       action_rules_(*pool().shape->spaces->action, is_native()),
       was_reset_(batch_->num_envs),
       unreset_(batch_->num_envs),
       // A new Python env decides for itself whether it may step before a reset.
       insists_on_reset_(is_native() || !pool().fresh),
       all_(batch_->num_envs),
-      marks_(batch_->num_envs) {
+      marks_(batch_->num_envs),
+      is_started_(batch_->num_envs) {
   std::iota(all_.begin(), all_.end(), 0);
   taken_.reserve(all_.size());
 }
@@ -167,6 +167,7 @@ void Session::write_actions(uint8_t type, const void* rows, std::span<const uint
 void Session::send(Op op, std::span<const uint32_t> envs) {
   if (envs.empty()) return;
   forget_records();
+  for (size_t i = 0; op == Op::kReset && i < envs.size(); ++i) is_started_[envs[i]] = 0;
   for (size_t first = 0, next = is_all(envs) ? envs.size() : 1; first < envs.size(); ++next) {
     if (next < envs.size() && envs[next] == envs[next - 1] + 1) continue;
     recovery_.push(op, envs[first], envs[next - 1] + 1);
@@ -177,12 +178,29 @@ void Session::send(Op op, std::span<const uint32_t> envs) {
   exchange_.ring();
 }
 
+void Session::start_resets(std::span<const uint32_t> envs) {
+  for (const uint32_t env : envs) batch_->clear_outcome(env);
+  send(Op::kReset, envs);
+  for (const uint32_t env : envs) is_started_[env] = 1;
+}
+
+bool Session::is_stepping(uint32_t env) const {
+  const Op op = exchange_.last_op(env);
+  return exchange_.state(env) != SlotState::kIdle &&
+         (op == Op::kStep || (op == Op::kReset && is_started_[env] != 0));
+}
+
+void Session::set_episodic(bool episodic, bool replaces) {
+  settings_.episodic = episodic;
+  supervisor_.set_restart(settings_.restart || replaces);
+}
+
 bool Session::wait(uint32_t count, Nanos deadline) {
   gave_up_waiting_ = true;
   for (bool late = false;; late = deadline != kNever && now() >= deadline) {
     do {
       check_usable();
-    } while (may_replace_ && recovery_.inspect());
+    } while ((settings_.restart || pool().max_worker_memory != 0) && recovery_.inspect());
     if (exchange_.ready() >= count) {
       gave_up_waiting_ = false;
       return true;
@@ -257,6 +275,13 @@ std::span<const uint32_t> Session::receive(uint32_t min_envs, Nanos deadline) {
   // Also take every other step that has completed, so that no env starves.
   waiter_.collect();
   wait(min_envs, deadline);
+  for (uint32_t env = 0, left = exchange_.ready(); left > 0; ++env, --left) {
+    env = exchange_.find(SlotState::kReady, env);
+    if ((batch_->status[env] & kFailed) == 0) continue;
+    finish(env, env + 1);
+    taken_.assign(1, env);
+    return taken_;
+  }
   return take();
 }
 
@@ -278,7 +303,7 @@ void Session::drain_calls() {
   if (exchange_.pending() == 0) return;
   std::vector<uint32_t> left;
   std::ranges::copy_if(all_, std::back_inserter(left), [&](uint32_t env) {
-    return exchange_.state(env) != SlotState::kIdle && exchange_.last_op(env) != Op::kStep;
+    return exchange_.state(env) != SlotState::kIdle && !is_stepping(env);
   });
   if (!left.empty()) await(left);
 }

@@ -65,12 +65,19 @@ class Session {
 
   // Sends a command to `envs`, which must be idle and have their requests written.
   void send(Op op, std::span<const uint32_t> envs);
+  // As send(), for resets that receive() returns. Each then looks like a next-step autoreset.
+  void start_resets(std::span<const uint32_t> envs);
+  // Whether the env has a step, or such a reset, that receive() has yet to return.
+  bool is_stepping(uint32_t env) const;
+  // Sets Settings::episodic. With `replaces`, a lost worker is replaced even with no `restart`.
+  void set_episodic(bool episodic, bool replaces);
   // Waits for all that is pending, and hands it to the user, so that all envs become idle. False if
   // the deadline came first; the commands then stay pending.
   bool finish_all(Nanos deadline = kNever);
   // As finish_all(), but drops the results.
   void drain();
-  // First-ready: waits for `min_envs` of the pending steps, and takes all that are ready.
+  // First-ready: waits for `min_envs` of the pending steps, and takes all that are ready. If one
+  // has failed it takes only that, so that its error loses no other env's result.
   std::span<const uint32_t> receive(uint32_t min_envs, Nanos deadline = kNever);
   // Sends, waits for and takes just these envs, while other steps may be pending.
   void run(Op op, std::span<const uint32_t> envs);
@@ -119,7 +126,6 @@ class Session {
   Supervisor supervisor_;
   EventWaiter waiter_;
   Recovery recovery_{*batch_, exchange_, supervisor_, waiter_, settings_};
-  bool may_replace_;
   ActionRules action_rules_;
   StepMeter meter_{batch_->header->counters};
   RolloutCredit rollout_;
@@ -132,6 +138,7 @@ class Session {
   std::vector<uint32_t> all_;
   std::vector<uint32_t> taken_;
   std::vector<uint8_t> marks_;
+  std::vector<uint8_t> is_started_;  // whether the env's last reset came from start_resets()
   std::string buffer_;
 };
 

@@ -23,11 +23,14 @@ struct Settings {
   Nanos step_timeout = 0;  // zero for none
   std::optional<Nanos> close_timeout = envring::close_timeout();
   bool restart = false;
+  // The trainer runs a list of episodes, and decides itself which to try again. So a reset or a
+  // call that is lost with its worker fails, and is not repeated.
+  bool episodic = false;
   uint32_t max_in_flight = 0;
   std::function<void(const std::string&)> warn;
-  // The encoded calls that have handed an env descriptors. A record cannot hold those, so the
-  // trainer repeats them for a new worker.
-  std::function<std::vector<std::string>(uint32_t env)> calls_with_descriptors;
+  // The encoded calls that the trainer repeats for a new worker, since no record of changes has
+  // them.
+  std::function<std::vector<std::string>(uint32_t env)> kept_calls;
   // Gets each Tap with its two descriptors. If the handler just closes them, `envring record`
   // reports a refusal.
   std::function<void(const control::TapT&, Fd, Fd)> on_tap = [](const auto&...) {};

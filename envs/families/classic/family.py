@@ -1,8 +1,11 @@
 """Recognises Gymnasium's classic-control envs, and moves their state between attributes and built-in envs."""
 
+import copy
+import functools
 from typing import Any, ClassVar
 
 import numpy as np
+from envring._envs.chunks.later import DrawLater, Later, is_from
 from envring._envs.families.built_in import BuiltInFamily, BuiltInSaver, NativeParameters
 from envring._envs.families.family import CoreSaver, Parameters, Returned
 from envring._envs.saving.format import Fields, SavedEnv
@@ -51,6 +54,13 @@ def _load(core: Any, saved: Fields) -> None:
     if "last_u" in saved:
         torque = np.float32(saved["last_u"]) if saved.get("is_float32_u") else saved["last_u"]
         core.last_u = torque if saved["has_last_u"] else None
+
+
+def _draw_later(core: Any, keeps: bool) -> Later:
+    if keeps:
+        core = copy.copy(core)
+        core.state = copy.copy(core.state)
+    return core.render
 
 
 class _Parameters(NativeParameters):
@@ -111,3 +121,7 @@ class Classic(BuiltInFamily):
         if was_made_since:
             _apply(core, returned["saved"]["parameters"])
         _load(core, returned["saved"]["state"])
+
+    def draw_later(self, core: Any) -> DrawLater | None:
+        is_stock = full_name(type(core)) in _IDS and is_from(core, "render", full_name(type(core)))
+        return functools.partial(_draw_later, core) if is_stock else None

@@ -9,9 +9,10 @@ import types
 from collections.abc import Callable
 from typing import Any, ClassVar
 
+from envring._envs.chunks.later import DrawLater, StepLater
 from envring._envs.families import built_in
 from envring._envs.families.family import CoreSaver, Parameters, Recipe, Returned
-from envring._envs.families.mujoco import drawing, object_kinds, offsets, physics, state
+from envring._envs.families.mujoco import drawing, gpus, later_frames, object_kinds, offsets, physics, state
 from envring._envs.saving.format import Fields
 from envring._envs.saving.kind import is_a
 from envring._envs.stack.recognition import Plan, StaysInPython, full_name
@@ -150,7 +151,8 @@ class MuJoCo(built_in.BuiltInFamily):
     def patches(self, in_a_worker: bool) -> list[Lease]:
         if not in_a_worker:
             return drawing.headless()
-        return [*drawing.headless(), patches.on_import(patches.Patch.MUJOCO_WARNINGS, "mujoco", _route_warnings)]
+        warnings = patches.on_import(patches.Patch.MUJOCO_WARNINGS, "mujoco", _route_warnings)
+        return [*drawing.headless(), *gpus.on_the_workers_gpu(), warnings]
 
     def may_share_a_process(self, core: Any) -> bool:
         return not (_is_gymnasiums(core) and offsets.has_callbacks())
@@ -174,3 +176,9 @@ class MuJoCo(built_in.BuiltInFamily):
 
     def draw_following(self, core: Any) -> Callable[[], Any] | None:
         return functools.partial(drawing.render_following, core) if _is_gymnasiums(core) else None
+
+    def draw_later(self, core: Any) -> DrawLater | None:
+        return later_frames.draw_later(core)
+
+    def step_later(self, core: Any) -> StepLater | None:
+        return later_frames.step_later(core)

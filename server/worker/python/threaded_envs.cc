@@ -204,7 +204,7 @@ void ThreadedEnvs::step_natively(const Entry& range) {
 void ThreadedEnvs::reset(uint32_t env, std::string_view request) {
   if (places_[env] == kLent && request.empty()) return native_.reset(env, request);
   const Value given = request.empty() ? Value::tuple({Value(), Value()}) : Value::decode(request);
-  if (places_[env] == kHome || !is_usual_reset(given)) {
+  if (places_[env] == kHome || brings_an_env(request) || !is_usual_reset(given)) {
     const Gil gil;
     if (places_[env] == kHome || bring_home(env, "reset()")) python_.reset(env, request);
     return;

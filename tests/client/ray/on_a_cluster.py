@@ -11,6 +11,7 @@ import conformance
 import envring
 import envring.ray
 import envring.sb3
+import episodes
 import gymnasium as gym
 import numpy as np
 import own_envs
@@ -27,7 +28,8 @@ from runs import monitor_rows_in
 from sb3_contrib import MaskablePPO
 from stable_baselines3 import PPO
 from toy_envs import DAWDLE, RAISE, Faulty
-from uneven import MIXED, Jittery, Paid, assert_collects_as_a_loop, hurried
+from uneven import MIXED, assert_collects_as_a_loop, hurried, uneven_env
+from video import Painted, decode
 
 NODE = {"num_cpus": 1, "object_store_memory": 80 << 20}
 
@@ -49,17 +51,52 @@ def no_server_is_left():
     """The nodes' servers end with the namespace."""
 
 
-def uneven_env():
-    box = gym.spaces.Box(-1, 1, (3,))
-    return Jittery(Paid(toy_envs.Sampled(box, gym.spaces.Discrete(4), (np.float32(0.1),) * 4 + (0.3,))), 0.005)
-
-
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_collect_equals_a_loop(cluster, own, mode):
     spread, local = (own(module.make_vec(uneven_env, 5, autoreset_mode=mode)) for module in (envring.ray, envring))
     with hurried(MIXED) as leads:
         assert_collects_as_a_loop(spread, local)
     assert max(leads) > 0
+
+
+@pytest.mark.parametrize("min_envs", [None, 1])
+def test_evaluate_equals_a_loop_through_crashes_and_a_lost_node(cluster, own, tmp_path, min_envs):
+    envs = own(envring.ray.make_vec(episodes.chunked_errand, 4, on_failure="restart"))
+    mishaps = {2: ("raise", 0), 5: ("segfault", 0), 6: ("raise", 1), 9: ("segfault", 1)}
+    options = [{"mishap": (*mishaps[i], tmp_path / str(i))} if i in mishaps else None for i in range(14)]
+    act, victims = episodes.policy_for(envs), [envs._pool._shares[1]._actor]
+
+    def policy(observations, running):
+        if victims and running[-1].index >= 10:
+            ray.kill(victims.pop())
+        return act(observations, running)
+
+    env_fns = [functools.partial(episodes.chunked_errand, task) for task in range(14)]
+    with pytest.warns(RuntimeWarning, match="is tried again"):
+        ours = envring.evaluate(envs, policy, range(14), options, env_fns, min_envs, keep=True)
+    plain = [functools.partial(env_fn, episodes.PlainChunks) for env_fn in env_fns]
+    episodes.assert_as_in_a_loop(ours, plain, range(14), options)
+    assert not victims
+
+
+def test_a_crash_costs_one_episode(cluster, own):
+    envs = own(envring.ray.make_vec(episodes.Errand, 4))
+    options = [None, {"mishap": ("raise", 1, None)}, None, {"mishap": ("segfault", 1, None)}, None, None]
+    with pytest.warns(RuntimeWarning, match="is left out"):
+        ours = envring.evaluate(envs, episodes.policy_for(envs), range(6), options)
+    assert [one.error and type(one.error) for one in ours] == [None, ZeroDivisionError, None, envring.Error, None, None]
+    with pytest.raises(ValueError, match=r"episode 2 .* observation space"):
+        envring.evaluate(envs, episodes.policy_for(envs), range(3), env_fns=[None, None, Painted])
+
+
+def test_one_env_at_a_time_and_a_clip_for_each_episode(cluster, own, tmp_path):
+    envs = own(envring.ray.make_vec(Painted, 4))
+    envs.send_reset([0, 2])
+    envs.rebuild([lambda: Painted(3, length=2)], [3])
+    assert_same(envs.call_each("render", env_ids=[3, 1]), (Painted(3).render(), Painted().render()))
+    assert sorted(envs.recv(2)[-1]) == [0, 2]
+    ours = envring.evaluate(envs, lambda seen, _: seen, range(4), video_folder=tmp_path)
+    assert [len(decode(one.video)[0]) for one in ours] == [8, 8, 8, 3]
 
 
 def test_masked_ppo_runs_ahead_to_the_same_weights(cluster, own):

@@ -21,7 +21,8 @@ from envring import _client, _core
 from envring._bench import contenders
 from envring._cli import resuming
 from envring._envs.families import built_in
-from envring._envs.families.mujoco import drawing
+from envring._envs.families.mujoco import drawing, gpus
+from envring._envs.graphics import devices
 from envring._envs.stack.explaining import Stack
 from envring._shared import errors
 from envring._video import ffmpeg
@@ -114,11 +115,24 @@ def _drawing() -> Iterator[Finding]:
     chosen = os.environ.get("MUJOCO_GL") or ("glfw" if os.getenv("DISPLAY") or os.getenv("WAYLAND_DISPLAY") else "")
     if working := next(filter(drawing.works, [chosen.lower()]), None) if chosen else drawing.headless_backend():
         yield Finding(f"MuJoCo draws with {working}")
+        if working == "egl":
+            yield from _gpus()
     else:
         remedy = f"Install EGL or OSMesa ({drawing.GL_PACKAGES})."
         if chosen:
             remedy = "Unset MUJOCO_GL and DISPLAY, so that envring chooses, and run this again."
         yield Finding(f"MuJoCo cannot draw with {chosen or 'EGL or OSMesa'}", remedy)
+
+
+def _gpus() -> Iterator[Finding]:
+    if name := next(filter(os.environ.get, gpus.CHOICES), None):
+        yield Finding(f"all workers draw on the device that {name} names", f"To spread them over GPUs, unset {name}.")
+    elif visible := devices.visible():
+        for share, device in enumerate(visible, 1):
+            envs = f"part {share} of {len(visible)} of each pool" if len(visible) > 1 else "all workers"
+            yield Finding(f"CUDA device {device.name} is EGL device {device.place}, and draws for {envs}")
+    else:
+        yield Finding("CUDA_VISIBLE_DEVICES names no GPU that EGL has, so workers draw on EGL's first device")
 
 
 def _encoders() -> Iterator[Finding]:

@@ -22,6 +22,7 @@ from envring._core import Autoreset
 from envring._envs import calls
 from envring._face.batching import Batcher
 from envring._face.face import Face
+from envring._gymnasium.one_by_one import OneByOne, seeds_for
 from envring._gymnasium.results import CastingBatcher, add_info, infos_through, outcomes_of
 from envring._pool.options import Options, chosen_envs, positive_integer
 from envring._pool.protocol import Results, Split
@@ -32,7 +33,7 @@ from envring._shared.start import Start
 StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
-class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
+class AsyncVectorEnv(Face, OneByOne, _Replaced):  # type: ignore[misc]
     """gymnasium.vector.AsyncVectorEnv on an envring pool. docs/api.md has the added keywords.
 
     Whatever `shared_memory` and `daemon` say, results cross in shared memory, workers end with the
@@ -95,7 +96,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     def _take_spaces(self) -> None:
         pool, mode = self._pool, self.observation_mode
         metadata, self.render_mode = (pool.call([calls.GetAttr(name)], [0])[0] for name in ("metadata", "render_mode"))
-        self.metadata = {**metadata, "autoreset_mode": self.autoreset_mode}
+        self.metadata = {**(metadata or {}), "autoreset_mode": self.autoreset_mode}  # robosuite's is None
         self.single_action_space = pool.action_space
         self.action_space = batch_space(pool.action_space, self.num_envs)
         self._split: Split = functools.partial(iterate, self.action_space)
@@ -185,7 +186,7 @@ class AsyncVectorEnv(Face, _Replaced):  # type: ignore[misc]
     def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
         with self._turns.lock:
             self._begin("reset_async")
-            seeds = _seeds(seed, self._pool.num_envs)
+            seeds = seeds_for(seed, self._pool.all)
             envs: Sequence[int] = range(self._pool.num_envs)
             if options is not None and "reset_mask" in options:
                 envs = _masked(options.pop("reset_mask"), self._pool.num_envs)
@@ -330,16 +331,6 @@ def _check_observation_mode(mode: Any) -> None:
             "Invalid `observation_mode`, expected: 'same' or 'different' or tuple of single and batch "
             f"observation space, actual got {mode}"
         )
-
-
-def _seeds(seed: Any, num_envs: int) -> Any:
-    if seed is None or isinstance(seed, int | np.integer):
-        return [None if seed is None else int(seed) + env for env in range(num_envs)]
-    if isinstance(seed, str) or not hasattr(seed, "__len__"):
-        raise TypeError(f"`seed` must be an integer, a list of them or None, got {seed!r}")
-    if len(seed) != num_envs:
-        raise ValueError(f"`seed` must be one seed or a list of {num_envs}, got a list of {len(seed)}")
-    return seed
 
 
 def _masked(mask: Any, num_envs: int) -> list[int]:

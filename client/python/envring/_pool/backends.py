@@ -11,11 +11,15 @@ from envring._envs.calls import Request, Reset
 from envring._envs.monitor_logs import Log
 from envring._envs.saving.format import Content, generator_from
 from envring._envs.stack.explaining import Row, Stack
-from envring._pool.hooks import CallsWithDescriptors, raise_reset_needed
+from envring._pool.hooks import raise_reset_needed
+from envring._pool.kept_calls import KeptCalls
 from envring._pool.native_seeds import NativeSeeds
 from envring._pool.stand_in import StandIn
+from envring._shared.errors import UnfitEnv
 from envring._shared.pickling import Courier
 from envring._shared.tiles import Place, deliver
+
+_NO_PYTHON = "this pool's worker has no Python, so it cannot run an env function"
 
 
 def _encoded(requests: Sequence[Request]) -> list[tuple[Any, ...]]:
@@ -62,7 +66,7 @@ class Envs(abc.ABC):
 
 
 class PythonEnvs(Envs):
-    def __init__(self, handle: Handle, courier: Courier, kept: CallsWithDescriptors, are_copies: bool) -> None:
+    def __init__(self, handle: Handle, courier: Courier, kept: KeptCalls, are_copies: bool) -> None:
         """`are_copies` says that all envs were copied from one."""
         super().__init__(handle)
         self._courier, self._kept, self._are_copies = courier, kept, are_copies
@@ -72,10 +76,24 @@ class PythonEnvs(Envs):
             return self._handle.call([], [], False)
         if self._are_copies and isinstance(requests[0], calls.CheckSpaces):
             return self._handle.call(envs[:1], [requests[0].encoded()], False) * len(envs)
+        if isinstance(requests[0], calls.Rebuild):
+            return self._rebuild(requests, envs)
         handovers = self._courier.handovers
         replies = self._handle.call(envs, _encoded(requests), requests[0].renders())
         if isinstance(requests[0], calls.SetAttr):
-            self._kept.note(envs, requests, self._courier.handovers != handovers)
+            self._kept.on_set(envs, requests, self._courier.handovers != handovers)
+        return replies
+
+    def _rebuild(self, requests: Sequence[Any], envs: Sequence[int]) -> list[Any]:
+        pickles = [self._courier.dumps(request.env_fn) for request in requests]
+        try:
+            replies = self._handle.call(envs, [calls.Rebuild(one).encoded()[:2] for one in pickles], True)
+        except BaseException:
+            self._kept.on_changed(envs)  # some may have been rebuilt
+            raise
+        self._kept.on_closed(envs)
+        for env, pickled in zip(envs, pickles, strict=True):
+            self._kept.on_rebuilt(env, calls.Rebuild(pickled, True).encoded())
         return replies
 
     def start_call(self, request: Request, envs: range) -> Callable[[float | None], list[Any] | None]:
@@ -89,7 +107,7 @@ class PythonEnvs(Envs):
         return self._handle.call(envs, [calls.Draw(place, follow).encoded() for place in places], True)
 
     def for_reset(self, envs: Sequence[int], requests: list[Reset]) -> list[tuple[Any, ...]]:
-        return list(map(tuple, requests))
+        return [(*one[:4], self._courier.dumps(one.env_fn)) if one.env_fn else one[:4] for one in requests]
 
     def read_logs(self, envs: range) -> list[list[Log]]:
         return self.call([calls.ReadLogs()] * len(envs), envs)
@@ -111,6 +129,8 @@ class NativeEnvs(Envs):
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         self._handle.check()
+        if requests and isinstance(requests[0], calls.Rebuild):
+            raise UnfitEnv(_NO_PYTHON)
         if requests and requests[0].renders():
             for env in filter(self._handle.needs_reset, envs):
                 raise_reset_needed(env, "render")
@@ -137,6 +157,8 @@ class NativeEnvs(Envs):
         return space
 
     def for_reset(self, envs: Sequence[int], requests: list[Reset]) -> list[tuple[Any, ...]]:
+        if any(request.env_fn for request in requests):
+            raise UnfitEnv(_NO_PYTHON)
         for name in (name for request in requests for name in request.keywords or ()):
             raise TypeError(f"reset() got an unexpected keyword argument {name!r}")
         seeds = self._seeds.for_reset(envs, [request.seed for request in requests])

@@ -1,11 +1,12 @@
 """What the bindings leave to Python while they step a local pool."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import gymnasium as gym
 
 from envring._client import TurnLock
+from envring._pool.kept_calls import KeptCalls
 from envring._pool.protocol import Results
 from envring._shared.monitors import Monitors
 from envring._shared.spaces import leaves_of, nest
@@ -14,26 +15,6 @@ from envring._video.tap import Tap
 
 def raise_reset_needed(env: int, method: str = "step") -> NoReturn:
     raise gym.error.ResetNeeded(f"Cannot call {method}() before calling reset(): env {env} needs one")
-
-
-class CallsWithDescriptors:
-    """The calls that have set an attribute to a pipe, a shared tensor or the like.
-
-    Only the trainer can hand those to a new worker, so the pool's record of changes leaves them out.
-    """
-
-    def __init__(self, are_needed: bool) -> None:
-        self._are_needed = are_needed
-        self._calls: dict[int, dict[tuple[type, str], tuple[Any, ...]]] = {}
-
-    def note(self, envs: Sequence[int], requests: Sequence[Any], have_descriptors: bool) -> None:
-        for env, request in zip(envs, requests, strict=True) if self._are_needed else ():
-            self._calls.get(env, {}).pop((type(request), request.name), None)
-            if have_descriptors:
-                self._calls.setdefault(env, {})[type(request), request.name] = request.encoded()
-
-    def __call__(self, env: int) -> list[tuple[Any, ...]]:
-        return list(self._calls.get(env, {}).values())
 
 
 class Hooks:
@@ -48,12 +29,12 @@ class Hooks:
         monitors: Monitors,
         lock: TurnLock,
         warn: Callable[[str], None],
-        kept: CallsWithDescriptors,
+        kept: KeptCalls,
     ) -> None:
         self._space, self.lock = space, lock
         self.taps: list[Tap] = []
         self.bare = [leaf.path for leaf in leaves_of(space)] == [()]
-        self.monitors, self.warn, self.calls_with_descriptors = monitors, warn, kept
+        self.monitors, self.warn, self.kept_calls = monitors, warn, kept
 
     def on_tap(self, file: int, reply: int, env: int, seconds: float) -> None:
         self.taps.append(Tap(file, reply, env, seconds))

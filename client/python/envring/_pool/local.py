@@ -14,7 +14,8 @@ from envring._envs.saving.format import Content
 from envring._envs.stack import explaining
 from envring._pool import backends, launch
 from envring._pool.actions import Actions
-from envring._pool.hooks import CallsWithDescriptors, Hooks
+from envring._pool.hooks import Hooks
+from envring._pool.kept_calls import KeptCalls
 from envring._pool.options import Options, say_once
 from envring._pool.processes import WorkerProcess
 from envring._pool.protocol import Pool, Results, Split
@@ -45,6 +46,7 @@ class LocalPool(Pool):
     ) -> None:
         self.handle, self._courier, template = launch.open_pool(source, options, start)
         self.turns, self._autoreset = Turns(), options.autoreset
+        self.restarts, self._is_episodic = options.restarts, False
         self._monitors = Monitors()
         self._taps: list[Tap] = []
         self._stepped = False  # whether a step was sent last, and not a reset
@@ -55,7 +57,7 @@ class LocalPool(Pool):
             facts = self.handle.describe()
             say_once(facts["reason"], facts["surprising"])
             self.num_envs = facts["num_envs"]
-            kept = CallsWithDescriptors(options.restarts or facts["has_a_memory_limit"])
+            kept = self._kept = KeptCalls(options.restarts or facts["has_a_memory_limit"])
             self._envs: backends.Envs = (
                 backends.NativeEnvs(self.handle, facts)
                 if facts["is_native"]
@@ -110,6 +112,20 @@ class LocalPool(Pool):
         """Resets idle envs while others may be stepping. The results are in the order of `envs`."""
         return self.handle.reset_some(envs, self._envs.for_reset(envs, requests))
 
+    def start_resets(self, envs: list[int], requests: list[Reset]) -> None:
+        self.handle.start_resets(envs, self._envs.for_reset(envs, requests))
+        self._kept.on_closed(env for env, request in zip(envs, requests, strict=True) if request.env_fn)
+        self._after_changes()
+
+    def set_episodic(self, is_episodic: bool) -> None:
+        self._is_episodic = is_episodic
+        if self.handle.is_open():
+            self.handle.set_episodic(is_episodic, is_episodic and self._kept.is_whole())
+
+    def _after_changes(self) -> None:
+        if self._is_episodic:
+            self.set_episodic(True)
+
     def stepping(self) -> list[int]:
         return self.handle.stepping()
 
@@ -149,10 +165,15 @@ class LocalPool(Pool):
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         if len(set(envs)) < len(envs):
             return [self.call([request], [env])[0] for request, env in zip(requests, envs, strict=True)]
+        if requests and requests[0].may_change_the_env():
+            self._kept.on_changed(envs)
+            self._after_changes()
         return self._envs.call(requests, envs)
 
     def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
         if isinstance(self._envs, backends.PythonEnvs):
+            if request.may_change_the_env():
+                self._kept.on_changed(self.all)
             return self._envs.start_call(request, self.all)
         return super().start_call(request)
 
@@ -175,6 +196,7 @@ class LocalPool(Pool):
         return self.handle.save(False)
 
     def load(self, content: Content) -> Results:
+        self._kept.on_changed(self.all)
         return self._envs.load(content)
 
     def read_logs(self) -> list[list[Log]]:
@@ -198,6 +220,7 @@ class LocalPool(Pool):
         return self.handle.get_parameters(envs)
 
     def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]]) -> None:
+        self._kept.on_changed(envs)
         self.handle.set_parameters(envs, values)
 
     def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:

@@ -53,6 +53,7 @@ class Pool(abc.ABC):
     observation_space: gym.Space  # both spaces are those of env 0
     action_space: gym.Space
     turns: Turns
+    restarts: bool  # whether on_failure is "restart"
     autoreset: int  # it may be changed, for the steps that are sent from then on
     shares_data = False  # whether envs in one process share something that they may change
     monitors: Sequence[MonitorSettings | None] = ()  # the pool does what these envs' Monitors would
@@ -73,6 +74,17 @@ class Pool(abc.ABC):
     @abc.abstractmethod
     def send_resets(self, envs: Sequence[int], requests: list[Reset]) -> None:
         """Drops what is pending first."""
+
+    @abc.abstractmethod
+    def start_resets(self, envs: list[int], requests: list[Reset]) -> None:
+        """Starts resets of idle envs. Each counts as a step sent to a named env, with no reward and no end."""
+
+    @abc.abstractmethod
+    def set_episodic(self, is_episodic: bool) -> None:
+        """While it is set, a lost worker is replaced wherever its successor would be the same, restarts or not.
+
+        A reset or a call that was lost with its worker then raises envring.Error, and is not repeated.
+        """
 
     @abc.abstractmethod
     def send_actions(self, actions: Any, envs: list[int] | None, split: Split) -> None:
@@ -96,7 +108,7 @@ class Pool(abc.ABC):
     def receive(self, min_envs: int, timeout: float | None = None) -> Results:
         """Waits for that many of the steps that were sent to named envs, and gives all that are ready.
 
-        After `timeout` seconds, one is enough.
+        After `timeout` seconds, one is enough. An env's error takes only that env out of stepping().
         """
 
     @abc.abstractmethod

@@ -72,13 +72,18 @@ class Stack:
         self.face = envs
         self.has_a_pool = isinstance(envs, Face)
 
+    @property
+    def has_teams(self) -> bool:
+        """Whether the face's rows are not simply the pool's envs, as with several agents in each."""
+        return home_of(self.face._step_result) not in _FACES or self.face.num_envs != self.face._pool.num_envs
+
     def obstacles(self) -> list[Obstacle]:
         face, name = self.face, type(self.face).__name__
         if not self.has_a_pool:
             return [Obstacle(f"Only the workers of envring's SubprocVecEnv can run ahead, and this is a {name}.")]
         if face._pool.num_envs == 1:
             return [Obstacle("There is only one env, which waits for no other.")]
-        if home_of(face._step_result) not in _FACES or face.num_envs != face._pool.num_envs:
+        if self.has_teams:
             return [Obstacle("The rows of a multi-agent env cannot run ahead.")]
         found = []
         if face._pool.shares_data:

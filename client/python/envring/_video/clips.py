@@ -65,8 +65,11 @@ class Clips:
     A clip that fails ends there, with one warning for each cause. Training goes on.
     """
 
-    def __init__(self, pool: Painter | None, frames_per_second: float, drop_frames: bool) -> None:
-        """With a pool, its workers write the frames. Without one, the trainer does."""
+    def __init__(
+        self, pool: Painter | None, frames_per_second: float, drop_frames: bool, sequel: str = "Training goes on."
+    ) -> None:
+        """With a pool, its workers write the frames. Without one, the trainer does. `sequel` ends a warning."""
+        self._sequel = sequel
         self._pool, self._rate, self._may_drop = pool, _rate_of(frames_per_second), drop_frames
         self._encoder = ffmpeg.choose()
         self._recorder = _client.Recorder(SERVER, pool.handle if pool else None)
@@ -205,4 +208,4 @@ class Clips:
                     os.remove(self._name)
         if self.problem not in self._said and len(self._said) < 100 and self._file is None:
             self._said.add(self.problem)
-            errors.warn(f"Recording {self._name} stopped: {self.problem}. Training goes on.")
+            errors.warn(f"Recording {self._name} stopped: {self.problem}. {self._sequel}")

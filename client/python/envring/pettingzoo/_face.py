@@ -1,7 +1,7 @@
 """What the multi-agent classes that derive from AsyncVectorEnv share. Their pool has an env for each copy."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 from gymnasium.vector import AutoresetMode
 
@@ -40,6 +40,11 @@ class TeamsFace(AsyncVectorEnv):
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, Any]:
         results = self._end("reset", timeout, False)
         return self._observations(self._roster.begin(results, self._resetting)), self._reset_infos(results)
+
+    def send_reset(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError("send_reset() and rebuild() are for envs of one agent")
+
+    rebuild = send_reset
 
     def _restored(self, results: Results) -> Any:
         return self._observations(self._roster.resume(results, self.autoreset_mode is AutoresetMode.SAME_STEP))

@@ -32,6 +32,7 @@ from envring._shared.source import Source
 from envring._shared.spaces import leaves_of
 from envring._shared.start import Start
 from envring.ray import _merge, _placement
+from envring.ray._node import Failed, Resets
 from envring.ray._share import Message, Share
 
 _BUSY = 10.0  # the seconds that close() waits for a node's earlier messages
@@ -59,10 +60,12 @@ class Cluster(Pool):
     def __init__(self, nodes: Sequence[str] | None, source: Source, options: Options, start: Start) -> None:
         if options.name is not None:
             raise ValueError("a pool on a Ray cluster cannot have a `name`, which belongs to one machine's daemon")
-        self.num_envs, self.turns, self._options = len(source), Turns(), options
+        self.num_envs, self.turns = len(source), Turns()
         self.autoreset, self._unreset = options.autoreset, True
         self._reset: list[list[int]] | None = None  # each share's envs, if a reset was sent last and not a step
         self._ready: list[tuple[Results, np.ndarray]] = []  # first-ready results that have arrived, and their envs
+        self._failed: list[tuple[Exception, np.ndarray]] = []  # and errors
+        self.restarts = options.restarts
         places = _placement.share_out(len(source), nodes)
         self._supervisor = Supervisor([(envs.start, envs.stop) for _, envs in places], options.restarts)
         self._shares: list[Share] = []
@@ -123,6 +126,7 @@ class Cluster(Pool):
         return answers
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
+        self._check_idle(set(envs))
         return self._ask(envs, lambda places, own: ("on_pool", "call", [requests[i] for i in places], own))
 
     def stacks(self) -> list[Stack]:
@@ -174,7 +178,7 @@ class Cluster(Pool):
             raise
         self._ask_each(lambda _: ("finish_loading", True))
         self._unreset = False
-        for share, results in zip(self._shares, parts, strict=True) if self._options.restarts else ():
+        for share, results in zip(self._shares, parts, strict=True) if self.restarts else ():
             share.note(self._leaves, results, [bool(content["envs"][env]["flags"][2]) for env in share.envs])
         return _merge.results(parts, None)
 
@@ -204,25 +208,39 @@ class Cluster(Pool):
             for share in self._shares:
                 share.post("step", actions[share.envs.start : share.envs.stop], self.autoreset)
             return
+        self._start(envs, lambda at: actions[at] if isinstance(actions, np.ndarray) else [actions[i] for i in at])
+
+    def start_resets(self, envs: list[int], requests: list[Reset]) -> None:
+        if self._native:
+            check_seeds(request.seed for request in requests)
+        self._start(envs, lambda places: Resets(requests[i] for i in places))
+        self._unreset = False
+
+    def _start(self, envs: list[int], orders_for: Callable[[list[int]], Any]) -> None:
+        """Sends each share the actions or the resets for its places in `envs`."""
+        self._check_idle(envs)
+        for share, places, own in self._split(envs):
+            if own:
+                share.post("exchange", orders := orders_for(places), own, self.autoreset)
+                share.stepping.update(zip(own, orders, strict=True) if type(orders) is Resets else dict.fromkeys(own))
+                share.autoreset = self.autoreset
+
+    def _check_idle(self, envs: Iterable[int]) -> None:
         pending = self._pending_envs()
         for env in envs:
             if env in pending:
                 raise ValueError(f"env {env} has a step pending, or is named twice; recv() its result first")
             pending.add(env)
-        for share, places, own in self._split(envs):
-            if own:
-                share.post(
-                    "exchange",
-                    actions[places] if isinstance(actions, np.ndarray) else [actions[i] for i in places],
-                    own,
-                    self.autoreset,
-                )
-                share.stepping.update(own)
-                share.autoreset = self.autoreset
+
+    def set_episodic(self, is_episodic: bool) -> None:
+        for share in self._shares:
+            share.is_episodic = is_episodic
+        with contextlib.suppress(Error):  # a pool that has ended raises at its next use
+            self._ask(self.all, lambda *_: ("on_pool", "set_episodic", is_episodic))
 
     def _note_step(self, share: Share, results: Results) -> None:
         share.count_steps(results)
-        if self._options.restarts:
+        if self.restarts:
             awaits_reset = self.autoreset != Autoreset.SameStep and results.terminated | results.truncated
             share.note(self._leaves, results, awaits_reset)
 
@@ -236,7 +254,7 @@ class Cluster(Pool):
         for index, (share, results) in enumerate(zip(self._shares, parts, strict=True)):
             if self._reset is None:
                 self._note_step(share, results)
-            elif self._options.restarts:
+            elif self.restarts:
                 share.note(self._leaves, results, share.ended_except(self._reset[index]))
         self._unreset &= self._reset is None
         return _merge.results(parts, None)
@@ -245,17 +263,23 @@ class Cluster(Pool):
         try:
             results = share.collect()
         except Exception:
-            # The node does not say which results went with the error, so its other steps are dropped too.
+            # This is no env's own error, so it is not known which results went with it.
             share.stepping.clear()
             with contextlib.suppress(Exception):
                 share.post("on_pool", "drain")
                 while share.calls:
                     share.collect()
             raise
-        if results:
-            share.stepping.difference_update(results.envs.tolist())
+        if not results:
+            return
+        for env in results.envs:
+            del share.stepping[env]
+        envs = np.add(results.envs, share.envs.start)
+        if type(results) is Failed:
+            self._failed.append((share.unpack(results.error), envs))
+        else:
             self._note_step(share, results)
-            self._ready.append((results, results.envs + share.envs.start))
+            self._ready.append((results, envs))
 
     def _receive_all(self, share: Share) -> None:
         """Reads the share's outstanding answers, so that the next answer belongs to the next message."""
@@ -279,17 +303,21 @@ class Cluster(Pool):
                 if share.stepping and not share.calls:
                     share.post("exchange", None, [], self.autoreset)
             due = {share.calls[0][0]: share for share in self._shares if share.calls}
-            enough = sum(len(ids) for _, ids in self._ready) >= (min_envs if time.monotonic() < deadline else 1)
+            arrived = sum(len(ids) for _, ids in (*self._ready, *self._failed))
+            enough = arrived >= (min_envs if time.monotonic() < deadline else 1)
             # Also take every other answer that has arrived, so that no node starves.
             count, patience = (len(due), 0) if enough else (1, None)
             for ref in ray.wait(list(due), num_returns=count, timeout=patience)[0] if due else ():
                 self._receive_one(due[ref])
+        if self._failed:
+            self._failed.sort(key=lambda failed: failed[1][0])
+            raise self._failed.pop(0)[0]
         (steps, ids), self._ready = zip(*self._ready, strict=True), []
         return _merge.results(steps, np.concatenate(ids))
 
     def _pending_envs(self) -> set[int]:
         stepping = {share.envs[env] for share in self._shares for env in share.stepping}
-        return stepping.union(*(ids.tolist() for _, ids in self._ready))
+        return stepping.union(*(ids.tolist() for _, ids in (*self._ready, *self._failed)))
 
     def pending(self) -> int:
         return len(self._pending_envs())
@@ -304,7 +332,7 @@ class Cluster(Pool):
                 share.stepping.clear()
                 share.post("on_pool", "drain")
                 share.collect()
-        self._ready = []
+        self._ready, self._failed = [], []
 
     def stats(self) -> dict[str, Any]:
         each = [share.ask_aside("on_pool", "stats") for share in self._shares or self._live_shares()]

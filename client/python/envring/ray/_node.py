@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from typing import Any
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 
@@ -14,6 +14,17 @@ from envring._shared import errors, pickling
 # Under first-ready stepping: how long a node waits for all of its envs, to save messages, and then
 # for any. The trainer's next actions for that node queue behind these waits.
 _WAIT_FOR_ALL, _WAIT_FOR_ANY = 0.002, 0.005
+
+
+class Resets(list[calls.Reset]):
+    pass
+
+
+class Failed(NamedTuple):
+    """The envs whose first-ready steps have ended in an error."""
+
+    envs: list[int]
+    error: tuple[str, bytes]
 
 
 class Node:
@@ -103,15 +114,22 @@ class Node:
         self._pool.send_actions(actions, None, iter)
         return self._pool.receive_all(None)
 
-    def exchange(self, actions: Any, envs: list[int], autoreset: int) -> Any:
-        """Starts steps, and returns the results of those that are ready soon, or None."""
-        handle = self._pool.handle
-        if envs:
-            self._pool.autoreset = autoreset
-            self._pool.send_actions(actions, envs, iter)
-        if not handle.pending():
+    def exchange(self, orders: Any, envs: list[int], autoreset: int) -> Any:
+        """Starts steps with these actions, or resets if they are Resets. Returns what is ready soon, or None."""
+        pool, handle = self._pool, self._pool.handle
+        pool.autoreset = autoreset
+        if type(orders) is Resets:
+            pool.start_resets(envs, orders)
+        elif envs:
+            pool.send_actions(orders, envs, iter)
+        if not (stepping := handle.stepping()):
             return None
-        return handle.receive(handle.pending(), _WAIT_FOR_ALL) or handle.receive(1, _WAIT_FOR_ANY)
+        try:
+            return handle.receive(len(stepping), _WAIT_FOR_ALL) or handle.receive(1, _WAIT_FOR_ANY)
+        except Exception as error:
+            if not (failed := handle.is_open() and set(stepping).difference(handle.stepping())):
+                raise
+            return Failed(sorted(failed), errors.pack(error, "its pool", self._courier))
 
     def inherit(self, rows: list[bytes], ended: list[bool], reason: str) -> None:
         """Takes over from a lost node. The next step of each env truncates the episode that was lost."""

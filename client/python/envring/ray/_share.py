@@ -12,11 +12,12 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from envring._client import Supervisor
 from envring._core import Cause, Fault
+from envring._envs.calls import Reset
 from envring._pool.protocol import Results
 from envring._shared import errors, pickling
 from envring._shared.monitors import MonitorSettings
 from envring._shared.spaces import Leaf
-from envring.ray._node import Node
+from envring.ray._node import Node, Resets
 
 Message = tuple[Any, ...]  # the name of one of Node's methods, and its arguments
 
@@ -41,10 +42,12 @@ class Share:
     ) -> None:
         """`relocate` maps the node of a lost pool to the node for its successor."""
         self.envs, self.node = envs, node
-        self.stepping: set[int] = set()  # envs in a first-ready step, numbered as on the node
+        # The envs in a first-ready step, numbered as on the node, each with its request if that step is a reset.
+        self.stepping: dict[int, Reset | None] = {}
         self.autoreset = 0  # the mode of those steps
         # What a successor must get too: the Monitors that the pool emulates, and each env's record of changes.
         self.monitors: Sequence[MonitorSettings | None] = ()
+        self.is_episodic = False
         self._changes: dict[int, bytes] = {}
         self.calls: collections.deque[tuple[Any, Message]] = collections.deque()
         self._index, self._opening, self._supervisor, self._relocate = index, opening, supervisor, relocate
@@ -98,12 +101,17 @@ class Share:
             errors.warn(f"node {self.node[:8]}, from env {self.envs.start}: {text}")
         if failure is None:
             return result
-        where = f"On node {self.node[:8]}, whose env 0 is env {self.envs.start} of the whole."
-        error = errors.unpack(failure[0], failure[1], where)
+        error = self.unpack(failure)
         if has_ended and ends_cluster:
-            self._supervisor.fail(_FAULTS.get(type(error), Fault.Other), f"{error}\n{where}")
+            self._supervisor.fail(_FAULTS.get(type(error), Fault.Other), f"{error}\n{self._where()}")
             self._supervisor.check()
         raise error
+
+    def _where(self) -> str:
+        return f"On node {self.node[:8]}, whose env 0 is env {self.envs.start} of the whole."
+
+    def unpack(self, failure: tuple[str, bytes]) -> Exception:
+        return errors.unpack(*failure, self._where())
 
     def note(self, leaves: list[Leaf], results: Results, ended: Any) -> None:
         """Keeps the last observations, with which the episodes end if the node is lost."""
@@ -153,8 +161,12 @@ class Share:
             if self._last:
                 rows = [b"".join(leaf[env].tobytes() for leaf in self._last.values()) for env in range(len(self.envs))]
                 ask("inherit", rows, self._ended.tolist(), reason)
-            if self.stepping or len(owed) < len(self.calls):
-                owed.append(("exchange", [any_action] * len(self.stepping), sorted(self.stepping), self.autoreset))
+            ask("on_pool", "set_episodic", self.is_episodic)
+            steps = sorted(env for env, reset in self.stepping.items() if reset is None)
+            if resets := {env: reset for env, reset in self.stepping.items() if reset is not None}:
+                owed.append(("exchange", Resets(resets.values()), list(resets), self.autoreset))
+            if steps or len(owed) < len(self.calls):
+                owed.append(("exchange", [any_action] * len(steps), steps, self.autoreset))
             errors.warn(f"restarted a pool on node {self.node[:8]}: {reason}")
         self.calls = collections.deque((self._send(message), message) for message in owed)
         self._supervisor.on_restored(self._index)

@@ -103,6 +103,9 @@ class ChangeRecorder:
         if graph := self._host.graph_of(index):
             self._first[index] = Changes(graph).picture(self._handed_over(index))
 
+    def drop(self, index: int) -> None:
+        self._first.pop(index, None)
+
     def hand_over(self, index: int) -> None:
         """Adds what the next episode depends on: the random streams, and what the wrappers have learnt or counted.
 

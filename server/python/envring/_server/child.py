@@ -30,7 +30,7 @@ def _stand_under(trainer: int) -> None:
 
 class Child:
     def __init__(self, start: Start, num_envs: int, outlives_trainer: bool) -> None:
-        self.start, self.outlives_trainer = start, outlives_trainer
+        self.start, self.num_envs, self.outlives_trainer = start, num_envs, outlives_trainer
         self.trainer_group = os.getpgrp()
         self.lacks_context = False  # whether it is a fork of a trainer whose CUDA or GL context it cannot use
         context: Any = multiprocessing.get_context(start.method)

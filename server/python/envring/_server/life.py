@@ -13,6 +13,7 @@ from typing import Any
 
 from envring import _core, _loop
 from envring._envs.families import registry
+from envring._envs.graphics import devices
 from envring._server import debugger, entropy, libraries
 from envring._server.child import Child, tracker
 from envring._server.worker import Worker
@@ -95,6 +96,7 @@ def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) ->
     `prepare` gets the first env's number, and returns the envs' source, or None if Build messages name the envs.
     """
     _settle(birth, child)
+    devices.place_worker(birth.first_env, max(child.num_envs, birth.first_env + 1))  # an import may take a display
     patches.keep(*registry.patches(in_a_worker=True))
     imports = libraries.Watch()
     source: Source | BaseException | None

@@ -14,7 +14,9 @@ def _keeps_the_seal(request: calls.Request) -> bool:
         return not (request.args or request.kwargs or request.name.startswith("reset"))
     if isinstance(request, calls.Load):  # the next step looks at the layers again, so later steps need not
         return "pickle" not in request.saved and not request.saved["pending"]
-    return not isinstance(request, calls.SetAttr | calls.Seed | calls.ApplyChange | calls.ScheduleParameters)
+    return not isinstance(
+        request, calls.SetAttr | calls.Seed | calls.ApplyChange | calls.ScheduleParameters | calls.Rebuild
+    )
 
 
 class Seal:

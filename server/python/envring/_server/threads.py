@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+from collections.abc import Container
 from typing import Any
 
 import gymnasium as gym
@@ -42,9 +43,9 @@ class Monitors:
 
 
 class Threads:
-    def __init__(self, host: Host, first: gym.Env, source: Source) -> None:
-        """`first` is env 0, all of whose layers are native. Raises StaysInPython."""
-        self._host, self._action_seed = host, source.action_seed
+    def __init__(self, host: Host, first: gym.Env, source: Source, guests: Container[int]) -> None:
+        """`first` is env 0, all of whose layers are native. `guests` are never lent. Raises StaysInPython."""
+        self._host, self._action_seed, self._guests = host, source.action_seed, guests
         recipe, self._form = lending.recipe_for(first)
         core = core_of(first)
         family = registry.family_of(core)
@@ -71,7 +72,7 @@ class Threads:
 
     def lend(self, index: int, steps: int, total: float, lost: float) -> lending.Loan | None:
         """Takes the length and the return of the episode so far. None if the env must stay at home."""
-        if index in self._host.pending:
+        if index in self._host.pending or index in self._guests:
             return None
         episode = {"steps": np.array([steps, 0], np.uint32), "return": np.array([total, lost, 0])}
         try:

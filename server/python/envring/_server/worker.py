@@ -5,8 +5,6 @@ import dataclasses
 import functools
 import math
 import pickle
-import sys
-import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
@@ -15,7 +13,7 @@ import numpy as np
 from envring._core import Backend
 from envring._envs import calls
 from envring._envs.families import registry
-from envring._envs.graphics import drawing
+from envring._envs.graphics import devices, drawing
 from envring._envs.host import Host
 from envring._envs.saving import named_state, streams
 from envring._envs.saving.errors import Unsaveable
@@ -23,12 +21,12 @@ from envring._envs.sharing import packing
 from envring._envs.stack import fusing
 from envring._envs.stack.layers import core_of, label_of, layers
 from envring._envs.stack.recognition import StaysInPython
-from envring._server import libraries, rebuilding, sealing
+from envring._server import libraries, rebuilding, sealing, swapping
 from envring._server.change_recorder import ChangeRecorder
 from envring._server.child import Child
 from envring._server.threads import Threads
 from envring._shared import agents, errors, memory, pickling, spaces
-from envring._shared.source import Source, make_env
+from envring._shared.source import EnvFn, Source, make_env
 
 _LACKS_CONTEXT = (
     "\nThis worker is a fork of a trainer that has a CUDA or OpenGL context, and so may be unable to use either. If "
@@ -102,10 +100,13 @@ class Worker:
         self._source, self._child, self._imports, self._report_making = source, child, imports, report_making
         self._packing = packing.Packing()
         self._building = self._num_envs = 0
-        self._spill = -1
+        self._spill, self._hands_over = -1, False
         self._host, self._seal = Host(fuses=True), sealing.Seal()
         self._recorder: ChangeRecorder | None = None
-        # The C++ loop reads these three.
+        self._swapper, self._first = swapping.Swapper(), 0
+        # The C++ loop reads these.
+        self._objects: list[gym.Env | None] = []
+        self.guests = self._swapper.guests
         self.threads: Threads | None = None
         self.pending = self._host.pending
         self.changes: dict[str, bytes | None] = {}
@@ -119,6 +120,7 @@ class Worker:
             raise self._source
         host, report = self._host, Report()
         host.fuser.wanted, self._num_envs = order.backend != Backend.Python, order.num_envs
+        devices.place_worker(min(host.envs, default=order.begin), order.num_envs)
         source = self._source = self._source or _source_of(order.recipe, order.num_envs)
         with rebuilding.keeping_monitor_files() if order.rebuilt else contextlib.nullcontext():
             forecast = memory.Forecast(order.end - order.begin if order.rebuilt else order.num_envs)
@@ -142,7 +144,7 @@ class Worker:
                 raise why
             if not self._packing.allows_sharing():
                 raise StaysInPython("its function may use or change the state of its process")
-            self.threads = Threads(host, host.envs[0], source)
+            self.threads = Threads(host, host.envs[0], source, self.guests)
         except StaysInPython as why:
             if insists:
                 raise errors.Error(f"the rebuilt envs differ from the first ones: {why}") from None
@@ -154,9 +156,13 @@ class Worker:
         self._child.stand_for(index)
         if index == 0:
             self._report_making(False)
-        env = agents.of_one_agent(self._packing.run(source[index]))
+        env = self._run(index, source[index])
         if index == 0:
             self._report_making(True)
+        return env
+
+    def _run(self, index: int, env_fn: EnvFn) -> gym.Env:
+        env = agents.of_one_agent(self._packing.run(env_fn))
         if self._child.start.converts_old_gym and not isinstance(env, gym.Env):
             from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
@@ -175,10 +181,14 @@ class Worker:
         self._seal.narrow(why is None and report.packable and self.threads is None)
         if order.keeps_changes:
             self._recorder = self._recorder or ChangeRecorder(host, self.changes)
+        self._hands_over = order.has_a_memory_limit
         for index in new:
-            host.hold(index, host.envs[index])
-            if self._recorder and order.has_a_memory_limit:
-                self._recorder.prepare_to_hand_over(index)
+            self._hold(index, host.envs[index])
+
+    def _hold(self, index: int, env: gym.Env) -> None:
+        self._host.hold(index, env)
+        if self._recorder and self._hands_over:
+            self._recorder.prepare_to_hand_over(index)
 
     def _describe_envs(self, first: Any, report: Report, with_spaces: bool) -> None:
         report.label, report.packable = label_of(first), self._packing.allows_sharing()
@@ -196,12 +206,46 @@ class Worker:
 
     def bind(self, pickled_paths: bytes, spill: int) -> tuple[int, list[gym.Env | None], list[tuple[Any, ...]]]:
         self._spill, envs = spill, self._host.envs
-        objects: list[gym.Env | None] = [*envs.values()] or [None] * self._num_envs
-        return min(envs, default=0), objects, pickling.loads(pickled_paths)
+        self._first, self._objects = min(envs, default=0), [*envs.values()] or [None] * self._num_envs
+        return self._first, self._objects, pickling.loads(pickled_paths)
+
+    # From here to swap_for_episode(), it is a swapping.Home.
+    def first_function(self, index: int) -> EnvFn:
+        assert isinstance(self._source, Source)
+        return self._source[index]
+
+    def make_again(self, index: int, env_fn: EnvFn) -> gym.Env:
+        self._packing.start_again()
+        self._packing.look_at(env := self._run(index, env_fn))
+        return env
+
+    def why_not_packed(self) -> str | None:
+        was_chosen = self._child.start.shapes_workers and self.threads is None
+        if len(self._objects) == 1 or was_chosen or self._packing.allows_sharing():
+            return None
+        return (
+            "these envs share processes, since they ran only a library's code, and the new one may have global state. "
+            f'Make the pool with backend="python" and workers={self._num_envs}, or from one of your own envs.'
+        )
+
+    def put(self, index: int, env: gym.Env) -> None:
+        self._hold(index, env)
+        self._host.look_at(index)
+        self._objects[index - self._first] = env
+
+    def drop(self, index: int) -> gym.Env:
+        self._packing.start_again()
+        if self._recorder:
+            self._recorder.drop(index)
+        return self._host.drop(index)
+
+    def swap_for_episode(self, index: int, *arguments: Any) -> None:
+        self._seal.before_call(calls.Rebuild(None), self._host.envs[index], self._host.envs.values())
+        self._swapper.before_reset(self, index, calls.Reset(*arguments or [None]).env_fn)
 
     @staticmethod
     def reset(env: gym.Env, *arguments: Any) -> Any:
-        seed, options, passes_none, keywords = calls.Reset(*arguments)
+        seed, options, passes_none, keywords, _ = calls.Reset(*arguments)
         if isinstance(seed, np.ndarray) and seed.dtype == np.uint32:  # a C++ trainer's large seed
             seed = int.from_bytes(seed.tobytes(), "little")
         if options is None and not passes_none:
@@ -226,12 +270,16 @@ class Worker:
             return packing.shared_data(host.envs) if index == min(host.envs, default=None) else None
         if self.threads and index not in host.envs:
             return self.threads.answer_without_objects(index, request)
-        shares_a_process = len(host.envs) > 1 or (self.threads is not None and self._num_envs > 1)
-        if shares_a_process and not self._child.start.shapes_workers:
+        if len(self._objects) > 1 and not self._child.start.shapes_workers:
             packing.refuse_code(host.envs[index], request, self._num_envs)
         self._seal.before_call(request, host.envs[index], host.envs.values())
+        if isinstance(request, calls.Rebuild):
+            return self._swapper.rebuild(self, index, request.env_fn, request.is_repeated)
+        self._swapper.before_call(self, index)
         if self.threads:
             self.threads.note(request)
+        # A new worker has the pool's own env, so what is done to a guest is not for it.
+        recorder = None if index in self.guests else self._recorder
         match request:
             case calls.GetAttr():
                 return request.answer(host.envs[index])
@@ -246,13 +294,13 @@ class Worker:
                 return drawing.draw_into(host.envs[index], self._spill, request)
             case calls.Explain():
                 return (self.threads or host).explain(index)
-            case calls.HandOver() if self._recorder:
-                return self._recorder.hand_over(index)
-            case calls.ApplyChange() if self._recorder:
-                return self._recorder.apply(index, request.change)
-        if self._recorder is None:
+            case calls.HandOver():
+                return recorder.hand_over(index) if recorder else None
+            case calls.ApplyChange() if recorder:
+                return recorder.apply(index, request.change)
+        if recorder is None:
             return request.answer(host.envs[index])
-        with self._recorder.recording(index, request):
+        with recorder.recording(index, request):
             return request.answer(host.envs[index])
 
     def _answer_about_state(self, index: int, request: calls.Request) -> Any:
@@ -282,12 +330,8 @@ class Worker:
     def close(self, announce: Callable[[int], None]) -> None:
         """`announce` gets the number of each env, just before that env is closed."""
         for index, env in self._host.envs.items():
-            try:
-                announce(index)
-                env.close()
-            except BaseException:
-                print(f"envring: env {index} raised in close():", file=sys.stderr)
-                traceback.print_exc()
+            announce(index)
+            swapping.close(env, index)
 
 
 def _source_of(recipe: dict[str, Any], num_envs: int) -> Source:

@@ -57,6 +57,10 @@ class NotNative(Error, ValueError):
         return error
 
 
+class UnfitEnv(Error, ValueError):
+    """An env cannot take the place of another in its pool."""
+
+
 class NotActions(ValueError, TypeError):
     """What was given as actions is not even a sequence. The replaced classes raise TypeError."""
 

@@ -26,6 +26,7 @@ class Patch(enum.Enum):
     PARENT_PID = "os.getppid() names the trainer."
     KEPT_SOURCES = "Imports read the user's files as they were when the pool was made."
     DEBUGGER = "pdb's prompt is at the trainer's terminal."
+    EGL_DEVICE = "MuJoCo, dm_control and robosuite get the EGL display of the worker's own GPU."
     SOFTWARE_GL = "A fork's calls of EGL or OSMesa go to a renderer of its own."
     # Only under `envring run`.
     CLASSES = "The libraries' vector envs and wrappers are ours."

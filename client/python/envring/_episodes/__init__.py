@@ -1,0 +1,1 @@
+"""envring.evaluate: a list of episodes, each on whichever env is free."""

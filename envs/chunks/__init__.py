@@ -1,0 +1,1 @@
+"""Chunks of actions, and the observations that they need not make."""

@@ -1,0 +1,116 @@
+"""Swaps an env for another in its live worker: for good, or as a *guest* that stays until the next reset.
+
+The old env is closed and freed before the new one is made, since simulators keep global state, and an OpenGL context
+that is freed late deletes the objects of whichever context is current.
+"""
+
+import contextlib
+import gc
+import sys
+import traceback
+from typing import Any, NoReturn, Protocol
+
+import gymnasium as gym
+from envring._server import rebuilding
+from envring._shared import errors, pickling
+from envring._shared.source import EnvFn
+from gymnasium.spaces.utils import is_space_dtype_shape_equiv
+
+
+class Home(Protocol):
+    """The worker, which holds the envs."""
+
+    def first_function(self, index: int) -> EnvFn: ...
+
+    def make_again(self, index: int, env_fn: EnvFn) -> gym.Env: ...
+
+    def why_not_packed(self) -> str | None:
+        """Why the env that was just made cannot stay in this process."""
+
+    def put(self, index: int, env: gym.Env) -> None: ...
+
+    def drop(self, index: int) -> gym.Env: ...
+
+
+class _Gap(gym.Env):
+    """Takes the place of an env that could not be made."""
+
+    def step(self, action: Any) -> NoReturn:
+        raise gym.error.ResetNeeded("this env was closed for a rebuild that failed, so it needs a reset")
+
+
+def close(env: gym.Env, index: int) -> None:
+    try:
+        env.close()
+    except BaseException:
+        print(f"envring: env {index} raised in close():", file=sys.stderr)
+        traceback.print_exc()
+
+
+def _is_batched_alike(space: gym.Space, other: gym.Space) -> bool:
+    with contextlib.suppress(NotImplementedError):
+        return bool(space == other or is_space_dtype_shape_equiv(space, other))
+    return False
+
+
+class Swapper:
+    def __init__(self) -> None:
+        self.guests: set[int] = set()  # gaps too
+        self._gaps: set[int] = set()
+        self._own: dict[int, bytes] = {}  # the functions that have replaced the first ones
+        self._spaces: dict[int, tuple[gym.Space, gym.Space]] = {}
+
+    def rebuild(self, home: Home, index: int, env_fn: bytes, is_repeated: bool) -> None:
+        self._swap(home, index, pickling.loads(env_fn), is_new=not is_repeated)
+        self._own[index] = env_fn
+        self.guests.discard(index)
+
+    def before_reset(self, home: Home, index: int, env_fn: bytes | None) -> None:
+        if env_fn is not None:
+            self._swap(home, index, pickling.loads(env_fn), is_new=True)
+        elif index in self.guests:
+            self._bring_back(home, index)
+
+    def before_call(self, home: Home, index: int) -> None:
+        if index in self._gaps:
+            self._bring_back(home, index)
+
+    def _bring_back(self, home: Home, index: int) -> None:
+        own = pickling.loads(self._own[index]) if index in self._own else home.first_function(index)
+        self._swap(home, index, own, is_new=False)
+        self.guests.discard(index)
+
+    def _swap(self, home: Home, index: int, env_fn: EnvFn, is_new: bool) -> None:
+        self._leave_a_gap(home, index)
+        gc.collect()
+        with contextlib.nullcontext() if is_new else rebuilding.keeping_monitor_files():
+            env = home.make_again(index, env_fn)
+        if why := is_new and (self._why_unfit(index, env) or home.why_not_packed()):
+            close(env, index)
+            raise errors.UnfitEnv(f"the new env cannot take the place of env {index}: {why}")
+        home.drop(index)
+        home.put(index, env)
+        self._gaps.discard(index)
+
+    def _leave_a_gap(self, home: Home, index: int) -> None:
+        old = home.drop(index)
+        home.put(index, _Gap())
+        self.guests.add(index)
+        self._gaps.add(index)
+        if index not in self._spaces:
+            self._spaces[index] = old.observation_space, old.action_space
+        if hasattr(old, "close"):
+            close(old, index)
+
+    def _why_unfit(self, index: int, env: gym.Env) -> str | None:
+        observations, actions = self._spaces[index]
+        if not _is_batched_alike(observations, env.observation_space):
+            kind, ours, new = "observation", observations, env.observation_space
+        elif actions != env.action_space:
+            kind, ours, new = "action", actions, env.action_space
+        else:
+            return None
+        return (
+            f"its {kind} space is {new}, and the pool's is {ours}. The function must add the pool's wrappers too, and "
+            "a task with other spaces needs a pool of its own."
+        )
