@@ -31,6 +31,7 @@ class Reset(NamedTuple):
 
 class Request:
     call: ClassVar[int]
+    has_run_a_method = False  # answer() sets it
 
     def __init_subclass__(cls) -> None:
         if cls.__name__ in Call.__members__:
@@ -56,10 +57,6 @@ class Request:
     def setting(self) -> tuple[str, Any] | None:
         """The name and the value, if the request sets an attribute."""
         return None
-
-    def may_change_the_env(self) -> bool:
-        """Whether a new worker's env would need the record of changes to equal this one, once both are reset."""
-        return isinstance(self, SetAttr | Method | Seed) and not self.renders()
 
 
 def get_attr(env: gym.Env, name: str) -> Any:
@@ -139,7 +136,8 @@ class Method(Request):
     kwargs: dict[str, Any]
 
     def answer(self, env: gym.Env) -> Any:
-        return get_attr(env, self.name)(*self.args, **self.kwargs)
+        method, self.has_run_a_method = get_attr(env, self.name), True
+        return method(*self.args, **self.kwargs)
 
     def renders(self) -> bool:
         return self.name == "render"
@@ -160,6 +158,7 @@ class Invoke(Method):
         if self.name in self.REFUSED:
             raise ValueError(f"`call` cannot run {self.name}(); use the vector env's own {self.name}()")
         value = get_attr(env, self.name)
+        self.has_run_a_method = callable(value)
         return value(*self.args, **self.kwargs) if callable(value) else value
 
 
@@ -292,6 +291,23 @@ class ScheduleParameters(Request):
 class Rebuild(Request):
     env_fn: Any  # it travels as a pickle
     is_repeated: bool = False  # as in Load
+
+
+@dataclasses.dataclass
+class InEpisode(Request):
+    """A request from within evaluate(). Any other first has the worker bring back the pool's own env."""
+
+    request: Request
+
+    def encoded(self) -> tuple[Any, ...]:
+        return (self.call, *self.request.encoded())
+
+    def renders(self) -> bool:
+        return self.request.renders()
+
+
+class History(Request):
+    """The name of a method that a trainer has run on the env, or None, and whether the env was rebuilt."""
 
 
 class Replay(Request):

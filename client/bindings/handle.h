@@ -35,6 +35,7 @@ class Handle {
   // For the steps that are sent from now on.
   void set_autoreset(int mode) { take_turn()->settings().autoreset = static_cast<Autoreset>(mode); }
   void set_episodic(bool episodic, bool replaces) { take_turn()->set_episodic(episodic, replaces); }
+  void require_reset(const Envs& envs) { take_turn()->require_reset(envs); }
 
   // Sends a step to `envs`, or to all after dropping what is pending. Sends nothing and returns
   // false unless `actions` is an array that fits the rows as it is.

@@ -10,9 +10,20 @@ StepLater = Callable[[Any, bool], tuple[Any, ...]]
 # Takes whether to keep the moment, and stands for render().
 DrawLater = Callable[[bool], Later]
 
+_KEEPABLE = ("dm_control.suite.", "gymnasium.", "metaworld.", "rl_zoo3.", "shimmy.", "stable_baselines3.")
+
 
 class DrawnAtOnce(Exception):
     """No observation can be skipped, and the text says why."""
+
+
+def check_keepable(obj: Any) -> None:
+    """Refuses code whose step may change more of a frame than a kept moment has, such as a texture."""
+    if not str(type(obj).__module__).startswith(_KEEPABLE):
+        raise DrawnAtOnce(
+            f"a history may need an earlier frame, and {type(obj).__name__} may change how that would look. "
+            "The env can have an envring_render()"
+        )
 
 
 def made(value: Any) -> Later:

@@ -2,7 +2,9 @@
 
 import collections
 import copy
+import functools
 import numbers
+import operator
 from typing import Any
 
 import gymnasium as gym
@@ -18,10 +20,9 @@ _SUCCESS = ("chunk_success", "is_success", "success")
 
 def success_in(info: Any) -> bool | None:
     """What a step's info says of success, under any of the usual keys."""
-    for key in _SUCCESS:
-        if (value := info.get(key)) is not None:
-            return bool(np.all(list(value.values()) if isinstance(value, dict) else value))
-    return None
+    said = [value for value in map(info.get, _SUCCESS) if value is not None]
+    each = (np.asarray(list(value.values()) if isinstance(value, dict) else value) for value in said)
+    return any(np.all(one.astype(bool) & (one == one)) for one in each) if said else None  # NaN is no success
 
 
 def _check_count(name: str, value: Any) -> None:
@@ -51,7 +52,7 @@ class ActionChunks(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def explain(self) -> str:
         """Says whether the frames inside a chunk are skipped, and if not, why."""
         try:
-            deferring.step_for(self.env)
+            deferring.step_for(self.env, self.chunk_size > (self.history or 1) > 1, after_checks=True)
         except DrawnAtOnce as why:
             return f"An observation is made at every step, since {why}."
         return "Only the observations that are returned are made."
@@ -66,7 +67,7 @@ class ActionChunks(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> tuple[Any, Any, bool, bool, dict[str, Any]]:
         actions, wanted = self._actions_in(action), self.history or 1
         try:
-            step = deferring.step_for(self.env)
+            step = deferring.step_for(self.env, len(actions) > wanted > 1)
         except DrawnAtOnce:
             step = self._step_at_once
         recent = collections.deque[Later](map(made, self._recent), wanted)
@@ -85,7 +86,7 @@ class ActionChunks(gym.Wrapper, gym.utils.RecordConstructorArgs):
         info = {**info, "chunk_steps": len(rewards), "chunk_rewards": self._padded(rewards)}
         if any(success is not None for success in successes):
             info["chunk_success"] = any(successes)
-        return observation, sum(rewards[1:], rewards[0]), terminated, truncated, info
+        return observation, functools.reduce(operator.add, rewards, 0), terminated, truncated, info
 
     def _step_at_once(self, action: Any, keeps: bool) -> tuple[Any, ...]:
         observation, *outcome = self.env.step(action)

@@ -199,11 +199,11 @@ class Family:
         """What draws it with a camera that follows its robot, if it has one."""
         return None
 
-    def draw_later(self, core: Any) -> DrawLater | None:
-        """What stands for its render(), if that is known to change nothing."""
+    def draw_later(self, core: Any, keeps: bool) -> DrawLater | None:
+        """What stands for its render(), if that is known to change nothing. `keeps` is as in deferring.step_for()."""
         return None
 
-    def step_later(self, core: Any) -> StepLater | None:
+    def step_later(self, core: Any, keeps: bool) -> StepLater | None:
         """What steps it without drawing the frames that are in its own observations."""
         return None
 

@@ -18,8 +18,9 @@ _STRAIGHT = (
 )  # fmt: skip
 _ARITHMETIC = ("clip", "float32", "float64", "inf", "pi")
 _ARRANGING = (
-    "T", "array", "asarray", "ascontiguousarray", "astype", "concatenate", "copy", "expand_dims", "flatten", "flip",
-    "moveaxis", "ravel", "reshape", "squeeze", "stack", "swapaxes", "transpose", "uint8",
+    "T", "array", "asarray", "ascontiguousarray", "astype", "concatenate", "copy", "divide", "expand_dims", "flatten",
+    "flip", "fliplr", "flipud", "float16", "moveaxis", "ravel", "reshape", "rollaxis", "shape", "squeeze", "stack",
+    "swapaxes", "transpose", "uint8",
 )  # fmt: skip
 _NUMBERS = (int, float, np.float32, np.float64)
 
@@ -87,7 +88,7 @@ def _ingredients(
         kind, name = instruction.opname, instruction.argval
         if kind == "LOAD_GLOBAL":
             watches.append((function.__globals__, name))
-            found.append(function.__globals__[name])
+            found.append(float if name == "float" and name not in function.__globals__ else function.__globals__[name])
         elif kind in ("LOAD_ATTR", "LOAD_METHOD"):
             if name not in names:
                 raise TypeError
@@ -123,5 +124,5 @@ def is_stateless(function: Any) -> bool:
     except (AttributeError, KeyError, TypeError):
         return False
     return type(function) is types.FunctionType and all(
-        one is np or type(one) in (*_NUMBERS, str, type(None)) for one in found
+        one is np or one is float or type(one) in (*_NUMBERS, str, type(None)) for one in found
     )

@@ -37,8 +37,6 @@ void RecordedEnvs::bind(const std::shared_ptr<Batch>& batch, const control::Shap
 }
 
 void RecordedEnvs::reset(uint32_t env, std::string_view request) {
-  // The env that the changes were made to is about to be closed.
-  if (brings_an_env(request)) add(env, function_of(env), {});
   if (replay_if_due(env)) envs_.reset(env, request);
 }
 
@@ -73,8 +71,7 @@ void RecordedEnvs::record(uint32_t env, std::string_view request) {
     if (load.at(1).find("unsaved") != nullptr) return;
     return add(env, function_of(env), {{"state", as_a_repeat(std::move(load))}});
   }
-  if (is_a(Call::Rebuild, request)) {
-    if (has_failed(env)) return add(env, function_of(env), {});
+  if (!has_failed(env) && is_a(Call::Rebuild, request)) {
     return add(env, Value::dict(), {{kFunction, as_a_repeat(Value::decode(request))}});
   }
   if (!has_failed(env) && is_a(Call::ScheduleParameters, request)) {

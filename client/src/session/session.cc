@@ -190,6 +190,11 @@ bool Session::is_stepping(uint32_t env) const {
          (op == Op::kStep || (op == Op::kReset && is_started_[env] != 0));
 }
 
+void Session::require_reset(std::span<const uint32_t> envs) {
+  insists_on_reset_ = true;
+  for (const uint32_t env : envs) unreset_ += std::exchange(was_reset_.at(env), 0);
+}
+
 void Session::set_episodic(bool episodic, bool replaces) {
   settings_.episodic = episodic;
   supervisor_.set_restart(settings_.restart || replaces);

@@ -59,6 +59,8 @@ class Session {
   bool needs_reset(uint32_t env) const { return any_needs_reset() && was_reset_[env] == 0; }
   bool any_needs_reset() const { return unreset_ > 0 && insists_on_reset_; }
   bool were_all_reset() const { return unreset_ == 0; }
+  // Refuses the steps of these envs until they are reset again.
+  void require_reset(std::span<const uint32_t> envs);
 
   // Copies a row of `type` for each of `envs`, once the action rules have passed them all.
   void write_actions(uint8_t type, const void* rows, std::span<const uint32_t> envs);

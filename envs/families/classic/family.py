@@ -122,6 +122,6 @@ class Classic(BuiltInFamily):
             _apply(core, returned["saved"]["parameters"])
         _load(core, returned["saved"]["state"])
 
-    def draw_later(self, core: Any) -> DrawLater | None:
+    def draw_later(self, core: Any, keeps: bool) -> DrawLater | None:
         is_stock = full_name(type(core)) in _IDS and is_from(core, "render", full_name(type(core)))
         return functools.partial(_draw_later, core) if is_stock else None

@@ -177,8 +177,8 @@ class MuJoCo(built_in.BuiltInFamily):
     def draw_following(self, core: Any) -> Callable[[], Any] | None:
         return functools.partial(drawing.render_following, core) if _is_gymnasiums(core) else None
 
-    def draw_later(self, core: Any) -> DrawLater | None:
-        return later_frames.draw_later(core)
+    def draw_later(self, core: Any, keeps: bool) -> DrawLater | None:
+        return later_frames.draw_later(core, keeps)
 
-    def step_later(self, core: Any) -> StepLater | None:
-        return later_frames.step_later(core)
+    def step_later(self, core: Any, keeps: bool) -> StepLater | None:
+        return later_frames.step_later(core, keeps)

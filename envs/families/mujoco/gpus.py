@@ -6,6 +6,7 @@ The three read MUJOCO_EGL_DEVICE_ID in different ways, so it is their request fo
 import ctypes
 import functools
 import os
+import sys
 from typing import Any
 
 from envring._envs.graphics import devices
@@ -34,8 +35,12 @@ def on_the_workers_gpu() -> list[patches.Lease]:
         patch, make = patches.Patch.EGL_DEVICE, functools.partial(functools.partial, ours)
         return patches.on_import(patch, module, lambda imported: patches.replace(patch, imported, name, make))
 
-    return [
+    leases = [
         around("mujoco.egl.egl_ext", "eglGetPlatformDisplayEXT", _get_display),
         around("dm_control._render.pyopengl.egl_ext", "eglGetPlatformDisplayEXT", _get_display),
         around("robosuite.renderers.context.egl_context", "create_initialized_egl_device_display", _note_choice),
     ]
+    # dm_control takes its display as it is imported, which a fork's parent may have done.
+    if (renderer := sys.modules.get("dm_control._render.pyopengl.egl_renderer")) and devices.for_this_worker():
+        vars(renderer)["EGL_DISPLAY"] = renderer.create_initialized_headless_egl_display()
+    return leases

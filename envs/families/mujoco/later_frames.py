@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from envring._envs.chunks.later import DrawLater, Later, StepLater, is_from, made
+from envring._envs.chunks.later import DrawLater, Later, StepLater, check_keepable, is_from, made
 from envring._envs.families.mujoco.physics import copy_data
 from envring._envs.stack.layers import replaced
 from envring._envs.stack.recognition import full_name
@@ -16,7 +16,7 @@ from envring._envs.stack.recognition import full_name
 _GYMNASIUM = "gymnasium.envs.mujoco"
 _SHIMMY = "shimmy.dm_control_compatibility.DmControlCompatibilityV0"
 _ROBOSUITE = "robosuite.environments.base.MujocoEnv"
-# The model's arrays that a frame shows, and that a step may change without uploading anything to OpenGL.
+# The model's arrays that a frame shows, and that the steps of these libraries' own tasks may change.
 _LOOKS = ("cam_", "geom_", "light_", "mat_", "site_", "tendon_")
 
 
@@ -52,11 +52,11 @@ def _later(model: Any, data: Any, draw: Later, keeps: bool) -> Later:
     return functools.partial(_Moment(model, data).run, draw) if keeps else draw
 
 
-def draw_later(core: Any) -> DrawLater | None:
+def draw_later(core: Any, keeps: bool) -> DrawLater | None:
     if is_from(core, "render", f"{_GYMNASIUM}.mujoco_env.MujocoEnv"):
         is_stock = full_name(type(core.mujoco_renderer)) == f"{_GYMNASIUM}.mujoco_rendering.MujocoRenderer"
         return functools.partial(_draw_gymnasiums_later, core) if is_stock else None
-    if is_from(core, "render", _SHIMMY) and _only_draws(core._env.physics, core.render_kwargs):
+    if is_from(core, "render", _SHIMMY) and _only_draws(core._env, core.render_kwargs, keeps):
         return functools.partial(_draw_dm_controls_later, core._env, core.render)
     return None
 
@@ -66,32 +66,28 @@ def _draw_gymnasiums_later(core: Any, keeps: bool) -> Later:
     # The first frame aims the camera, and each frame uses up the markers that were added for it.
     if (viewer := renderer.viewer) is None or viewer._markers or viewer._overlays:
         return made(core.render())
-    camera, camera_id = copy.copy(viewer.cam), renderer.camera_id
-
-    def draw() -> Any:
-        with replaced(viewer, "cam", camera), replaced(renderer, "camera_id", camera_id):
-            return core.render()
-
-    return _later(renderer.model, renderer.data, draw if keeps else core.render, keeps)
+    return _later(renderer.model, renderer.data, core.render, keeps)
 
 
-def _only_draws(physics: Any, keywords: dict[str, Any]) -> bool:
-    return is_from(physics, "render", "dm_control.mujoco.engine.Physics") and not keywords.get("scene_callback")
+def _only_draws(env: Any, keywords: dict[str, Any], keeps: bool) -> bool:
+    if keeps:
+        check_keepable(env.task)
+    return is_from(env.physics, "render", "dm_control.mujoco.engine.Physics") and not keywords.get("scene_callback")
 
 
 def _draw_dm_controls_later(env: Any, draw: Later, keeps: bool) -> Later:
     return _later(env.physics.model.ptr, env.physics.data.ptr, draw, keeps)
 
 
-def step_later(core: Any) -> StepLater | None:
+def step_later(core: Any, keeps: bool) -> StepLater | None:
     if (
         is_from(core, "step", _SHIMMY)
         and full_name(type(pixels := core._env)) == "dm_control.suite.wrappers.pixels.Wrapper"
     ):
-        is_known = _only_draws(pixels.physics, pixels._render_kwargs) and core.render_mode != "human"
+        is_known = _only_draws(pixels, pixels._render_kwargs, keeps) and core.render_mode != "human"
         return functools.partial(_step_dm_control, core, pixels) if is_known else None
     if is_from(core, "step", "robosuite.wrappers.gym_wrapper.GymWrapper") and _has_stock_cameras(core.env):
-        return _Cameras(core).step
+        return _Cameras(core)
     return None
 
 
@@ -123,6 +119,8 @@ def _has_stock_cameras(env: Any) -> bool:
 class _Cameras:
     """Steps robosuite for one chunk. A camera samples in the middle of a step, so its moment is always kept."""
 
+    leaves_old_frames = True  # in the env, where a wrapper's hook could read them
+
     def __init__(self, wrapper: Any) -> None:
         self._wrapper, self._env = wrapper, wrapper.env
         each = self._env._observables.items()
@@ -143,7 +141,7 @@ class _Cameras:
 
         return sense
 
-    def step(self, action: Any, _keeps: bool) -> tuple[Any, ...]:
+    def __call__(self, action: Any, _keeps: bool) -> tuple[Any, ...]:
         with contextlib.ExitStack() as stack:
             for name, camera in self._cameras.items():
                 stack.enter_context(replaced(camera, "_sensor", self._standing_in_for(name)))

@@ -42,7 +42,7 @@ bool is_usual_reset(const Value& request) {
 // Whether the answer is the same in every state. `reader` is past the call's number.
 bool is_about_no_state(Call call, Reader reader) {
   if (call == Call::IsWrapped || call == Call::CheckSpaces || call == Call::Explain ||
-      call == Call::FindSharedData) {
+      call == Call::FindSharedData || call == Call::History) {
     return true;
   }
   if (call != Call::GetAttr && call != Call::GetGivenAttr && call != Call::Invoke) return false;

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import torch
+from compare import assert_same, play
 from episodes import Errand, PlainChunks, assert_as_in_a_loop, policy_for
 from gymnasium import spaces
 from helpers import PUCK, Ballast, memory_limit, soak_count, worker_pids
@@ -151,13 +152,27 @@ def test_the_policy_may_call_the_envs_that_wait_for_it(own):
     assert envs.reset(seed=0)[1]["task"].tolist() == [0] * 3
 
 
-def test_an_episodes_env_is_new_and_stays_until_the_next_reset(own, tmp_path):
+def test_an_episodes_env_is_new_and_the_pools_own_comes_back(own, tmp_path):
     make = functools.partial(Errand, diary=tmp_path / "diary")
     envs = own(envring.sb3.SubprocVecEnv([make], "fork"))
-    evaluate(envs, still, range(2), env_fns=functools.partial(make, 7))
-    assert envs.get_attr("task") == [7]
-    assert envs.reset()[0, 0] == 0
+    envs.set_attr("steps_taken", 50)
+    for _ in range(2):
+        evaluate(envs, still, [0], env_fns=functools.partial(make, 7))
+    with pytest.raises(gym.error.ResetNeeded, match="evaluate"):
+        envs.step(np.zeros((1, 2)))
+    envs.set_attr("task", 1)
+    assert envs.reset()[0, 0] == 1 and envs.get_attr("steps_taken") == [50]
     assert (tmp_path / "diary").read_text() == "made 0\nclosed 0\n" + "made 7\nclosed 7\n" * 2 + "made 0\n"
+
+
+@pytest.mark.parametrize("make", [Errand, functools.partial(gym.make, "CartPole-v1")])
+def test_a_snapshot_from_before_it_continues_exactly(own, make):
+    envs = own(envring.make_vec(make, 3))
+    envs.reset(seed=0)
+    snapshot, expected = envs.snapshot(), play(envs, 60)
+    evaluate(envs, policy_for(envs), range(2), env_fns=lambda: gym.wrappers.TimeLimit(make(), 3))
+    envs.restore(snapshot, allow_pickle=True)
+    assert_same(play(envs, 60), expected)
 
 
 def test_a_build_has_more_time_than_a_step(own):
@@ -214,9 +229,14 @@ def test_under_restart_it_is_tried_again(own, tmp_path, what, step):
 def test_a_worker_is_not_replaced_by_one_that_would_differ(own):
     envs = own(envring.make_vec(Errand, 1))
     envs.set_attr("task", 5)
+    assert envs.get_attr("task") == (5,)
+    with pytest.warns(RuntimeWarning, match="left out"):
+        assert evaluate(envs, still, range(7), with_a_mishap("segfault", 2), keep=True)[6].infos[0] == {"task": 5}
+    envs.call("describe")
     with pytest.raises(envring.WorkerDied, match="on_failure") as raised:
         evaluate(envs, still, range(7), with_a_mishap("segfault", 2))
     assert "episode 2 (seed 2) at step 1 on env 0" in raised.value.__notes__[0] and len(raised.value.episodes) == 2
+    assert "the call of `describe`" in raised.value.__notes__[1]
 
 
 def test_afterwards_a_death_ends_the_pool_again(own):
@@ -242,6 +262,7 @@ def interrupt():
         (lambda: np.zeros((1, 3)), ValueError, r"episode 3 \(seed 3\) has the shape \(3,\), and its space has \(2,\)"),
         (lambda: np.zeros((4, 2)), ValueError, r"a row for each .* episode 3 \(seed 3\)"),
         (lambda: None, ValueError, r"a row for each .* episode 3 \(seed 3\)"),
+        (lambda: (np.zeros((1, 2)), None), ValueError, r"a tuple for episode 3 \(seed 3\)"),
         (interrupt, KeyboardInterrupt, r"running episode 3 \(seed 3\) at step 0"),
     ],
 )
@@ -316,6 +337,8 @@ def test_each_wanted_episode_gets_its_clip(own, tmp_path, min_envs):
     )  # fmt: skip
     names = [f"episode-{index}-seed-2{index}.mp4" for index in (0, 2, 3, 4)]
     assert sorted(path.name for path in (tmp_path / "clips").iterdir()) == names and episodes[1].video is None
+    envs = own(envring.make_vec(Painted, 1))
+    evaluate(envs, lambda seen, _: seen, [20], video_folder=tmp_path / "clips", video_when=lambda _: False)
     for episode in episodes[:1] + episodes[2:]:
         env = env_fns[episode.index]()
         assert_alike(
@@ -325,6 +348,6 @@ def test_each_wanted_episode_gets_its_clip(own, tmp_path, min_envs):
 
 def test_a_frame_that_fails_costs_only_the_rest_of_its_clip(own, tmp_path):
     env_fns = [Painted, lambda: Painted(spoil=lambda _: 1 / 0)]
-    with pytest.warns(RuntimeWarning, match="episode-1-seed-1.mp4 stopped: ZeroDivisionError"):
+    with pytest.warns(RuntimeWarning, match="episode-1-seed-1.mp4.part stopped: ZeroDivisionError"):
         episodes = evaluate(own(envring.AsyncVectorEnv(env_fns)), lambda seen, _: seen, [0, 1], video_folder=tmp_path)
     assert [(one.length, len(decode(one.video)[0])) for one in episodes] == [(7, 8), (7, 3)]

@@ -49,6 +49,15 @@ def test_they_leave_other_envs_stepping(own, tmp_path):
     assert envs.recv()[-1].tolist() == [0] and worker_pids(envs) == pids
 
 
+def test_sb3s_class_calls_and_rebuilds_too(own):
+    envs = own(envring.sb3.SubprocVecEnv([Errand] * 2, "fork"))
+    envs.reset()
+    envs.rebuild(functools.partial(Errand, 4), [1])
+    assert envs.call_each("describe", [5, 6]) == ((0, (5,), {}), (4, (6,), {}))
+    with pytest.raises(gym.error.ResetNeeded, match="env 1"):
+        envs.step(STILL.repeat(2, 0))
+
+
 def test_one_env_draws_while_another_steps(own):
     envs = own(envring.AsyncVectorEnv([functools.partial(Painted, index) for index in range(2)]))
     envs.reset()
@@ -131,6 +140,8 @@ def test_a_named_pool_keeps_a_rebuild_but_not_an_episodes_env(own, serve):
         envs, lambda _, rows: STILL.repeat(len(rows), 0), [0, 1], env_fns=lambda: Errand(9), progress=False
     )
     envs.close()
+    with pytest.raises(ValueError, match="rebuilt"):
+        envring.make_vec(Errand, 2, name="tasks")
     assert own(envring.attach("tasks")).reset()[0][:, 0].tolist() == [0, 4]
 
 

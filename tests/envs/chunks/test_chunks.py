@@ -4,10 +4,11 @@ import functools
 import textwrap
 
 import envring
+import envring.sb3
 import gymnasium as gym
 import numpy as np
 import pytest
-from compare import assert_continues, assert_same, play_gymnasium
+from compare import assert_continues, assert_same, play_gymnasium, play_sb3
 from episodes import Errand, PlainChunks
 from gymnasium import spaces, wrappers
 from helpers import ROOT, run_script, slow, soak_count
@@ -133,6 +134,38 @@ def test_in_a_pool_and_in_its_snapshots(own, history):
     assert_continues(ours, second, ours.step(ours.action_space.sample())[0], 6, allow_pickle=True)
 
 
+class Dimming(gym.Wrapper):
+    def step(self, action):
+        self.unwrapped.model.vis.headlight.diffuse[:] = self.np_random.random()
+        return self.env.step(action)
+
+
+@pytest.mark.parametrize("history", [None, 2])
+def test_a_frame_is_kept_for_later_only_if_its_looks_can_be(own, monkeypatch, history):
+    def make(chunking):
+        env = gym.make("InvertedPendulum-v5", render_mode="rgb_array", width=32, height=32, max_episode_steps=3)
+        env.reset(seed=0)
+        env.render()
+        return chunking(wrappers.AddRenderObservation(Dimming(env)), 8, history)
+
+    monkeypatch.setenv("MUJOCO_GL", "egl")
+    pools = (envring.sb3.SubprocVecEnv([functools.partial(make, cls)]) for cls in (envring.ActionChunks, PlainChunks))
+    ours, theirs = map(own, pools)
+    assert ("Dimming may change" in ours.env_method("explain")[0]) == bool(history)
+    assert play_sb3(ours, theirs, 2)
+
+
+def test_sparse_rewards_are_counted_and_any_key_tells_of_success():
+    class Sparse(Errand):
+        def step(self, action):
+            return self.observe(), np.True_, False, False, {"is_success": np.nan, "success": action[0] > 0}
+
+    env = envring.ActionChunks(Sparse(), 4)
+    env.reset()
+    results = [env.step(chunk) for chunk in (np.zeros((4, 2)), np.eye(3, 2))]
+    assert [(reward, info["chunk_success"]) for _, reward, *_, info in results] == [(4, False), (3, True)]
+
+
 def test_its_spec_makes_it_again():
     assert gym.make(envring.ActionChunks(gym.make("CartPole-v1"), 4, history=2).spec).observation_space.shape == (2, 4)
 
@@ -151,16 +184,11 @@ def test_bad_input():
 
 SIMULATORS = {
     "gymnasium": """
-        class Marking(gym.Wrapper):
-            def step(self, action):
-                self.unwrapped.model.geom_rgba[1:, 0] = self.np_random.random()
-                return self.env.step(action)
-
         def make(seed):
             env = gym.make("Hopper-v5", render_mode="rgb_array", width=48, height=48)
             env.reset(seed=0)  # the first frame aims the camera
             env.render()
-            return gym.wrappers.AddRenderObservation(Marking(env), render_only=False)
+            return gym.wrappers.AddRenderObservation(env, render_only=False)
         """,
     "dm_control": """
         import shimmy

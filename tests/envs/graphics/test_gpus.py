@@ -71,6 +71,7 @@ SCRIPT = """
         ("hopper, 2", {"CUDA_VISIBLE_DEVICES": "3,1", "MUJOCO_EGL_DEVICE_ID": "1"}, [1, 1]),
         ("hopper, 2", {"CUDA_VISIBLE_DEVICES": ""}, [0, 0]),
         slow("walker, 2, vector_kwargs={'context': 'forkserver'}", {"CUDA_VISIBLE_DEVICES": "1,3"}, [1, 3]),
+        slow("walker, 2, vector_kwargs={'context': 'fork'}", {"CUDA_VISIBLE_DEVICES": "1,3"}, [1, 3]),
         slow("lift, 2, vector_kwargs={'context': 'forkserver'}", {"CUDA_VISIBLE_DEVICES": "1,3"}, [1, 3]),
         slow(
             "lift, 1, vector_kwargs={'context': 'forkserver'}, render_gpu_device_id=3",

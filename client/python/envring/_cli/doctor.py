@@ -127,12 +127,16 @@ def _drawing() -> Iterator[Finding]:
 def _gpus() -> Iterator[Finding]:
     if name := next(filter(os.environ.get, gpus.CHOICES), None):
         yield Finding(f"all workers draw on the device that {name} names", f"To spread them over GPUs, unset {name}.")
-    elif visible := devices.visible():
-        for share, device in enumerate(visible, 1):
-            envs = f"part {share} of {len(visible)} of each pool" if len(visible) > 1 else "all workers"
-            yield Finding(f"CUDA device {device.name} is EGL device {device.place}, and draws for {envs}")
-    else:
-        yield Finding("CUDA_VISIBLE_DEVICES names no GPU that EGL has, so workers draw on EGL's first device")
+        return
+    visible, named = devices.visible(), os.environ.get("CUDA_VISIBLE_DEVICES", "")
+    for share, device in enumerate(visible, 1):
+        envs = f"part {share} of {len(visible)} of each pool" if len(visible) > 1 else "all workers"
+        yield Finding(f"CUDA device {device.name} is EGL device {device.place}, and draws for {envs}")
+    if not named:
+        yield Finding("CUDA_VISIBLE_DEVICES is not set, so all workers draw on the library's first device")
+    elif len(visible) <= named.count(","):
+        remedy = "Name the GPUs by their numbers, and check that NVIDIA's EGL library is installed."
+        yield Finding(f"EGL has {len(visible)} of the devices in CUDA_VISIBLE_DEVICES={named}", remedy)
 
 
 def _encoders() -> Iterator[Finding]:

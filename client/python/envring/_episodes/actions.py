@@ -21,6 +21,8 @@ def rows_of(space: spaces.Space, given: Any, episodes: Sequence[Episode], are_ch
         parts = {key: rows_of(space[key], given[key], episodes, are_chunks) for key in keys}
         rows = zip(*parts.values(), strict=True)
         return [dict(zip(keys, row, strict=True)) if isinstance(space, spaces.Dict) else row for row in rows]
+    if type(given) is tuple and len(given) == 2 and space.shape is not None and np.ndim(given[0]) > len(space.shape):
+        raise ValueError(f"the policy has returned a tuple for {episodes[0].name}. Return only the actions.")
     column = batches.as_numpy(None, given)
     if getattr(column, "ndim", 1) == 0 or len(column) != len(episodes):
         names = episodes[0].name + f" and {len(episodes) - 1} more" * (len(episodes) > 1)

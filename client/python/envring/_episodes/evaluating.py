@@ -59,7 +59,7 @@ def evaluate(
         with contextlib.ExitStack() as stack:
             run.take_the_pool(stack)
             if video_folder is not None:
-                run.filming = stack.enter_context(Filming(run.pool, video_folder, video_when, len(orders)))
+                run.filming = stack.enter_context(Filming(face._pool, video_folder, video_when, len(orders)))
             run.play(stack.enter_context(showing(len(orders))) if progress else lambda *_: None)
         episodes = run.schedule.results()
         if episodes and all(episode.error for episode in episodes):
@@ -74,7 +74,8 @@ def _face_of(envs: Any) -> Any:
     stack, name = Stack(envs) if hasattr(envs, "num_envs") else None, type(envs).__name__
     if stack is None or not stack.has_a_pool:
         raise TypeError(
-            f"evaluate() needs envring's AsyncVectorEnv or SubprocVecEnv, such as envring.make_vec gives, got a {name}"
+            f"evaluate() needs envring's AsyncVectorEnv or SubprocVecEnv, got a {name}. Make it with envring.make_vec, "
+            "or pass vec_env_cls=SubprocVecEnv to envring.sb3.make_vec_env."
         )
     if stack.wrappers:
         raise TypeError(
@@ -90,9 +91,9 @@ class _OnlyCalls(Guard):
     """The pool as the policy may use it: it can call the envs that wait for it."""
 
     def call(self, requests: Sequence[calls.Request], envs: Sequence[int]) -> list[Any]:
-        return (
-            self._refuse() if requests and isinstance(requests[0], calls.Rebuild) else self._pool.call(requests, envs)
-        )
+        if requests and isinstance(requests[0], calls.Rebuild):
+            self._refuse()
+        return self._pool.call(list(map(calls.InEpisode, requests)), envs)
 
     def pending(self) -> int:
         return 0
@@ -111,6 +112,7 @@ class _Run:
     min_envs: int
     max_steps: float
     filming: Filming | None = None
+    _unkept: str | None = None
 
     def __init__(self, face: Any, policy: Policy, schedule: Schedule, keeps: bool) -> None:
         self._face, self.pool, self._policy, self.schedule, self._keeps = face, face._pool, policy, schedule, keeps
@@ -126,12 +128,12 @@ class _Run:
         face._settle("evaluate")
         if self._is_gymnasiums:
             face._refuse_first_ready("evaluate")
-        self._takes_chunks = pool.call([calls.HasAttr(chunks.MARK)], [0])[0]
+        self._takes_chunks = pool.call([calls.InEpisode(calls.HasAttr(chunks.MARK))], [0])[0]
         self._packed = {env for one in pool.stats()["workers"] if len(one["envs"]) > 1 for env in one["envs"]}
         undo.callback(setattr, pool, "autoreset", pool.autoreset)
         undo.callback(pool.set_episodic, False)
         pool.autoreset = Autoreset.Disabled
-        pool.set_episodic(True)
+        self._unkept = pool.set_episodic(True)
         undo.enter_context(_OnlyCalls(face))
 
     def play(self, show: Show) -> None:
@@ -245,6 +247,8 @@ class _Run:
             _add_note(error, f"evaluate() was running {', '.join(running)}.")
         elif finished and finished[0].error is error:
             _add_note(error, f"Every episode has crashed. This is the error of {finished[0].name}.")
+        if self._unkept and isinstance(error, errors.WorkerDied | errors.StepTimeout):
+            _add_note(error, f"The worker was not replaced, since a new one would lack the effect of {self._unkept}.")
         _add_note(error, f"This exception's `episodes` has the {len(finished)} that were finished.")
 
 

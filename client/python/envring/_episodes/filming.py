@@ -10,6 +10,8 @@ from envring._episodes.episode import Episode
 from envring._pool.protocol import Pool
 from envring._video.clips import Clips, make_folder
 
+_UNFINISHED = ".part"  # so that a clip which is not wanted replaces no earlier run's
+
 
 class Filming(contextlib.ExitStack):
     def __init__(self, pool: Pool, folder: Any, wants: Callable[[Episode], bool] | None, count: int) -> None:
@@ -38,7 +40,7 @@ class Filming(contextlib.ExitStack):
         new = [episode for episode in episodes if episode.length == 0]
         for episode, metadata in zip(new, self._ask(calls.GetAttr("metadata"), [one.env for one in new]), strict=True):
             name = f"episode-{episode.index:0{self._digits}}-seed-{episode.seed}.mp4"
-            episode.video = os.path.join(self._folder, name)
+            episode.video = os.path.join(self._folder, name + _UNFINISHED)
             rate = metadata.get("render_fps") if isinstance(metadata, dict) else None
             self._clips_of(episode.env).begin(episode.video, lambda *_: (1, 1), rate or 30)
         envs = [episode.env for episode in episodes if self._clips[episode.env].problem is None]
@@ -56,8 +58,11 @@ class Filming(contextlib.ExitStack):
         if (path := episode.video) is None:
             return
         self._clips[episode.env].finish()
+        episode.video = None
         if not os.path.exists(path):
-            episode.video = None
-        elif not is_final or (self._wants is not None and not self._wants(episode)):
+            return
+        if is_final and (self._wants is None or self._wants(episode)):
+            episode.video = path.removesuffix(_UNFINISHED)
+            os.replace(path, episode.video)
+        else:
             os.remove(path)
-            episode.video = None

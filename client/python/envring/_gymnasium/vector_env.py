@@ -22,7 +22,7 @@ from envring._core import Autoreset
 from envring._envs import calls
 from envring._face.batching import Batcher
 from envring._face.face import Face
-from envring._gymnasium.one_by_one import OneByOne, seeds_for
+from envring._face.some_envs import EnvIds, SomeEnvs, one_each
 from envring._gymnasium.results import CastingBatcher, add_info, infos_through, outcomes_of
 from envring._pool.options import Options, chosen_envs, positive_integer
 from envring._pool.protocol import Results, Split
@@ -33,7 +33,7 @@ from envring._shared.start import Start
 StepResult = tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any]]
 
 
-class AsyncVectorEnv(Face, OneByOne, _Replaced):  # type: ignore[misc]
+class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
     """gymnasium.vector.AsyncVectorEnv on an envring pool. docs/api.md has the added keywords.
 
     Whatever `shared_memory` and `daemon` say, results cross in shared memory, workers end with the
@@ -186,7 +186,7 @@ class AsyncVectorEnv(Face, OneByOne, _Replaced):  # type: ignore[misc]
     def reset_async(self, seed: Any = None, options: dict[str, Any] | None = None) -> None:
         with self._turns.lock:
             self._begin("reset_async")
-            seeds = seeds_for(seed, self._pool.all)
+            seeds = _seeds(seed, self._pool.all)
             envs: Sequence[int] = range(self._pool.num_envs)
             if options is not None and "reset_mask" in options:
                 envs = _masked(options.pop("reset_mask"), self._pool.num_envs)
@@ -247,6 +247,20 @@ class AsyncVectorEnv(Face, OneByOne, _Replaced):  # type: ignore[misc]
             self._settle("send")
             self._first_ready = True
             self._pool.send_actions(actions, envs, split)
+
+    def send_reset(self, env_ids: EnvIds, seeds: Any = None, options: Any = None) -> None:
+        """Starts a reset of `env_ids`, and returns at once. recv() gives each reset as a step with no reward.
+
+        `seeds` has one for each of those envs, or is an integer that is added to each env's id. `options` has a dict
+        for each, or is one dict for all.
+        """
+        envs = chosen_envs(env_ids, self._pool.num_envs)
+        seeds = [seed.item() if isinstance(seed, np.integer) else seed for seed in _seeds(seeds, envs, "seeds")]
+        options = [options] * len(envs) if isinstance(options, dict | None) else one_each("options", options, envs)
+        with self._turns.lock:
+            self._settle("send_reset")
+            self._first_ready = True
+            self._pool.start_resets(envs, [calls.Reset(*pair, True) for pair in zip(seeds, options, strict=True)])
 
     def recv(self, min_envs: int = 1) -> tuple[Any, np.ndarray, np.ndarray, np.ndarray, dict[str, Any], np.ndarray]:
         """Waits until at least `min_envs` envs have stepped.
@@ -331,6 +345,17 @@ def _check_observation_mode(mode: Any) -> None:
             "Invalid `observation_mode`, expected: 'same' or 'different' or tuple of single and batch "
             f"observation space, actual got {mode}"
         )
+
+
+def _seeds(seed: Any, envs: Sequence[int], name: str = "seed") -> Any:
+    """One seed for each of `envs`. An integer is added to each env's id."""
+    if seed is None or isinstance(seed, int | np.integer):
+        return [None if seed is None else int(seed) + env for env in envs]
+    if isinstance(seed, str) or not hasattr(seed, "__len__"):
+        raise TypeError(f"`{name}` must be an integer, a list of them or None, got {seed!r}")
+    if len(seed) != len(envs):
+        raise ValueError(f"`{name}` must be one seed or a list of {len(envs)}, got a list of {len(seed)}")
+    return seed
 
 
 def _masked(mask: Any, num_envs: int) -> list[int]:

@@ -64,6 +64,9 @@ class Envs(abc.ABC):
     def warning_about_packing(self, envs: range) -> str | None:
         return None
 
+    def histories(self, envs: range) -> list[tuple[str | None, bool]]:
+        return []
+
 
 class PythonEnvs(Envs):
     def __init__(self, handle: Handle, courier: Courier, kept: KeptCalls, are_copies: bool) -> None:
@@ -89,9 +92,11 @@ class PythonEnvs(Envs):
         try:
             replies = self._handle.call(envs, [calls.Rebuild(one).encoded()[:2] for one in pickles], True)
         except BaseException:
-            self._kept.on_changed(envs)  # some may have been rebuilt
+            self._kept.on_changed(envs, "a rebuild that failed")  # some may have been rebuilt
             raise
-        self._kept.on_closed(envs)
+        finally:
+            if self._handle.is_open():
+                self._handle.require_reset(list(set(envs).difference(self._handle.stepping())))
         for env, pickled in zip(envs, pickles, strict=True):
             self._kept.on_rebuilt(env, calls.Rebuild(pickled, True).encoded())
         return replies
@@ -118,6 +123,9 @@ class PythonEnvs(Envs):
     def warning_about_packing(self, envs: range) -> str | None:
         return next(filter(None, self.call([calls.FindSharedData()] * len(envs), envs)), None)
 
+    def histories(self, envs: range) -> list[tuple[str | None, bool]]:
+        return self.call([calls.History()] * len(envs), envs)
+
 
 class NativeEnvs(Envs):
     """Envs with no Python objects: a plug-in's, or built-in ones in a pool that C++ made."""
@@ -129,6 +137,7 @@ class NativeEnvs(Envs):
 
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         self._handle.check()
+        requests = [one.request if isinstance(one, calls.InEpisode) else one for one in requests]
         if requests and isinstance(requests[0], calls.Rebuild):
             raise UnfitEnv(_NO_PYTHON)
         if requests and requests[0].renders():

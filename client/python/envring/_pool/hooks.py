@@ -14,7 +14,9 @@ from envring._video.tap import Tap
 
 
 def raise_reset_needed(env: int, method: str = "step") -> NoReturn:
-    raise gym.error.ResetNeeded(f"Cannot call {method}() before calling reset(): env {env} needs one")
+    raise gym.error.ResetNeeded(
+        f"Cannot call {method}() before calling reset(): env {env} needs one, also after evaluate() or rebuild()"
+    )
 
 
 class Hooks:

@@ -22,7 +22,7 @@ from envring._pool.protocol import Pool, Results, Split
 from envring._pool.turns import Turns
 from envring._shared import errors, log_files
 from envring._shared.monitors import Monitors, MonitorSettings
-from envring._shared.source import Source
+from envring._shared.source import EXISTING, Source
 from envring._shared.start import Start
 from envring._shared.tiles import Place
 from envring._video.clips import Painter
@@ -46,7 +46,7 @@ class LocalPool(Pool):
     ) -> None:
         self.handle, self._courier, template = launch.open_pool(source, options, start)
         self.turns, self._autoreset = Turns(), options.autoreset
-        self.restarts, self._is_episodic = options.restarts, False
+        self.restarts = options.restarts
         self._monitors = Monitors()
         self._taps: list[Tap] = []
         self._stepped = False  # whether a step was sent last, and not a reset
@@ -71,6 +71,11 @@ class LocalPool(Pool):
             self._taps = self._hooks.taps
             self.try_step = self.handle.try_step  # type: ignore[method-assign, assignment]
             self.set_monitors(())
+            if options.name and source is not EXISTING and any(one for _, one in self._envs.histories(self.all)):
+                raise ValueError(
+                    f"a trainer has rebuilt envs of the pool {options.name!r} from other functions. End it with "
+                    "`envring stop`, or take it as it is with attach()."
+                )
             if options.workers and (text := self._envs.warning_about_packing(self.all)):
                 self.shares_data = True
                 warn(text)
@@ -114,17 +119,17 @@ class LocalPool(Pool):
 
     def start_resets(self, envs: list[int], requests: list[Reset]) -> None:
         self.handle.start_resets(envs, self._envs.for_reset(envs, requests))
-        self._kept.on_closed(env for env, request in zip(envs, requests, strict=True) if request.env_fn)
-        self._after_changes()
 
-    def set_episodic(self, is_episodic: bool) -> None:
-        self._is_episodic = is_episodic
-        if self.handle.is_open():
-            self.handle.set_episodic(is_episodic, is_episodic and self._kept.is_whole())
-
-    def _after_changes(self) -> None:
-        if self._is_episodic:
-            self.set_episodic(True)
+    def set_episodic(self, is_episodic: bool) -> str | None:
+        if not is_episodic:
+            if self.handle.is_open():
+                self.handle.set_episodic(False, False)
+                self.handle.require_reset(self.all)
+            return None
+        methods = () if self._kept.has_a_record else (name for name, _ in self._envs.histories(self.all) if name)
+        unkept = next(iter([*self._kept.unkept.values(), *(f"the call of `{name}`" for name in methods)]), None)
+        self.handle.set_episodic(True, unkept is None)
+        return unkept
 
     def stepping(self) -> list[int]:
         return self.handle.stepping()
@@ -165,15 +170,10 @@ class LocalPool(Pool):
     def call(self, requests: Sequence[Request], envs: Sequence[int]) -> list[Any]:
         if len(set(envs)) < len(envs):
             return [self.call([request], [env])[0] for request, env in zip(requests, envs, strict=True)]
-        if requests and requests[0].may_change_the_env():
-            self._kept.on_changed(envs)
-            self._after_changes()
         return self._envs.call(requests, envs)
 
     def start_call(self, request: Request) -> Callable[[float | None], list[Any] | None]:
         if isinstance(self._envs, backends.PythonEnvs):
-            if request.may_change_the_env():
-                self._kept.on_changed(self.all)
             return self._envs.start_call(request, self.all)
         return super().start_call(request)
 
@@ -196,7 +196,7 @@ class LocalPool(Pool):
         return self.handle.save(False)
 
     def load(self, content: Content) -> Results:
-        self._kept.on_changed(self.all)
+        self._kept.on_changed(self.all, "restore()")
         return self._envs.load(content)
 
     def read_logs(self) -> list[list[Log]]:
@@ -220,7 +220,7 @@ class LocalPool(Pool):
         return self.handle.get_parameters(envs)
 
     def set_parameters(self, envs: Sequence[int], values: list[dict[str, Any]]) -> None:
-        self._kept.on_changed(envs)
+        self._kept.on_changed(envs, "set_parameters()")
         self.handle.set_parameters(envs, values)
 
     def set_monitors(self, settings: Sequence[MonitorSettings | None]) -> None:

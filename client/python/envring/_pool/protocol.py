@@ -80,10 +80,11 @@ class Pool(abc.ABC):
         """Starts resets of idle envs. Each counts as a step sent to a named env, with no reward and no end."""
 
     @abc.abstractmethod
-    def set_episodic(self, is_episodic: bool) -> None:
+    def set_episodic(self, is_episodic: bool) -> str | None:
         """While it is set, a lost worker is replaced wherever its successor would be the same, restarts or not.
 
-        A reset or a call that was lost with its worker then raises envring.Error, and is not repeated.
+        A reset or a call that was lost with its worker then raises envring.Error, and is not repeated. Returns the
+        change that a successor would lack, if any. Once it is unset, the envs need a reset.
         """
 
     @abc.abstractmethod

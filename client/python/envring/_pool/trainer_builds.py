@@ -28,7 +28,7 @@ def build_in_trainer(source: Source, count: int) -> None:
     index = 0
     try:
         with _naming_crashes():
-            first = agents.with_env_methods(agents.of_one_agent(source[0]()), 0)
+            first = agents.with_env_methods(agents.of_one_agent(source[0]()), "`env_fns[0]`")
             for index in range(count - 1):
                 source[index]()
             index = 0

@@ -1,10 +1,11 @@
 """What the multi-agent classes that derive from AsyncVectorEnv share. Their pool has an env for each copy."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NoReturn
+from typing import Any
 
 from gymnasium.vector import AutoresetMode
 
+from envring._face.some_envs import refuse_teams
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._pool.protocol import Results
 from envring.pettingzoo._roster import Roster, source_of
@@ -12,6 +13,7 @@ from envring.pettingzoo._roster import Roster, source_of
 
 class TeamsFace(AsyncVectorEnv):
     _builds_in_trainer = False
+    send_reset = rebuild = refuse_teams
 
     def _open_teams(self, env_fns: Sequence[Callable[[], Any]], gives_final_state: bool, **keywords: Any) -> None:
         AsyncVectorEnv.__init__(self, source_of(env_fns, gives_final_state), **keywords)
@@ -40,11 +42,6 @@ class TeamsFace(AsyncVectorEnv):
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, Any]:
         results = self._end("reset", timeout, False)
         return self._observations(self._roster.begin(results, self._resetting)), self._reset_infos(results)
-
-    def send_reset(self, *_: Any, **__: Any) -> NoReturn:
-        raise TypeError("send_reset() and rebuild() are for envs of one agent")
-
-    rebuild = send_reset
 
     def _restored(self, results: Results) -> Any:
         return self._observations(self._roster.resume(results, self.autoreset_mode is AutoresetMode.SAME_STEP))

@@ -8,6 +8,7 @@ from stable_baselines3.common.vec_env.base_vec_env import VecEnv, VecEnvIndices
 
 from envring._envs import calls
 from envring._envs.calls import Request
+from envring._face.some_envs import refuse_teams
 from envring._pool.protocol import Results
 from envring._shared.start import Start
 from envring.pettingzoo._roster import Roster, source_of
@@ -24,6 +25,8 @@ class ConcatVecEnv(SubprocVecEnv):
 
     _serial = "a loop over the envs, to keep them in this process."
     _marks_time_limits = True
+
+    rebuild = refuse_teams
 
     def __init__(self, env_fns: list[Callable[[], Any]], **keywords: Any) -> None:
         # SuperSuit uses Python's default start method, so its scripts may have no `__main__` guard.

@@ -232,11 +232,12 @@ class Cluster(Pool):
                 raise ValueError(f"env {env} has a step pending, or is named twice; recv() its result first")
             pending.add(env)
 
-    def set_episodic(self, is_episodic: bool) -> None:
+    def set_episodic(self, is_episodic: bool) -> str | None:
         for share in self._shares:
             share.is_episodic = is_episodic
         with contextlib.suppress(Error):  # a pool that has ended raises at its next use
-            self._ask(self.all, lambda *_: ("on_pool", "set_episodic", is_episodic))
+            return next(filter(None, self._ask(self.all, lambda *_: ("set_episodic", is_episodic))), None)
+        return None
 
     def _note_step(self, share: Share, results: Results) -> None:
         share.count_steps(results)

@@ -93,6 +93,9 @@ class Node:
             self._pool.handle.write_changes(env, record)
         self._pool.handle.call(list(records), [calls.Replay().encoded()] * len(records), True)
 
+    def set_episodic(self, is_episodic: bool) -> list[str | None]:
+        return [self._pool.set_episodic(is_episodic)]
+
     def check_parameters(self, envs: list[int], values: list[dict[str, Any]]) -> None:
         self._pool.handle.check_parameters(envs, values)
 

@@ -161,7 +161,8 @@ class Share:
             if self._last:
                 rows = [b"".join(leaf[env].tobytes() for leaf in self._last.values()) for env in range(len(self.envs))]
                 ask("inherit", rows, self._ended.tolist(), reason)
-            ask("on_pool", "set_episodic", self.is_episodic)
+            if self.is_episodic:
+                ask("set_episodic", True)
             steps = sorted(env for env, reset in self.stepping.items() if reset is None)
             if resets := {env: reset for env, reset in self.stepping.items() if reset is not None}:
                 owed.append(("exchange", Resets(resets.values()), list(resets), self.autoreset))

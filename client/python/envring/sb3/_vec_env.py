@@ -17,6 +17,7 @@ from envring._core import Autoreset
 from envring._envs import calls
 from envring._envs.calls import Request
 from envring._face.face import Face
+from envring._face.some_envs import SomeEnvs
 from envring._pool.options import Options
 from envring._pool.protocol import Results
 from envring._shared import pickling
@@ -27,7 +28,7 @@ from envring.sb3._results import CUT_SHORT, batcher_for, with_outcomes
 from envring.sb3._saving import SavingSeeds
 
 
-class SubprocVecEnv(Face, SavingSeeds, _Replaced):  # type: ignore[override]
+class SubprocVecEnv(Face, SomeEnvs, SavingSeeds, _Replaced):  # type: ignore[override]
     """SB3's SubprocVecEnv on an envring pool. docs/api.md has the added keywords."""
 
     _serial = "pass vec_env_cls=DummyVecEnv, from envring.sb3, to keep the envs in this process."

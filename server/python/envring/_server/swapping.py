@@ -1,9 +1,10 @@
-"""Swaps an env for another in its live worker: for good, or as a *guest* that stays until the next reset.
+"""Swaps an env for another in its live worker: for good, or as a *guest* that stays for one episode.
 
 The old env is closed and freed before the new one is made, since simulators keep global state, and an OpenGL context
 that is freed late deletes the objects of whichever context is current.
 """
 
+import collections
 import contextlib
 import gc
 import sys
@@ -11,6 +12,7 @@ import traceback
 from typing import Any, NoReturn, Protocol
 
 import gymnasium as gym
+from envring._envs import calls
 from envring._server import rebuilding
 from envring._shared import errors, pickling
 from envring._shared.source import EnvFn
@@ -58,12 +60,28 @@ class Swapper:
         self.guests: set[int] = set()  # gaps too
         self._gaps: set[int] = set()
         self._own: dict[int, bytes] = {}  # the functions that have replaced the first ones
+        # What trainers have done to each of the pool's own envs: the attributes that they set, and a method's name.
+        self._set: dict[int, dict[str, type[calls.SetAttr]]] = collections.defaultdict(dict)
+        self._settings: dict[int, list[calls.Request]] = {}  # with their values, while the env is away
+        self._methods: dict[int, str] = {}
         self._spaces: dict[int, tuple[gym.Space, gym.Space]] = {}
 
     def rebuild(self, home: Home, index: int, env_fn: bytes, is_repeated: bool) -> None:
         self._swap(home, index, pickling.loads(env_fn), is_new=not is_repeated)
         self._own[index] = env_fn
+        self._set.pop(index, None)
+        self._settings.pop(index, None)
         self.guests.discard(index)
+
+    def note(self, index: int, request: Any) -> None:
+        """Takes a request that one of the pool's own envs has answered."""
+        if setting := request.setting():
+            self._set[index][setting[0]] = type(request) if isinstance(request, calls.SetAttr) else calls.SetWrapperAttr
+        if request.has_run_a_method and not request.renders():
+            self._methods[index] = request.name
+
+    def history_of(self, index: int) -> tuple[str | None, bool]:
+        return self._methods.get(index), index in self._own
 
     def before_reset(self, home: Home, index: int, env_fn: bytes | None) -> None:
         if env_fn is not None:
@@ -71,16 +89,18 @@ class Swapper:
         elif index in self.guests:
             self._bring_back(home, index)
 
-    def before_call(self, home: Home, index: int) -> None:
-        if index in self._gaps:
+    def before_call(self, home: Home, index: int, is_for_a_guest: bool) -> None:
+        if index in (self._gaps if is_for_a_guest else self.guests):
             self._bring_back(home, index)
 
     def _bring_back(self, home: Home, index: int) -> None:
         own = pickling.loads(self._own[index]) if index in self._own else home.first_function(index)
-        self._swap(home, index, own, is_new=False)
+        env = self._swap(home, index, own, is_new=False)
         self.guests.discard(index)
+        for request in self._settings.pop(index):
+            request.answer(env)
 
-    def _swap(self, home: Home, index: int, env_fn: EnvFn, is_new: bool) -> None:
+    def _swap(self, home: Home, index: int, env_fn: EnvFn, is_new: bool) -> gym.Env:
         self._leave_a_gap(home, index)
         gc.collect()
         with contextlib.nullcontext() if is_new else rebuilding.keeping_monitor_files():
@@ -91,12 +111,17 @@ class Swapper:
         home.drop(index)
         home.put(index, env)
         self._gaps.discard(index)
+        return env
 
     def _leave_a_gap(self, home: Home, index: int) -> None:
         old = home.drop(index)
         home.put(index, _Gap())
+        if index not in self.guests:
+            kinds = (pair for pair in self._set[index].items() if calls.HasAttr(pair[0]).answer(old))
+            self._settings[index] = [kind(name, calls.get_attr(old, name)) for name, kind in kinds]
         self.guests.add(index)
         self._gaps.add(index)
+        self._methods.pop(index, None)
         if index not in self._spaces:
             self._spaces[index] = old.observation_space, old.action_space
         if hasattr(old, "close"):

@@ -156,18 +156,18 @@ class Worker:
         self._child.stand_for(index)
         if index == 0:
             self._report_making(False)
-        env = self._run(index, source[index])
+        env = self._run(source[index])
         if index == 0:
             self._report_making(True)
-        return env
+        return agents.with_env_methods(env, f"`env_fns[{index}]`")
 
-    def _run(self, index: int, env_fn: EnvFn) -> gym.Env:
+    def _run(self, env_fn: EnvFn) -> gym.Env:
         env = agents.of_one_agent(self._packing.run(env_fn))
         if self._child.start.converts_old_gym and not isinstance(env, gym.Env):
             from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
             return _patch_env(env)
-        return agents.with_env_methods(env, index)
+        return env
 
     def _take_in(self, order: Order, report: Report) -> None:
         host = self._host
@@ -216,7 +216,7 @@ class Worker:
 
     def make_again(self, index: int, env_fn: EnvFn) -> gym.Env:
         self._packing.start_again()
-        self._packing.look_at(env := self._run(index, env_fn))
+        self._packing.look_at(env := agents.with_env_methods(self._run(env_fn), "the env function"))
         return env
 
     def why_not_packed(self) -> str | None:
@@ -265,7 +265,11 @@ class Worker:
         raise ValueError(f"the env's `{name}` must be one bool, and it is {errors.describe_value(value)}")
 
     def call(self, index: int, number: int, *arguments: Any) -> Any:
+        if is_in_episode := number == calls.InEpisode.call:
+            number, arguments = arguments[0], arguments[1:]
         host, request = self._host, calls.Request.decoded(number, arguments)
+        if isinstance(request, calls.History):
+            return self._swapper.history_of(index)
         if isinstance(request, calls.FindSharedData):
             return packing.shared_data(host.envs) if index == min(host.envs, default=None) else None
         if self.threads and index not in host.envs:
@@ -275,7 +279,7 @@ class Worker:
         self._seal.before_call(request, host.envs[index], host.envs.values())
         if isinstance(request, calls.Rebuild):
             return self._swapper.rebuild(self, index, request.env_fn, request.is_repeated)
-        self._swapper.before_call(self, index)
+        self._swapper.before_call(self, index, is_in_episode or isinstance(request, calls.HandOver))
         if self.threads:
             self.threads.note(request)
         # A new worker has the pool's own env, so what is done to a guest is not for it.
@@ -298,10 +302,11 @@ class Worker:
                 return recorder.hand_over(index) if recorder else None
             case calls.ApplyChange() if recorder:
                 return recorder.apply(index, request.change)
-        if recorder is None:
-            return request.answer(host.envs[index])
-        with recorder.recording(index, request):
-            return request.answer(host.envs[index])
+        with recorder.recording(index, request) if recorder else contextlib.nullcontext():
+            answer = request.answer(host.envs[index])
+        if not is_in_episode:
+            self._swapper.note(index, request)
+        return answer
 
     def _answer_about_state(self, index: int, request: calls.Request) -> Any:
         host = self._host

@@ -42,10 +42,10 @@ def of_one_agent(env: Env) -> Env:
     return env
 
 
-def with_env_methods(env: Env, index: int) -> Env:
+def with_env_methods(env: Env, maker: str) -> Env:
     """Returns `env`, which need have no base class, or raises if it cannot be stepped."""
     if not (hasattr(env, "step") and hasattr(env, "reset")):
-        raise TypeError(f"`env_fns[{index}]` must return an Env, with step() and reset(), got {type(env)}")
+        raise TypeError(f"{maker} must return an Env, with step() and reset(), got {type(env)}")
     return env
 
 
