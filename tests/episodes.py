@@ -52,6 +52,9 @@ class Errand(gym.Env):
         reward = self.task + self.np_random.random() + float(action.sum())
         return self.observe(), reward, self.steps >= self.length, False, {"success": self.steps == 4}
 
+    def skip(self):
+        self.steps_taken += 100
+
     def describe(self, *args, **kwargs):
         return self.task, args, kwargs
 

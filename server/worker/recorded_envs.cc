@@ -22,6 +22,22 @@ bool is_a(Call call, std::string_view request) {
   }
 }
 
+bool is_the_function(const std::string& key) { return key == kFunction; }
+
+// Whether an env that is closed for another's episode gets this entry's change again. The key of
+// an attribute's setting starts with "Set".
+bool outlasts_its_env(const std::string& key) {
+  return is_the_function(key) || key.starts_with("parameter ") || key.starts_with("Set");
+}
+
+Value part_of(const Value& record, bool (*keeps)(const std::string& key)) {
+  Value kept = Value::dict();
+  for (size_t i = 0; i + 1 < record.items().size(); i += 2) {
+    if (keeps(record.at(i).data())) kept.set(record.at(i).data(), record.at(i + 1));
+  }
+  return kept;
+}
+
 // The last argument tells a repeat from the trainer's own call.
 std::string as_a_repeat(Value call) {
   call.append(Value::boolean(true));
@@ -37,6 +53,7 @@ void RecordedEnvs::bind(const std::shared_ptr<Batch>& batch, const control::Shap
 }
 
 void RecordedEnvs::reset(uint32_t env, std::string_view request) {
+  if (brings_an_env(request)) add(env, part_of(record_of(env), outlasts_its_env), {});
   if (replay_if_due(env)) envs_.reset(env, request);
 }
 
@@ -69,7 +86,8 @@ void RecordedEnvs::record(uint32_t env, std::string_view request) {
   if (!has_failed(env) && is_a(Call::Load, request)) {
     Value load = Value::decode(request);
     if (load.at(1).find("unsaved") != nullptr) return;
-    return add(env, function_of(env), {{"state", as_a_repeat(std::move(load))}});
+    return add(env, part_of(record_of(env), is_the_function),
+               {{"state", as_a_repeat(std::move(load))}});
   }
   if (!has_failed(env) && is_a(Call::Rebuild, request)) {
     return add(env, Value::dict(), {{kFunction, as_a_repeat(Value::decode(request))}});
@@ -89,14 +107,6 @@ void RecordedEnvs::record(uint32_t env, std::string_view request) {
 Value RecordedEnvs::record_of(uint32_t env) const {
   const std::string encoded = batch_->read_changes(env);
   return encoded.empty() ? Value::dict() : Value::decode(encoded);
-}
-
-Value RecordedEnvs::function_of(uint32_t env) const {
-  const Value record = record_of(env);
-  const Value* rebuild = record.find(kFunction);
-  Value kept = Value::dict();
-  if (rebuild != nullptr) kept.set(kFunction, *rebuild);
-  return kept;
 }
 
 void RecordedEnvs::add(uint32_t env, const Value& record,

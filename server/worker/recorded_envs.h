@@ -38,8 +38,6 @@ class RecordedEnvs final : public Envs {
   bool replay_if_due(uint32_t env);
   void record(uint32_t env, std::string_view request);
   Value record_of(uint32_t env) const;
-  // A record of nothing but the function that the env was rebuilt from, if any.
-  Value function_of(uint32_t env) const;
   void add(uint32_t env, const Value& record, const std::vector<Change>& changes) const;
   bool has_failed(uint32_t env) const { return (batch_->status[env] & kFailed) != 0; }
 

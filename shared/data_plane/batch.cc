@@ -107,6 +107,7 @@ void WorkerView::clear() const {
   block->stop.store(0);
   block->helpers.store(0);
   block->debugging.store(0);
+  block->building.store(0);
   for (const LaneView& lane : lanes) {
     lane.completions.clear();
     lane.block->working.store(0);

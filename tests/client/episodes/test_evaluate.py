@@ -14,7 +14,7 @@ import torch
 from compare import assert_same, play
 from episodes import Errand, PlainChunks, assert_as_in_a_loop, policy_for
 from gymnasium import spaces
-from helpers import PUCK, Ballast, memory_limit, soak_count, worker_pids
+from helpers import PUCK, Ballast, kill_worker, memory_limit, soak_count, worker_pids
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from toy_envs import Sampled
@@ -173,6 +173,33 @@ def test_a_snapshot_from_before_it_continues_exactly(own, make):
     evaluate(envs, policy_for(envs), range(2), env_fns=lambda: gym.wrappers.TimeLimit(make(), 3))
     envs.restore(snapshot, allow_pickle=True)
     assert_same(play(envs, 60), expected)
+
+
+@pytest.mark.parametrize("backend", ["auto", "python"])
+def test_so_do_its_parameters(own, backend):
+    envs = own(envring.make_vec("Pendulum-v1", 3, backend=backend))
+    envs.set_parameters(g=3.0)
+    envs.reset()
+    evaluate(envs, policy_for(envs), range(2), env_fns=lambda: gym.make("Pendulum-v1"), max_steps=2)
+    envs.reset()
+    assert envs.get_parameters()["g"].ravel().tolist() == [3.0] * 3
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_a_new_worker_has_what_the_pools_own_env_comes_back_with(own):
+    envs = own(envring.make_vec(Errand, 1, on_failure="restart"))
+    envs.set_attr("task", 5)
+    envs.call("skip")
+    evaluate(envs, still, range(4), with_a_mishap("segfault", 1, count=4), Errand)
+    for _ in range(2):
+        assert (envs.get_attr("task"), envs.get_attr("steps_taken")) == ((5,), (0,))
+        kill_worker(envs)
+
+
+def test_an_interrupt_leaves_no_part_of_a_clip(own, tmp_path):
+    with pytest.raises(KeyboardInterrupt):
+        evaluate(own(envring.make_vec(Painted, 2)), lambda *_: interrupt(), range(2), video_folder=tmp_path / "clips")
+    assert not any((tmp_path / "clips").iterdir())
 
 
 def test_a_build_has_more_time_than_a_step(own):

@@ -18,7 +18,9 @@ class Filming(contextlib.ExitStack):
         super().__init__()
         self._pool, self._folder, self._wants, self._digits = pool, os.fspath(folder), wants, len(str(count - 1))
         self._clips: dict[int, Clips] = {}
+        self._unfinished: set[str] = set()
         make_folder(self._folder)
+        self.callback(lambda: [os.remove(path) for path in self._unfinished if os.path.exists(path)])
         self._clips_of(0)  # a missing encoder shows before any episode starts
 
     def _clips_of(self, env: int) -> Clips:
@@ -41,6 +43,7 @@ class Filming(contextlib.ExitStack):
         for episode, metadata in zip(new, self._ask(calls.GetAttr("metadata"), [one.env for one in new]), strict=True):
             name = f"episode-{episode.index:0{self._digits}}-seed-{episode.seed}.mp4"
             episode.video = os.path.join(self._folder, name + _UNFINISHED)
+            self._unfinished.add(episode.video)
             rate = metadata.get("render_fps") if isinstance(metadata, dict) else None
             self._clips_of(episode.env).begin(episode.video, lambda *_: (1, 1), rate or 30)
         envs = [episode.env for episode in episodes if self._clips[episode.env].problem is None]
@@ -66,3 +69,4 @@ class Filming(contextlib.ExitStack):
             os.replace(path, episode.video)
         else:
             os.remove(path)
+        self._unfinished.discard(path)

@@ -65,7 +65,7 @@ class ChangeRecorder:
     def recording(self, index: int, request: calls.Request) -> Iterator[None]:
         if setting := request.setting():
             yield
-            key = f"{type(request).__name__} {setting[0]!a}"
+            key = f"Set by {type(request).__name__} {setting[0]!a}"
             try:
                 self._entries[key] = pickle.dumps(_Entry(pickling.to_trainer.dumps_copy(request)))
             except Exception:  # it holds descriptors, so the trainer repeats it
@@ -120,10 +120,12 @@ class ChangeRecorder:
             entry.effects = [change for (path, _), change in changes.items() if change and _root_of(path) not in broken]
         self._entries[_HAND_OVER] = pickle.dumps(entry)
 
-    def apply(self, index: int, change: bytes) -> None:
+    def apply(self, index: int, change: bytes, note: Callable[[int, calls.Request], None]) -> None:
+        """`note` gets a request that is made again."""
         entry, env = pickle.loads(change), self._host.envs[index]
         if entry.request is not None:
-            pickling.loads(entry.request).answer(env)
+            (request := pickling.loads(entry.request)).answer(env)
+            note(index, request)
         if graph := self._host.graph_of(index):
             for effect in entry.effects:
                 Changes(graph).apply(effect)

@@ -6,13 +6,17 @@ that is freed late deletes the objects of whichever context is current.
 
 import collections
 import contextlib
+import copy
 import gc
 import sys
 import traceback
 from typing import Any, NoReturn, Protocol
 
 import gymnasium as gym
+import numpy as np
 from envring._envs import calls
+from envring._envs.host import Host
+from envring._envs.saving.format import Fields
 from envring._server import rebuilding
 from envring._shared import errors, pickling
 from envring._shared.source import EnvFn
@@ -56,13 +60,15 @@ def _is_batched_alike(space: gym.Space, other: gym.Space) -> bool:
 
 
 class Swapper:
-    def __init__(self) -> None:
+    def __init__(self, host: Host) -> None:
+        self._host = host
         self.guests: set[int] = set()  # gaps too
         self._gaps: set[int] = set()
         self._own: dict[int, bytes] = {}  # the functions that have replaced the first ones
         # What trainers have done to each of the pool's own envs: the attributes that they set, and a method's name.
         self._set: dict[int, dict[str, type[calls.SetAttr]]] = collections.defaultdict(dict)
         self._settings: dict[int, list[calls.Request]] = {}  # with their values, while the env is away
+        self._parameters: dict[int, Fields] = {}  # likewise
         self._methods: dict[int, str] = {}
         self._spaces: dict[int, tuple[gym.Space, gym.Space]] = {}
 
@@ -99,6 +105,15 @@ class Swapper:
         self.guests.discard(index)
         for request in self._settings.pop(index):
             request.answer(env)
+        made, had = self._parameters_of(index), self._parameters.pop(index)
+        self._host.schedule(
+            index, {name: had[name] for name in made if not np.array_equal(made[name], had.get(name, made[name]))}
+        )
+
+    def _parameters_of(self, index: int) -> Fields:
+        with contextlib.suppress(Exception):  # most envs have none
+            return copy.deepcopy(self._host.parameters(index).values() | self._host.waiting(index))
+        return {}
 
     def _swap(self, home: Home, index: int, env_fn: EnvFn, is_new: bool) -> gym.Env:
         self._leave_a_gap(home, index)
@@ -114,6 +129,8 @@ class Swapper:
         return env
 
     def _leave_a_gap(self, home: Home, index: int) -> None:
+        if index not in self.guests:
+            self._parameters[index] = self._parameters_of(index)
         old = home.drop(index)
         home.put(index, _Gap())
         if index not in self.guests:

@@ -103,7 +103,7 @@ class Worker:
         self._spill, self._hands_over = -1, False
         self._host, self._seal = Host(fuses=True), sealing.Seal()
         self._recorder: ChangeRecorder | None = None
-        self._swapper, self._first = swapping.Swapper(), 0
+        self._swapper, self._first = swapping.Swapper(self._host), 0
         # The C++ loop reads these.
         self._objects: list[gym.Env | None] = []
         self.guests = self._swapper.guests
@@ -301,7 +301,7 @@ class Worker:
             case calls.HandOver():
                 return recorder.hand_over(index) if recorder else None
             case calls.ApplyChange() if recorder:
-                return recorder.apply(index, request.change)
+                return recorder.apply(index, request.change, self._swapper.note)
         with recorder.recording(index, request) if recorder else contextlib.nullcontext():
             answer = request.answer(host.envs[index])
         if not is_in_episode:
