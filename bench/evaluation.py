@@ -10,7 +10,7 @@ import envring
 import gymnasium as gym
 import numpy as np
 from envring._bench import contenders
-from envring._bench.rounds import Contender, compare
+from envring._bench.rounds import Contender, Spread, compare
 
 _SEEDS, _ENVS, _CHUNK = range(100), 16, 8
 
@@ -20,13 +20,14 @@ def _still(_: Any, rows: Any) -> np.ndarray:
 
 
 def evaluating(env: str, n: int, min_envs: int | None) -> contenders.Contender:
-    """A turn's rate is the limit over its time. The limit is the episodes' own total, shared evenly among the envs."""
+    """A turn's rate is the episodes' own total, shared evenly among the envs, over its time."""
     with contextlib.closing(envring.make_vec(contenders.target(env), n)) as envs:
 
-        def turn(_: float) -> float:
+        def turn(_: float) -> Any:
             start = time.perf_counter()
             envring.evaluate(envs, _still, _SEEDS, min_envs=min_envs, progress=False)
-            return 1 / (time.perf_counter() - start) * sum(envs.call("lap")) / n
+            seconds, own = time.perf_counter() - start, envs.call("lap")
+            return {"rate": sum(own) / n / seconds, "slowest": max(own) / seconds}
 
         yield turn, ""
 
@@ -56,9 +57,12 @@ def episodes(arguments: argparse.Namespace) -> None:
     each = [Contender(f"min_envs={count}", "evaluation:evaluating", {"min_envs": count}) for count in (1, None)]
     each.append(Contender("waves", "evaluation:in_waves"))
     result = compare("workloads:Errand", _ENVS, each, max(3, arguments.rounds // 2), 0)
-    print("\n| 100 episodes on 16 envs | Share of the limit | Over waves |\n|---|--:|--:|")
-    for label in (one.label for one in each):
-        print(f"| {label} | {result.missing.get(label) or result.rate(label)} | {result.ratio(label, 'waves')} |")
+    print(
+        "\n| 100 episodes on 16 envs | Of the slowest env's total | Of an even share | Over waves |\n|---|--:|--:|--:|"
+    )
+    for label, turns in result.details.items():
+        slowest = Spread.of([turn["slowest"] for turn in turns])
+        print(f"| {label} | {slowest} | {result.rate(label)} | {result.ratio(label, 'waves')} |")
 
 
 def stepping(env: str, n: int, size: int | None, history: int | None) -> contenders.Contender:

@@ -209,14 +209,19 @@ class _Run:
             reward, terminated, truncated = np.asarray(reward, np.float64)[()], np.all(terminated), np.all(truncated)
         episode.total_reward, episode.length = episode.total_reward + reward, episode.length + 1
         episode.terminated, episode.truncated = bool(terminated), bool(truncated) or episode.length >= self.max_steps
-        if (success := chunks.success_in(info)) is not None:
+        if info and (success := chunks.success_in(info)) is not None:
             episode.success = episode.success or success
         return reward
 
     def _act(self, results: Results, rows: list[int]) -> None:
-        envs: Any = results.envs[rows]  # type: ignore[index]
+        envs: Any = results.envs
+        leaves: Any = results.leaves
+        if rows != list(range(len(envs))):
+            envs, leaves = (
+                envs[rows],
+                [[one[row] for row in rows] if type(one) is list else one[rows] for one in leaves],
+            )
         episodes = [self._running[env] for env in envs.tolist()]
-        leaves = [[leaf[row] for row in rows] if type(leaf) is list else leaf[rows] for leaf in results.leaves]
         given = self._policy(self._face._batcher.batch(leaves, envs), list(episodes))
         each = actions.rows_of(self.pool.action_space, given, episodes, self._takes_chunks)
         self.pool.send_actions(each, envs.tolist(), iter)
