@@ -39,6 +39,7 @@ SUITES = {
     "tianshou": agents.tianshou,
     "few": stepping.few,
     "python": stepping.python,
+    "own-python": stepping.own_python,
     "drop-in": stepping.drop_in,
     "first-ready": stepping.first_ready,
     "wrappers": stepping.wrappers,

@@ -3,7 +3,8 @@
 import argparse
 import os
 
-from envring._bench import report
+import envring
+from envring._bench import contenders, report
 from envring._bench.lineup import LIMIT, OURS, OURS_SB3, OURS_TUNED, Lineup, Subject
 from envring._bench.rounds import Contender, Result, compare
 
@@ -99,3 +100,19 @@ def first_ready(arguments: argparse.Namespace) -> None:
         Contender(LIMIT, "limit", {"kind": "plain_loop"}),
     ]
     show(arguments, "workloads:Uneven", field)
+
+
+def own_python(arguments: argparse.Namespace) -> None:
+    """A 1 ms env with two images in Python 3.8, over the same env in the trainer's Python. Run `./dev test` first."""
+    folder = os.path.dirname(os.path.abspath(__file__))
+    there = {"python": f"{folder}/../build/gym-0.26"}
+    print("\n| Envs | In the trainer's Python, steps/s | In its own, over that |\n|---|--:|--:|")
+    each = [Contender("here", "envring_gymnasium"), Contender("there", "stepping:abroad", there)]
+    for count in (1, 2, 8):
+        result = compare("cameras:Cameras", count, each, arguments.rounds, 2 * arguments.seconds)
+        print(f"| {count} | {result.rate('here')} | {result.missing.get('there') or result.ratio('there', 'here')} |")
+
+
+def abroad(env: str, n: int, python: str) -> contenders.Contender:
+    path = os.path.join(os.path.dirname(os.path.abspath(__file__)), env.replace(":", ".py:"))
+    yield from contenders.gymnasium_face(envring.make_vec(path, n, python=python))

@@ -25,6 +25,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 namespace envring {
 
@@ -99,10 +100,15 @@ struct LaneBlock {
   std::atomic<uint64_t> preempted_ns;                 // part of busy_ns: waiting for a core
   std::atomic<uint64_t> asleep_ns;                    // part of busy_ns: blocked or asleep
   std::atomic<uint64_t> late_ns;  // from a step command until the lane had a core
+  // The episodes that have ended with a finite return, and their sums.
+  std::atomic<uint64_t> episodes;
+  std::atomic<uint64_t> episode_steps;
+  std::atomic<double> episode_returns;
 };
 
 // Relaxed: a counter has one writer, and is only ever displayed.
-inline void add_to(std::atomic<uint64_t>& counter, uint64_t amount) {
+template <class Number>
+void add_to(std::atomic<Number>& counter, std::type_identity_t<Number> amount) {
   counter.store(counter.load(std::memory_order_relaxed) + amount, std::memory_order_relaxed);
 }
 

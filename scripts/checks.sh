@@ -70,14 +70,34 @@ run_pytest() {
   OMP_NUM_THREADS=1 pytest -q -n 2 --dist worksteal "$@"
 }
 
+# install_old_gym FOLDER PACKAGE...: an environment on Python 3.8, for envs that have their own.
+install_old_gym() {
+  local folder=$1
+  shift
+  # gym 0.21 builds only with tools of its time.
+  build/conda/python3.8/bin/python -m venv --clear "$folder" &&
+    "$folder/bin/pip" install setuptools==65.5.0 wheel==0.38.4 && "$folder/bin/pip" install --no-build-isolation "$@"
+}
+
+# It needs conda, for Python 3.8.
+prepare_slow_tests() {
+  local versions gym
+  once build/.robots "${ROBOTS[*]}" "Installing robosuite and Meta-World" \
+    pip install --upgrade --no-deps --target build/robots "${ROBOTS[@]}"
+  conda_environment "$PWD/build/conda/python3.8" python=3.8 pip
+  for versions in "gym==0.21.0 numpy==1.19.5 importlib-metadata==4.13.0" "gym==0.26.2 numpy==1.23.5"; do
+    gym=build/gym-${versions:5:4}
+    # shellcheck disable=SC2086
+    once "$gym/.packages" "$versions" "Installing $versions on Python 3.8" install_old_gym "$gym" $versions
+  done
+}
+
 prepare_tests() {
   configure release
   cmake --build build/release -- --quiet
   once build/.old-mujoco $OLD_MUJOCO "Installing MuJoCo $OLD_MUJOCO beside the newest" install_old_mujoco
   once build/.old-gymnasium "${OLDEST[*]}" "Installing ${OLDEST[*]} too" \
     pip install --upgrade --no-deps --target build/old-gymnasium "${OLDEST[@]}"
-  once build/.robots "${ROBOTS[*]}" "Installing robosuite and Meta-World" \
-    pip install --upgrade --no-deps --target build/robots "${ROBOTS[@]}"
   # The tests start hundreds of interpreters, which may not be allowed to cache this themselves.
   python -m compileall -q {shared,server,client}/python envs tests/*.py
 }
@@ -89,6 +109,7 @@ test_quick() {
 }
 
 test_slow() {
+  prepare_slow_tests
   configure thread -DENVRING_SANITIZE=thread
   configure_address
   # These builds take the time that the tests leave idle. An error shows again when test_cpp builds.
@@ -113,7 +134,10 @@ run_tests() {
       test_quick
       test_slow
       ;;
-    *) run_pytest "$@" ;;
+    *)
+      if (conda_command) &>/dev/null; then prepare_slow_tests; fi
+      run_pytest "$@"
+      ;;
   esac
 }
 
@@ -122,7 +146,7 @@ soak() {
   local seed=${SEED:-$SRANDOM} tests=("$@")
   [[ -e ${1:-} ]] || tests=(tests/soak tests/envs/{wrappers/test_stacks,families/test_atari,saving/test_known_stacks}.py
     tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py tests/client/{rollouts,episodes}
-    tests/envs/chunks "$@")
+    tests/envs/{chunks,foreign} "$@")
   say "Soaking with SEED=$seed"
   ENVRING_SOAK=full ENVRING_SEED=$seed run_tests --hypothesis-seed="$seed" "${tests[@]}"
 }

@@ -1,6 +1,6 @@
 add_library(envring_daemon STATIC
   daemon/builder.cc daemon/closer.cc daemon/config.cc daemon/daemon_socket.cc daemon/units.cc
-  daemon/event_loop.cc daemon/link.cc daemon/memory_trend.cc daemon/pool.cc
+  daemon/episode_window.cc daemon/event_loop.cc daemon/link.cc daemon/memory_trend.cc daemon/pool.cc
   daemon/pool_report.cc daemon/server.cc daemon/step_window.cc daemon/worker_set.cc)
 target_link_libraries(envring_daemon PUBLIC envring_shared envring_log layer_server)
 # The server has one thread, so Asio needs no fences, which ThreadSanitizer could not follow.

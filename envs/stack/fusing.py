@@ -13,6 +13,7 @@ from envring._envs.stack import parity_check, switches
 from envring._envs.stack.layers import label_of, layers
 from envring._envs.stack.recognition import Plan, StaysInPython
 from envring._envs.wrappers import known as wrappers
+from envring._shared.foreign.envs import ForeignEnv
 from envring._shared.patches import Lease
 from envring._stack import Step
 
@@ -27,6 +28,8 @@ def _plan_for(layer: gym.Env) -> Plan:
         return wrappers.plan_for(layer)
     if family := registry.family_of(layer):
         return family.plan_for(layer)
+    if isinstance(layer, ForeignEnv):
+        raise StaysInPython(f"{layer.foreign_name} has a Python of its own", False)
     raise StaysInPython(f"{label_of(layer)} has no native env", False, "docs/cpp.md shows how to write one.")
 
 

@@ -257,10 +257,16 @@ class Parser {
     control::CreateT& request = pool.request;
     request.name = name;
     std::string id;
+    std::string python;
     Value kwargs = Value::dict();
     std::vector<Value> own;
     read(*source.as_table(), "in [pools." + name + "]",
          {{"env", [&](const toml::node& node) { id = text_of(node); }},
+          {"python",
+           [&](const toml::node& node) {
+             python = text_of(node).find('/') == std::string::npos ? text_of(node)
+                                                                   : path_of(text_of(node));
+           }},
           {"num_envs", [&](const toml::node& node) { request.num_envs = count_of(node); }},
           {"workers", [&](const toml::node& node) { request.workers = count_of(node); }},
           {"backend",
@@ -291,13 +297,18 @@ class Parser {
       fail(source.source(), "[pools." + name + "] needs " +
                                 (id.empty() ? "an env, as in env = \"CartPole-v1\"" : "num_envs"));
     }
+    // As PYTHON in envring._shared.foreign.envs.
+    if (!python.empty()) kwargs.set("envring.python", Value::text(python));
+    pool.needs_python = !python.empty() || request.backend == control::Backend::Python;
     try {
       if (!own.empty()) kwargs = kwargs_for_each(kwargs, own, request.num_envs);
     } catch (const std::invalid_argument& error) {
       fail(source.as_table()->get("per_env_kwargs")->source(), error.what());
     }
     request.use_python = !is_plugin_path(id);
-    set_recipe(request, request.use_python ? id : path_of(id), kwargs);
+    const bool has_a_path =
+        !request.use_python || (!python.empty() && id.find(".py:") != std::string::npos);
+    set_recipe(request, has_a_path ? path_of(id) : id, kwargs);
   }
 
   std::string path_;

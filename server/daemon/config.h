@@ -13,6 +13,7 @@ inline constexpr int kConfigVersion = 1;
 struct PoolConfig {
   control::CreateT request;
   Nanos idle_timeout = kNever;
+  bool needs_python = false;  // even if its env is a native one
 };
 
 struct Config {

@@ -59,11 +59,9 @@ Config parse_flags(int argc, char** argv) {
   if (!idle_timeout.empty()) config.server.idle_timeout = from_seconds(parse_seconds(idle_timeout));
   if (!python.empty()) config.server.python = python;
   // Without --python, as in a C++ install, native pools get no Python envs. `envring serve` always
-  // passes
-  // --python.
+  // passes --python.
   for (PoolConfig& pool : config.pools) {
-    if (python.empty() && pool.request.backend != control::Backend::Python)
-      pool.request.use_python = false;
+    if (python.empty() && !pool.needs_python) pool.request.use_python = false;
   }
   if (ping) {
     expect_answer(config.socket);

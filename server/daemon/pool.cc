@@ -150,8 +150,13 @@ void Pool::serve(Worker& worker) {
   worker.link->send(Message(std::move(orders), std::array{segment_.get(), batch_->spill.get()}));
 }
 
-void Pool::attach(Link& link, uint64_t request, pid_t pid, bool fresh) {
-  trainer_ = {.link = &link, .pid = pid, .fresh = fresh, .attaching = request, .since = now()};
+void Pool::attach(Link& link, uint64_t request, pid_t pid, bool fresh, bool renews) {
+  trainer_ = {.link = &link,
+              .pid = pid,
+              .fresh = fresh,
+              .renews = renews,
+              .attaching = request,
+              .since = now()};
   or_close([&] { admit(); });
 }
 
@@ -177,6 +182,13 @@ void Pool::admit() {
     if (worker->state == State::kServing && view_of(*worker)->idle()) continue;
     at_rest = false;
     if (worker->state == State::kGone || late) restart(*worker, 0, false);
+  }
+  if (at_rest && std::exchange(trainer_->renews, false)) {
+    log::info(title() + ": making its envs anew");
+    for (uint32_t env = 0; env < request_.num_envs; ++env) batch_->write_changes(env, "");
+    for (Worker* worker : order_) restart(*worker, 0, true);
+    trainer_->since = now();
+    at_rest = false;
   }
   if (!at_rest) return waiter_.after(2 * kMillisecond, [this] { or_close([&] { admit(); }); });
 

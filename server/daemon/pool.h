@@ -41,7 +41,7 @@ class Pool {
   Nanos idle_since() const { return idle_since_; }
 
   // The trainer gets Attached once the pool is built and at rest, or else a Failure.
-  void attach(Link& link, uint64_t request, pid_t pid, bool fresh);
+  void attach(Link& link, uint64_t request, pid_t pid, bool fresh, bool renews = false);
   void detach();
   // Carries out a Restart, a Trace or a Stats from the trainer.
   void handle(const Message& request);
@@ -61,6 +61,7 @@ class Pool {
     Link* link = nullptr;
     pid_t pid = 0;
     bool fresh = false;
+    bool renews = false;  // as in control::Attach, until it is under way
     // The numbers of requests that await their answers, or zero.
     uint64_t attaching = 0;
     uint64_t wants_stats = 0;

@@ -4,12 +4,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <filesystem>
 #include <stdexcept>
 #include <utility>
 
 #include "shared/system/address.h"
 #include "shared/system/close_timeouts.h"
 #include "shared/system/log.h"
+#include "shared/system/process.h"
 
 namespace envring::server {
 namespace {
@@ -224,7 +226,7 @@ Server::Answer Server::attach(Client& client, const Message& message) {
   }
   log::info(pool->title() + ": held by pid " + std::to_string(client.pid));
   client.pool = pool;
-  pool->attach(*client.link, message.request, client.pid, false);
+  pool->attach(*client.link, message.request, client.pid, false, request.renews);
   return std::nullopt;
 }
 
@@ -337,6 +339,17 @@ void Server::sweep() {
   }
   stop_if_done();
   sweeper_.after(500 * kMillisecond, [this] { sweep(); });
+}
+
+std::string default_python() {
+  // The program is in PREFIX/lib/pythonX.Y/site-packages/envring.
+  const std::filesystem::path versioned =
+      std::filesystem::path(beside_this_program("")).parent_path().parent_path().parent_path();
+  const std::filesystem::path python =
+      versioned.parent_path().parent_path() / "bin" / versioned.filename();
+  return versioned.filename().string().starts_with("python") && std::filesystem::exists(python)
+             ? python.string()
+             : "python3";
 }
 
 }  // namespace envring::server

@@ -15,11 +15,14 @@ namespace envring::server {
 
 inline constexpr size_t kMaxNameBytes = 128;
 
+// The interpreter into whose environment this program was installed by a wheel, or else PATH's.
+std::string default_python();
+
 struct ServerOptions {
   // A private server serves one trainer's one pool, and ends with it. Others may only watch or
   // stop.
   bool is_private = false;
-  std::string python = "python3";  // for the templates that the server starts
+  std::string python = default_python();  // for the templates that the server starts
   uint32_t max_connections = 256;
   uint32_t max_pools = 64;
   Nanos idle_timeout = kNever;  // for pools that trainers name

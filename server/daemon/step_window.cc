@@ -74,6 +74,7 @@ uint64_t StepWindow::total_steps() const {
 bool StepWindow::sample() {
   const bool stepped = !samples_.empty() && samples_.back().env_steps != total_steps();
   samples_.push_back(read());
+  episodes_.sample();
   while (samples_.back().time - samples_.front().time > kWindow) samples_.pop_front();
   return stepped;
 }
@@ -96,6 +97,7 @@ void StepWindow::report(Value& stats) const {
                                   .set("p99", percentile(last.latency, 0.99))
                                   .set("max", percentile(last.latency, 1)));
   split_env_time(first, last, stats);
+  episodes_.report(stats);
 
   uint32_t slowest = 0;
   float longest = 0;

@@ -6,6 +6,7 @@
 #include <deque>
 #include <vector>
 
+#include "server/daemon/episode_window.h"
 #include "shared/data_plane/batch.h"
 #include "shared/values/value.h"
 
@@ -41,6 +42,7 @@ class StepWindow {
 
   const Batch& batch_;
   std::deque<Sample> samples_;
+  EpisodeWindow episodes_{batch_};
 };
 
 }  // namespace envring::server

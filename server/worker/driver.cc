@@ -2,13 +2,15 @@
 
 #include <unistd.h>
 
+#include <cmath>
+
 #include "envring/env.h"
 #include "shared/system/machine.h"
 
 namespace envring::worker {
 
-Driver::Driver(Envs& envs, Batch& batch, uint64_t max_memory)
-    : envs_(envs), batch_(batch), max_memory_(max_memory) {}
+Driver::Driver(Envs& envs, Batch& batch, LaneBlock& lane, uint64_t max_memory)
+    : envs_(envs), batch_(batch), lane_(lane), max_memory_(max_memory) {}
 
 void Driver::run(const Entry& command) {
   const Records results = batch_.results;
@@ -62,6 +64,11 @@ void Driver::advance(Entry run) {
 void Driver::end_episode(uint32_t env, Autoreset mode) {
   uint8_t& status = batch_.status[env];
   if ((status & kFailed) != 0) return;
+  if (const Episode& episode = envs_.episode(env); status == 0 && std::isfinite(episode.total)) {
+    add_to(lane_.episode_returns, episode.total);
+    add_to(lane_.episode_steps, episode.steps);
+    add_to(lane_.episodes, 1);
+  }
   status |= kEnded;
   // A plug-in in C may write any number for true, and NumPy's bools must be 0 or 1.
   batch_.terminated[env] = batch_.terminated[env] != 0;

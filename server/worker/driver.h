@@ -13,7 +13,7 @@ namespace envring::worker {
 class Driver {
  public:
   // Past `max_memory` bytes, unless it is zero, an env whose episode ends is marked kSpent.
-  Driver(Envs& envs, Batch& batch, uint64_t max_memory);
+  Driver(Envs& envs, Batch& batch, LaneBlock& lane, uint64_t max_memory);
 
   void run(const Entry& command);
 
@@ -26,6 +26,7 @@ class Driver {
 
   Envs& envs_;
   Batch& batch_;
+  LaneBlock& lane_;
   uint64_t max_memory_;
   std::string buffer_;
 };

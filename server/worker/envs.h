@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "server/worker/episode.h"
 #include "shared/data_plane/batch.h"
 #include "shared/system/channel.h"
 
@@ -33,6 +34,7 @@ class Envs {
   virtual void step(const Entry& range) = 0;
   virtual void reset(uint32_t env, std::string_view request) = 0;
   virtual void call(uint32_t env, std::string_view request) = 0;
+  virtual Episode& episode(uint32_t env) = 0;
   // What the last call has changed in its env, besides parameters and a loaded state.
   virtual std::vector<Change> take_changes() { return {}; }
   // Whether steps and resets must run on the main thread too, as calls always do.

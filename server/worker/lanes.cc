@@ -82,8 +82,8 @@ void Lanes::run() {
 }
 
 void Lanes::work(uint32_t lane) {
-  Driver driver(envs_, batch_, max_memory_);
   const LaneView& view = worker_.lanes[lane];
+  Driver driver(envs_, batch_, *view.block, max_memory_);
   RingProducer completions(view.completions);
   const Doorbell doorbell(batch_.header->completions);
   const auto ready = [&] { return claims_.available(lane) || stopping(); };

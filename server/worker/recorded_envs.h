@@ -29,6 +29,7 @@ class RecordedEnvs final : public Envs {
   void step(const Entry& range) override { envs_.step(range); }
   void reset(uint32_t env, std::string_view request) override;
   void call(uint32_t env, std::string_view request) override;
+  Episode& episode(uint32_t env) override { return envs_.episode(env); }
   bool needs_main_thread() const override { return envs_.needs_main_thread(); }
   void set_waiting(bool waiting) override { envs_.set_waiting(waiting); }
   void on_idle() override { envs_.on_idle(); }

@@ -62,6 +62,7 @@ NB_MODULE(_core, module) {
     const std::optional<Nanos> timeout = close_timeout();
     return timeout ? std::optional(to_seconds(*timeout)) : std::nullopt;
   });
+  module.attr("FOREIGN_NAME") = kForeignName;
   module.attr("LINGERING_NAME") = kLingeringName;
   module.attr("JOB_SIGNALS") = std::vector(kJobSignals.begin(), kJobSignals.end());
 }

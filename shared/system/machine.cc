@@ -93,8 +93,15 @@ void require_memory(double bytes, uint32_t num_envs) {
 }
 
 uint64_t resident_bytes(pid_t pid) {
-  const double pages = number_after(read_file("/proc/" + std::to_string(pid) + "/statm"), " ");
-  return static_cast<uint64_t>(pages) * sysconf(_SC_PAGESIZE);
+  const std::string folder = "/proc/" + std::to_string(pid);
+  const double pages = number_after(read_file(folder + "/statm"), " ");
+  uint64_t bytes = static_cast<uint64_t>(pages) * sysconf(_SC_PAGESIZE);
+  std::istringstream children(read_file(folder + "/task/" + std::to_string(pid) + "/children"));
+  for (pid_t child = 0; children >> child;) {
+    if (read_file("/proc/" + std::to_string(child) + "/comm").starts_with(kForeignName))
+      bytes += resident_bytes(child);
+  }
+  return bytes;
 }
 
 uint32_t open_fd_count(pid_t pid) {

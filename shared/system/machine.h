@@ -21,6 +21,8 @@ uint64_t available_memory();
 void require_memory(double bytes, uint32_t num_envs);
 
 // The process's resident memory, or zero if it is gone.
+// The name that the process of an env's own Python takes. Its memory counts as its parent's.
+inline constexpr const char* kForeignName = "envring-env";
 uint64_t resident_bytes(pid_t pid);
 uint32_t open_fd_count(pid_t pid);
 

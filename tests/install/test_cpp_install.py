@@ -4,17 +4,18 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 
+import cpp_programs
 import envring
 import envring.sb3
 import gymnasium as gym
 import numpy as np
 import pytest
 from compare import assert_same
+from cpp_programs import NO_PYTHON
 from helpers import ROOT, run, slow, wait_until
 from video import assert_alike, decode
-
-NO_PYTHON = {"PATH": "/nonexistent"}
 
 
 @pytest.fixture(scope="module")
@@ -26,10 +27,7 @@ def prefix(tmp_path_factory):
 
 
 def build(prefix, source):
-    run("cmake", "-S", source, "-B", source / "out", "-GNinja", "-DCMAKE_BUILD_TYPE=Release",
-        f"-DCMAKE_PREFIX_PATH={prefix}")  # fmt: skip
-    run("cmake", "--build", source / "out")
-    return source / "out"
+    return cpp_programs.build(source, f"CMAKE_PREFIX_PATH={prefix}")
 
 
 @pytest.fixture(scope="module")
@@ -47,10 +45,12 @@ def test_the_headers_and_the_library_expose_no_dependency(prefix):
 
 @pytest.mark.slow
 def test_the_trainer_learns_with_no_python(prefix):
-    program = build(prefix, shutil.copytree(ROOT / "examples/ars", prefix.parent / "ars")) / "ars"
-    lines = run(program, "HalfCheetah-v5", 20, env=NO_PYTHON).splitlines()
-    random, *_, last = (float(line.split(",")[2]) for line in lines[1:])
-    assert random < 0 and last > random + 500
+    cpp_programs.assert_learns(build(prefix, shutil.copytree(ROOT / "examples/ars", prefix.parent / "ars")) / "ars")
+
+
+@pytest.mark.slow
+def test_and_against_the_python_package_alone(tmp_path):
+    cpp_programs.assert_ars_learns(sys.executable, tmp_path)
 
 
 def test_the_manuals_cpp_snippets_run(prefix, tmp_path):

@@ -8,6 +8,7 @@ import sys
 import zipfile
 
 import pytest
+from cpp_programs import assert_ars_learns
 from helpers import ROOT, run
 from video import decode
 
@@ -39,7 +40,7 @@ def assert_portable(wheel, folder):
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(folder)
     binaries = [path for path in folder.rglob("*") if path.is_file() and path.read_bytes().startswith(b"\x7fELF")]
-    assert len(binaries) == 9
+    assert len(binaries) == 10
     notices = {path.name: path.read_text() for path in folder.glob("*.dist-info/licenses/licenses/*")}
     assert notices == {path.name: path.read_text() for path in (ROOT / "licenses").iterdir()} != {}
     for path in binaries:
@@ -92,6 +93,7 @@ def assert_trains_on_an_old_system(wheel, folder):
     frames, _ = decode("clips/rl-video-step-0-to-step-20.mp4")
     assert len(frames) == 21 and frames[-1].std() > 5
     run(*there, "python", SMOKE)
+    assert_ars_learns(folder / "conda/bin/python", folder)
     # On one glibc, since MuJoCo's own last bits depend on its sin() and cos().
     assert run(folder / "conda/bin/python", SMOKE).split()[-1] == run(sys.executable, SMOKE).split()[-1]
 

@@ -10,7 +10,8 @@ from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._gymnasium.video import RecordVideo
 from envring._rollouts.collecting import Rollout, collect
 from envring._shared.errors import Error, ServerGone, StepTimeout, WorkerDied
-from envring._shared.programs import get_include
+from envring._shared.programs import get_cmake_dir, get_include
+from envring._shared.source import make
 
 __version__ = "0.2.0"
 __all__ = [
@@ -28,6 +29,8 @@ __all__ = [
     "attach",
     "collect",
     "evaluate",
+    "get_cmake_dir",
     "get_include",
+    "make",
     "make_vec",
 ]

@@ -10,6 +10,7 @@ SpaceKind: Any
 Verdict: Any
 
 JOB_SIGNALS: list[int]
+FOREIGN_NAME: str
 LINGERING_NAME: str
 
 def available_memory() -> int: ...

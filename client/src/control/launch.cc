@@ -14,12 +14,20 @@
 namespace envring::client {
 namespace {
 
+std::filesystem::path own_folder() {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(&own_folder), &self);
+  return std::filesystem::path(self.dli_fname).parent_path();
+}
+
+bool is_in_a_wheel() {
+  return std::filesystem::exists(own_folder() / "cmake" / "envring-config.cmake");
+}
+
 // The server is installed at a fixed place relative to this library.
 std::string server_program() {
   if (const char* chosen = std::getenv("ENVRING_SERVER")) return chosen;
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(&server_program), &self);
-  return std::filesystem::path(self.dli_fname).parent_path() / "envring" / "envring-server";
+  return own_folder() / (is_in_a_wheel() ? "envring-server" : "envring/envring-server");
 }
 
 struct ToValue {
@@ -74,7 +82,9 @@ Grant launch(const std::string& id, uint32_t num_envs, const Options& options) {
     if (error.fault != control::Fault::NoSuchPool) throw;
   }
   try {
-    if (options.backend != Backend::kPython) return create(request);
+    // A wheel carries no simulator. Its Python has them, and steps native envs in threads too.
+    const bool has_python = is_in_a_wheel() && !is_plugin_path(id);
+    if (options.backend != Backend::kPython && !has_python) return create(request);
   } catch (const Refused& error) {
     if (error.fault != control::Fault::NoSuchEnv || options.backend == Backend::kNative) throw;
   }

@@ -37,10 +37,11 @@ Grant Grant::create(std::unique_ptr<Connection> connection, control::CreateT req
 }
 
 Grant Grant::attach(std::unique_ptr<Connection> connection, const std::string& name,
-                    const std::string& settings) {
+                    const std::string& settings, bool renews) {
   control::AttachT request;
   request.name = name;
   request.settings = settings;
+  request.renews = renews;
   Message attached = connection->request(Message(std::move(request)));
   return {std::move(connection), std::move(attached)};
 }

@@ -22,7 +22,7 @@ struct Grant {
   static Grant create(std::unique_ptr<Connection> connection, control::CreateT request,
                       Fd template_socket);
   static Grant attach(std::unique_ptr<Connection> connection, const std::string& name,
-                      const std::string& settings);
+                      const std::string& settings, bool renews = false);
 
   std::unique_ptr<Connection> connection;
   Message attached;

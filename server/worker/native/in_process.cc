@@ -27,7 +27,7 @@ InProcess::InProcess(const std::string& id, const Value& kwargs, uint32_t num_en
   batch_ = std::make_shared<Batch>(shape_, Batch::create_segment(shape_).get(),
                                    make_memfd("envring-spill"));
   envs_.bind(batch_, shape_);
-  driver_.emplace(envs_, *batch_, 0);
+  driver_.emplace(envs_, *batch_, *batch_->workers[0].lanes[0].block, 0);
 }
 
 }  // namespace envring::worker

@@ -38,7 +38,7 @@ class NativeEnvs final : public Envs {
   // Loan in envs/stack/lending.py, and Returned in envs/families/family.py.
   void borrow(uint32_t env, const Value& loan);
   Value give_back(uint32_t env);
-  Episode& episode(uint32_t env) { return episodes_[env]; }
+  Episode& episode(uint32_t env) override { return episodes_[env]; }
   uint64_t steps_since_borrowed(uint32_t env) const {
     return off_step_[env].earlier_steps + episodes_[env].steps;
   }

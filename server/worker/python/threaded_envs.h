@@ -31,6 +31,9 @@ class ThreadedEnvs final : public Envs {
   void step(const Entry& range) override;
   void reset(uint32_t env, std::string_view request) override;
   void call(uint32_t env, std::string_view request) override;
+  Episode& episode(uint32_t env) override {
+    return places_[env] == kHome ? python_.episode(env) : native_.episode(env);
+  }
   std::vector<Change> take_changes() override { return python_.take_changes(); }
   bool needs_main_thread() const override;
   void on_idle() override;

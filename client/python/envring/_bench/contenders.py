@@ -21,13 +21,18 @@ import numpy as np
 
 Run = Callable[[float], float]
 Contender = Iterator[tuple[Run, str]]
+ABROAD = " in "
 
 
 def maker(env: str) -> Callable[[], gym.Env]:
     """Returns a function that makes the env.
 
-    `env` is an id, "module:id", "module:function" or the path of a plug-in.
+    `env` is an id, "module:id", "module:function" or the path of a plug-in. It may end with ABROAD and an interpreter.
     """
+    if ABROAD in env:
+        import envring
+
+        return functools.partial(envring.make, env.partition(ABROAD)[0], python=env.partition(ABROAD)[2])
     module, _, name = env.rpartition(":")
     is_module = module and not module.endswith(".so")
     found = getattr(importlib.import_module(module.removesuffix(".py")), name, None) if is_module else None

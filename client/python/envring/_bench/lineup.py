@@ -49,8 +49,8 @@ class Subject:
             assert isinstance(envs._pool, LocalPool)
             backend, facts = envs.backend, envs._pool.handle.describe()
             threaded = facts["is_native"] or facts["envs"]["threads"]
-        if _client.is_plugin_path(env):
-            return Subject(env, backend, True, False, False, None)
+        if _client.is_plugin_path(env) or contenders.ABROAD in env:
+            return Subject(env, backend, contenders.ABROAD not in env, False, False, None, threaded)
         with contenders.maker(env)() as one:
             is_mujoco = all(hasattr(one.unwrapped, name) for name in ("model", "data", "frame_skip"))
             env_id, game = _plain_id(one), atari.settings_of(one)

@@ -35,10 +35,12 @@ def _parser() -> argparse.ArgumentParser:
     form = ps.add_mutually_exclusive_group()
     form.add_argument("--json", action="store_true", help="print all statistics as JSON")
     form.add_argument("--prometheus", metavar="FILE", help="write the statistics to a Prometheus text file")
+    ps.add_argument("pool", nargs="?", help="show only this pool")
     ps.add_argument("--every", type=_seconds, metavar="SECONDS", help="repeat until interrupted")
     ps.set_defaults(action=tables.ps)
 
     top = commands.add_parser("top", help="watch your pools live")
+    top.add_argument("pool", nargs="?", help="show only this pool")
     top.add_argument("--every", type=_seconds, default=1, metavar="SECONDS", help="time between updates; default: 1")
     top.set_defaults(action=tables.top)
 
@@ -69,6 +71,7 @@ def _parser() -> argparse.ArgumentParser:
     race.add_argument(
         "-o", "--output", default="envring-bench", help="write OUTPUT.json, and without --trainer a chart in OUTPUT.png"
     )
+    race.add_argument("--env-python", metavar="PYTHON", help="the interpreter that the env runs in")
     race.set_defaults(action=bench.bench)
 
     examine = commands.add_parser("doctor", help="report what works on this machine, with remedies")
@@ -79,6 +82,7 @@ def _parser() -> argparse.ArgumentParser:
         help="envs to try and explain, as for bench; default: all that can run natively",
     )
     examine.add_argument("--resume", metavar="ENV", help="only check that a run on this env could be resumed exactly")
+    examine.add_argument("--python", "--env-python", help="the interpreter that the envs run in")
     examine.set_defaults(action=doctor.doctor)
 
     stop = commands.add_parser("stop", help="end a pool, or the daemon")

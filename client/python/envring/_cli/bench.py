@@ -10,6 +10,7 @@ from typing import Any
 
 from envring._bench import report, training
 from envring._bench.advice import advise
+from envring._bench.contenders import ABROAD
 from envring._bench.lineup import OURS, OURS_TUNED, Lineup, Subject
 from envring._shared.errors import Error
 
@@ -53,6 +54,8 @@ def _in_a_trainer(arguments: argparse.Namespace, subject: Subject, machine: dict
 
 
 def bench(arguments: argparse.Namespace) -> None:
+    if arguments.env_python:
+        arguments.env += ABROAD + arguments.env_python
     subject, machine = _examine(arguments), report.machine()
     print(", ".join(f"{key} {value}" for key, value in machine.items()))
     if arguments.trainer is not None:

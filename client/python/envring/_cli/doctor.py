@@ -80,6 +80,8 @@ def _verdict_on(env: str, was_asked_for: bool) -> Finding:
     if not in_python:
         return Finding("native", details=details)
     cause = in_python[-1].reason.removeprefix(env).lstrip(": ")
+    if contenders.ABROAD in env:
+        return Finding("it resets and steps", details=details)
     return Finding(cause, " ".join(["That layer runs in Python.", in_python[-1].remedy]).strip(), details=details)
 
 
@@ -95,7 +97,7 @@ def _envs(asked: list[str]) -> Iterator[Finding]:
         groups.setdefault(_verdict_on(env, bool(asked)), []).append(env)
     for finding, ids in groups.items():
         names = ", ".join(ids)
-        yield finding._replace(text=f"{names}: {finding.text}" if finding.remedy else f"native: {names}")
+        yield finding._replace(text=f"{names}: {finding.text}" if finding.text != "native" else f"native: {names}")
     if not asked:
         yield Finding("Atari, Box2D and toy-text ids can be native too: name one to check it. Others run in Python.")
 
@@ -198,6 +200,12 @@ def _resuming(env: str) -> Iterator[Finding]:
 
 def doctor(arguments: argparse.Namespace) -> None:
     sys.path.append(os.getcwd())
+    if arguments.python:
+        if not (arguments.ids or arguments.resume):
+            raise ValueError("--python needs an env to try in that interpreter")
+        abroad = contenders.ABROAD + arguments.python
+        arguments.ids = [env + abroad for env in arguments.ids]
+        arguments.resume = arguments.resume and arguments.resume + abroad
     sections = {
         "Versions": _versions(), "Envs": _envs(arguments.ids), "Cores": _cores(), "Drawing": _drawing(),
         "Video": _encoders(), "Limits": _limits(), "Daemon": _daemon(),

@@ -8,6 +8,10 @@ from typing import Any
 _OF_POOLS = [
     ("steps_total", "counter", "steps", "Env steps since the pool was made."),
     ("steps_per_second", "gauge", "steps_per_second", "Env steps a second over the recent window."),
+    ("episodes_total", "counter", "episodes", "Episodes that have ended since the pool was made."),
+    ("episode_return", "gauge", "episode_return", "The mean return of recent episodes."),
+    ("episode_length", "gauge", "episode_length", "The mean length of recent episodes."),
+    ("memory_bytes", "gauge", "memory_bytes", "The pool's memory, with what its processes share counted once."),
     ("window_seconds", "gauge", "window_seconds", "The length of the recent window."),
     ("env_seconds", "gauge", "env_seconds", "Time in envs within the window."),
     ("env_work_seconds", "gauge", "env_work_seconds", "The part of the time in envs that is their own work."),
@@ -18,7 +22,8 @@ _OF_POOLS = [
     ("slowest_env_seconds", "gauge", "slowest_env_seconds", "The typical step of the slowest env."),
 ]
 _OF_WORKERS = [
-    ("worker_rss_bytes", "gauge", "rss_bytes", "Resident memory."),
+    ("worker_memory_bytes", "gauge", "memory_bytes", "The worker's share of the pool's memory."),
+    ("worker_rss_bytes", "gauge", "rss_bytes", "Resident memory, with all that the worker shares."),
     ("worker_growth_bytes_per_second", "gauge", "growth_bytes_per_second", "Recent growth of memory."),
     ("worker_open_fds", "gauge", "open_fds", "Open file descriptors."),
     ("worker_restarts_total", "counter", "restarts", "Times that the worker was replaced."),

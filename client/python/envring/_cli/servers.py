@@ -2,6 +2,8 @@
 
 import argparse
 import contextlib
+import pathlib
+import re
 import time
 from typing import Any
 
@@ -33,6 +35,34 @@ def find_pools() -> list[dict[str, Any]]:
             handle = pool["name"] or str(server["pid"])
             pools.append({"id": handle, **pool, "server_pid": server["pid"], "socket": address})
     return pools
+
+
+def _stat(pid: int, name: str) -> str:
+    with contextlib.suppress(OSError):
+        return pathlib.Path(f"/proc/{pid}/{name}").read_text()
+    return ""
+
+
+def _share_of(pid: int, with_children: bool = True) -> int:
+    """Its memory, with each shared page divided among the processes that share it."""
+    own = re.search(r"^Pss: +(\d+)", _stat(pid, "smaps_rollup"), re.MULTILINE)
+    children = _stat(pid, f"task/{pid}/children").split() if with_children else ()
+    return (int(own[1]) << 10 if own else 0) + sum(_share_of(int(child)) for child in children)
+
+
+def _add_memory(pool: dict[str, Any]) -> dict[str, Any]:
+    """Measured here and not by the server, since it takes milliseconds for each process."""
+    is_near = _stat(pool["server_pid"], "comm").startswith("envring")  # and not in another PID namespace
+    for worker in pool["workers"]:
+        worker["memory_bytes"] = worker["alive"] * ((is_near and _share_of(worker["pid"])) or worker["rss_bytes"])
+    parents = (re.search(r"^PPid:\s+(\d+)", _stat(one["pid"], "status"), re.MULTILINE) for one in pool["workers"])
+    template = next(filter(None, parents), None) if is_near else None
+    shared = _share_of(int(template[1]), False) if template else 0
+    return {**pool, "memory_bytes": shared + sum(worker["memory_bytes"] for worker in pool["workers"])}
+
+
+def measure_pools(wanted: str | None) -> list[dict[str, Any]]:
+    return list(map(_add_memory, find_pools() if wanted is None else [find_pool(wanted)]))
 
 
 def find_pool(wanted: str) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 from envring._cli import prometheus
-from envring._cli.servers import find_pools, printable
+from envring._cli.servers import measure_pools, printable
 
 
 def _size(count: float) -> str:
@@ -34,11 +34,11 @@ def _table(headings: str, rows: list[list[Any]]) -> Table:
 
 
 def _summary(pool: dict[str, Any]) -> list[Any]:
-    workers = pool["workers"]
+    workers, means = pool["workers"], (pool.get("episode_return"), pool.get("episode_length"))
     return [
         pool["id"], pool["env"], pool["num_envs"], pool["backend"], pool["trainer_pid"] or pool["state"],
-        f"{pool.get('steps_per_second', 0):,.0f}", _size(sum(worker["rss_bytes"] for worker in workers)),
-        sum(worker["restarts"] for worker in workers),
+        f"{pool.get('steps_per_second', 0):,.0f}", *("-" if mean is None else f"{mean:.5g}" for mean in means),
+        _size(pool["memory_bytes"]), sum(worker["restarts"] for worker in workers),
     ]  # fmt: skip
 
 
@@ -54,7 +54,7 @@ def _worker(pool: dict[str, Any], worker: dict[str, Any]) -> list[Any]:
     envs = worker["envs"]
     return [
         pool["id"], worker["pid"] if worker["alive"] else "dead", f"{envs[0]}-{envs[-1]}" if envs[1:] else envs[0],
-        _size(worker["rss_bytes"]), _size(60 * worker["growth_bytes_per_second"]) + "/min",
+        _size(worker["memory_bytes"]), _size(60 * worker["growth_bytes_per_second"]) + "/min",
         worker["open_fds"], worker["restarts"],
     ]  # fmt: skip
 
@@ -65,7 +65,9 @@ def _report(pools: list[dict[str, Any]]) -> Group:
     ready = [pool for pool in pools if pool["workers"]]
     reasons = [[pool["id"], pool["reason"]] for pool in pools if pool["reason"]]
     return Group(
-        _table("POOL|ENV|ENVS|BACKEND|TRAINER|STEPS/S|MEMORY|RESTARTS", [_summary(pool) for pool in pools]),
+        _table(
+            "POOL|ENV|ENVS|BACKEND|TRAINER|STEPS/S|RETURN|LENGTH|MEMORY|RESTARTS", [_summary(pool) for pool in pools]
+        ),
         *(("", _table("POOL|IN PYTHON BECAUSE", reasons)) if reasons else ()),
         "",
         _table("POOL|IN ENVS|WORK|NO CORE|BARRIER|IN LEARNER|STEP P50|P90|P99|MAX|SLOWEST ENV", [*map(_timing, ready)]),
@@ -79,7 +81,7 @@ def _report(pools: list[dict[str, Any]]) -> Group:
 
 def ps(arguments: argparse.Namespace) -> None:
     while True:
-        pools = find_pools()
+        pools = measure_pools(arguments.pool)
         if arguments.prometheus:
             prometheus.write(arguments.prometheus, pools)
         elif arguments.json:
@@ -94,9 +96,9 @@ def ps(arguments: argparse.Namespace) -> None:
 
 def top(arguments: argparse.Namespace) -> None:
     if not Console().is_terminal:
-        return ps(argparse.Namespace(prometheus=None, json=False, every=arguments.every))
+        return ps(argparse.Namespace(prometheus=None, json=False, pool=arguments.pool, every=arguments.every))
     with Live(auto_refresh=False, screen=True) as screen:
         while True:
             heading = Text(f"envring top, {time.strftime('%X')}. Rates are of the last 10 s. Ctrl-C quits.\n", "bold")
-            screen.update(Group(heading, _report(find_pools())), refresh=True)
+            screen.update(Group(heading, _report(measure_pools(arguments.pool))), refresh=True)
             time.sleep(arguments.every)

@@ -25,6 +25,7 @@ from envring._face.step_watch import StepWatch
 from envring._pool.options import Options, say_once
 from envring._shared import errors, memory
 from envring._shared.agents import of_one_agent
+from envring._shared.foreign.envs import translated
 
 # What belongs to this process, so that a copy or a pickle leaves it out.
 _LOCAL = ("_host", "_made_with", "_patches", "_watch")
@@ -51,7 +52,8 @@ class Serial(Saving, Randomising):
 
         def make(env_fn: Any) -> gym.Env:
             forecast.count_one()
-            return of_one_agent(env_fn())
+            env = of_one_agent(env_fn())
+            return translated(env) if isinstance(self, gym.vector.VectorEnv) else env  # SB3 has its own way
 
         return [functools.partial(make, env_fn) for env_fn in env_fns]
 

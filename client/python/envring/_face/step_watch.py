@@ -34,5 +34,5 @@ class StepWatch:
             "learner_seconds": window - in_envs,
             "latency_seconds": dict(zip(("p50", "p90", "p99", "max"), percentiles, strict=True)),
             **dict.fromkeys(("env_work_seconds", "core_wait_seconds", "barrier_seconds", "env_cpu_seconds")),
-            **dict.fromkeys(("slowest_env", "slowest_env_seconds")),
+            **dict.fromkeys(("slowest_env", "slowest_env_seconds", "episodes", "episode_return", "episode_length")),
         }

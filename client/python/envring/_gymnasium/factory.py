@@ -16,6 +16,7 @@ from envring._envs.families.plugin import env as plugin_env
 from envring._gymnasium.serial import SyncVectorEnv
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._pool.options import KEYWORDS, for_serial_class, kwargs_for_each, log_once, needs_workers, pool_size
+from envring._shared.foreign import envs as foreign
 from envring._shared.source import EXISTING, Source, make_env
 
 _NOT_ALES = (
@@ -40,10 +41,11 @@ def make_vec(
     num_envs: int = 1,
     vectorization_mode: VectorizeMode | str | None = None,
     vector_kwargs: dict[str, Any] | None = None,
-    wrappers: Sequence[Callable[[gym.Env], gym.Wrapper]] | None = None,
+    wrappers: Sequence[Any] | None = None,
     *,
     autoreset_mode: str | AutoresetMode | None = None,
     per_env_kwargs: Sequence[dict[str, Any]] | None = None,
+    python: str | os.PathLike[str] | None = None,
     **kwargs: Any,
 ) -> AsyncVectorEnv:
     """gymnasium.make_vec with envring's classes, and "async" as the default mode.
@@ -53,16 +55,19 @@ def make_vec(
 
     `id` may also be a function that makes an env, or the path of a plug-in. `backend`, `workers`, `step_timeout`,
     `on_failure`, `max_worker_memory` and `name` go to the pool, and all other keywords to the envs. Each env's entry in
-    `per_env_kwargs` overrides those keywords.
+    `per_env_kwargs` overrides those keywords. With `python`, the envs run in that interpreter: see docs/own-python.md.
     """
     face = kwargs.pop("_face", None)  # envring.ray passes its own class
     ours = {key: kwargs.pop(key) for key in KEYWORDS if key in kwargs}
     if autoreset_mode is not None:
         ours["autoreset_mode"] = autoreset_mode
     target: Any = os.fspath(id) if isinstance(id, os.PathLike) else id
+    if python is not None:
+        where, wrappers = foreign.kwargs_for(python, target, wrappers or ())
+        kwargs |= where
     recipe = (target, dict(kwargs)) if isinstance(target, str) else None
-    is_plugin = isinstance(target, str) and _client.is_plugin_path(target)
-    if isinstance(target, str | EnvSpec) and not is_plugin:
+    is_plugin = isinstance(target, str) and python is None and _client.is_plugin_path(target)
+    if isinstance(target, str | EnvSpec) and not is_plugin and python is None:
         target = copy.deepcopy(_find_spec(target) if isinstance(target, str) else target)
         # The spec of an earlier vector env holds make_vec()'s own arguments among its kwargs.
         saved, target.kwargs = target.kwargs, {}
@@ -78,7 +83,7 @@ def make_vec(
             return made
         if vectorization_mode is None and not wrappers and str(target.vector_entry_point).startswith("ale_py"):
             log_once(logging.WARNING, _NOT_ALES)
-    elif not callable(target) and not is_plugin:
+    elif not callable(target) and not isinstance(target, str):
         raise gym.error.Error(f"Invalid id type: {type(id)}. Expected an id, an EnvSpec, a function or a path")
     mode, keywords = VectorizeMode(vectorization_mode or "async"), {**(vector_kwargs or {}), **ours}
     if face is None and mode == VectorizeMode.SYNC and not needs_workers(keywords):
@@ -94,6 +99,7 @@ def make_vec(
         each = kwargs_for_each(kwargs, per_env_kwargs, num_envs)
         env_fns = [functools.partial(make_env, target, own, tuple(wrappers or ())) for own in each]
         source = Source(env_fns, recipe=source.recipe and (source.recipe[0], each))
+    source.is_foreign = python is not None
     envs = (face or AsyncVectorEnv)(source, **keywords)
     if isinstance(target, EnvSpec):
         shown = {"num_envs": num_envs != 1 and num_envs, "vector_kwargs": vector_kwargs, "wrappers": wrappers}
@@ -110,8 +116,12 @@ def attach(
     copy: bool = True,
     step_timeout: float | None = None,
     on_failure: str = "raise",
+    fresh: bool = False,
 ) -> AsyncVectorEnv:
-    """Attaches to a named pool of `envring serve`. Call `reset()` first. `close()` leaves the pool running."""
+    """Attaches to a named pool of `envring serve`. Call `reset()` first. `close()` leaves the pool running.
+
+    With `fresh`, its envs are made anew.
+    """
     return AsyncVectorEnv(
         EXISTING,
         copy=copy,
@@ -119,4 +129,5 @@ def attach(
         step_timeout=step_timeout,
         on_failure=on_failure,
         name=name,
+        fresh=fresh,
     )

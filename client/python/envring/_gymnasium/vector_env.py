@@ -61,6 +61,7 @@ class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
         on_failure: str = "raise",
         max_worker_memory: int | None = None,
         name: str | None = None,
+        fresh: bool = False,
     ) -> None:
         if worker is not None:
             raise ValueError(
@@ -76,7 +77,7 @@ class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
         self.autoreset_mode = AutoresetMode(autoreset_mode)
         options = Options(
             backend, workers, step_timeout, on_failure, max_worker_memory, name,
-            Autoreset[self.autoreset_mode.value], max_concurrency,
+            Autoreset[self.autoreset_mode.value], max_concurrency, fresh,
         )  # fmt: skip
 
         source = Source.of(env_fns)

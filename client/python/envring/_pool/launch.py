@@ -65,7 +65,7 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
         return _client.attach(options.name, "", options, courier), courier, None
     if len(source) == 0:
         raise ValueError("a pool needs at least one env, and `env_fns` is empty")
-    is_plugin = source.recipe is not None and _client.is_plugin_path(source.recipe[0])
+    is_plugin = source.recipe is not None and not source.is_foreign and _client.is_plugin_path(source.recipe[0])
     if is_plugin and options.wanted == Backend.Python:
         raise ValueError('a plug-in is a native env, so it cannot run with backend="python"')
     request = _client.Request(options, len(source), not is_plugin)
@@ -82,6 +82,6 @@ def open_pool(source: Source, options: Options, start: Start) -> Opened:
 
     request.forget_recipe()  # the template gets the envs itself, however large they are
     request.together = source.shares_objects() and options.wanted != Backend.Native and options.workers is None
-    if start.trainer_builds:
+    if start.trainer_builds and not source.is_foreign:
         build_in_trainer(source, start.trainer_builds)
     return _create(request, source, options, start)

@@ -74,7 +74,7 @@ class LocalPool(Pool):
             if options.name and source is not EXISTING and any(one for _, one in self._envs.histories(self.all)):
                 raise ValueError(
                     f"a trainer has rebuilt envs of the pool {options.name!r} from other functions. End it with "
-                    "`envring stop`, or take it as it is with attach()."
+                    "`envring stop`, pass fresh=True, or take it as it is with attach()."
                 )
             if options.workers and (text := self._envs.warning_about_packing(self.all)):
                 self.shares_data = True

@@ -15,7 +15,7 @@ from envring._core import Autoreset, Backend
 from envring._shared import errors
 
 _LEAST_BYTES_PER_ENV = 1500.0
-KEYWORDS = ("backend", "workers", "step_timeout", "on_failure", "max_worker_memory", "name")
+KEYWORDS = ("backend", "workers", "step_timeout", "on_failure", "max_worker_memory", "name", "fresh")
 
 
 def needs_workers(keywords: dict[str, Any]) -> bool:
@@ -90,6 +90,7 @@ class Options:
     # The face sets the fields below.
     autoreset: int = Autoreset.NextStep
     max_concurrency: int | None = None
+    fresh: bool = False  # a keyword too
 
     def __post_init__(self) -> None:
         _core.close_timeout()  # refuses a bad value before any env is built
@@ -114,3 +115,5 @@ class Options:
             self.step_timeout = float(timeout)
         if self.name is not None and not (isinstance(self.name, str) and self.name and self.name.isprintable()):
             raise ValueError(f"`name` must be a printable string that is not empty, got {self.name!r}")
+        if self.fresh and self.name is None:
+            raise ValueError("`fresh` is for a pool with a `name`. Any other has new envs anyway.")

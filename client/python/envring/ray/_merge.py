@@ -44,9 +44,11 @@ def stats(each: Sequence[dict[str, Any]], firsts: Sequence[int], nodes: Sequence
     slowest, first, _ = max(shares, key=lambda share: share[0]["env_seconds"] or 0)
     merged = {
         **slowest,
-        **{key: sum(own[key] or 0 for own in each) for key in ("steps", "steps_per_second", "num_envs")},
+        **{key: sum(own[key] or 0 for own in each) for key in ("steps", "steps_per_second", "num_envs", "episodes")},
     }
     merged["slowest_env"] = None if slowest["slowest_env"] is None else first + slowest["slowest_env"]
+    for key in ("episode_return", "episode_length") if merged["episodes"] else ():
+        merged[key] = sum((own[key] or 0) * own["episodes"] for own in each) / merged["episodes"]
     merged["workers"] = [
         {**worker, "envs": [first + env for env in worker["envs"]], "node": node}
         for own, first, node in shares

@@ -16,6 +16,7 @@ from envring import _client
 from envring._envs.families.plugin import env as plugin_env
 from envring._pool.options import KEYWORDS, for_serial_class, kwargs_for_each, needs_workers, pool_size
 from envring._shared.agents import make_of_one_agent
+from envring._shared.foreign import envs as foreign
 from envring._shared.monitors import MonitorSettings
 from envring._shared.source import EXISTING, EnvFn, Source, make_env
 from envring.sb3._serial import DummyVecEnv
@@ -30,7 +31,7 @@ def make_vec_env(
     seed: int | None = None,
     start_index: int = 0,
     monitor_dir: str | None = None,
-    wrapper_class: Callable[[gym.Env], gym.Env] | None = None,
+    wrapper_class: Any = None,
     env_kwargs: dict[str, Any] | None = None,
     vec_env_cls: Any = None,
     vec_env_kwargs: dict[str, Any] | None = None,
@@ -38,13 +39,15 @@ def make_vec_env(
     wrapper_kwargs: dict[str, Any] | None = None,
     *,
     per_env_kwargs: Sequence[dict[str, Any]] | None = None,
+    python: str | os.PathLike[str] | None = None,
     **pool_keywords: Any,
 ) -> VecEnv:
     """SB3's make_vec_env, with our classes in place of SB3's.
 
     The further keywords are `backend`, `workers`, `step_timeout`, `on_failure`, `max_worker_memory` and `name`. The
     default class is DummyVecEnv, as in SB3, and SubprocVecEnv if a keyword needs workers or `env_id` is the path of a
-    plug-in. Each env's entry in `per_env_kwargs` overrides `env_kwargs`.
+    plug-in. Each env's entry in `per_env_kwargs` overrides `env_kwargs`. With `python`, the envs run in that
+    interpreter, and the default class is SubprocVecEnv: see docs/own-python.md.
     """
     for key in pool_keywords.keys() - set(KEYWORDS):
         raise TypeError(
@@ -52,10 +55,14 @@ def make_vec_env(
         )
     n_envs = pool_size("n_envs", n_envs)
     target: Any = os.fspath(env_id) if isinstance(env_id, os.PathLike) else env_id
+    if python is not None:
+        theirs = [(wrapper_class, wrapper_kwargs or {})] * isinstance(wrapper_class, str)
+        where, wrapper_class = foreign.kwargs_for(python, target, theirs)[0], None if theirs else wrapper_class
+        target = functools.partial(_make_foreign, target, **where)
     is_plugin = isinstance(target, str) and _client.is_plugin_path(target)
     keywords = {**(vec_env_kwargs or {}), **pool_keywords}
     if vec_env_cls is None:
-        in_workers = is_plugin or "start_method" in keywords or needs_workers(keywords)
+        in_workers = is_plugin or python is not None or "start_method" in keywords or needs_workers(keywords)
         vec_env_cls = SubprocVecEnv if in_workers else DummyVecEnv
     cls: Any = _OURS.get(vec_env_cls, vec_env_cls) if isinstance(vec_env_cls, type) else vec_env_cls
     if cls is DummyVecEnv:
@@ -103,6 +110,10 @@ def make_vec_env(
     return envs
 
 
+def _make_foreign(env_id: str, /, **kwargs: Any) -> gym.Env:
+    return make_env(env_id, {"render_mode": "rgb_array", **kwargs})
+
+
 def make_atari_env(
     env_id: str | Callable[..., gym.Env],
     n_envs: int = 1,
@@ -145,12 +156,14 @@ def _start_monitor(
     return MonitorSettings(t_start, writer.file_handler.name, info_keywords)
 
 
-def attach(name: str, *, step_timeout: float | None = None, on_failure: str = "raise") -> SubprocVecEnv:
+def attach(
+    name: str, *, step_timeout: float | None = None, on_failure: str = "raise", fresh: bool = False
+) -> SubprocVecEnv:
     """Attaches to a named pool of `envring serve`, with Monitor's episode statistics.
 
-    `close()` leaves the pool running.
+    `close()` leaves the pool running. With `fresh`, its envs are made anew.
     """
-    envs = SubprocVecEnv(EXISTING, step_timeout=step_timeout, on_failure=on_failure, name=name)
+    envs = SubprocVecEnv(EXISTING, step_timeout=step_timeout, on_failure=on_failure, name=name, fresh=fresh)
     # The envs that have no Monitor of their own get one for this attachment.
     added = MonitorSettings(time.time())
     envs._pool.set_monitors([None if has else added for has in envs.env_is_wrapped(Monitor)])

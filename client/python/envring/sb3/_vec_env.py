@@ -44,8 +44,11 @@ class SubprocVecEnv(Face, SomeEnvs, SavingSeeds, _Replaced):  # type: ignore[ove
         on_failure: str = "raise",
         max_worker_memory: int | None = None,
         name: str | None = None,
+        fresh: bool = False,
     ) -> None:
-        options = Options(backend, workers, step_timeout, on_failure, max_worker_memory, name, Autoreset.SameStep)
+        options = Options(
+            backend, workers, step_timeout, on_failure, max_worker_memory, name, Autoreset.SameStep, None, fresh
+        )
         self._open(env_fns, options, Start(start_method or "forkserver", converts_old_gym=True))
         self._batcher = batcher_for(self._pool.observation_space)
         self._layout = _client.Layout(pickling.loads, self._batcher, None)

@@ -20,7 +20,9 @@ from envring._envs.saving.anchors import Anchor
 from envring._envs.saving.changes import Changes, Picture
 from envring._envs.saving.layers import state_names
 from envring._envs.stack.layers import core_of, layers, wrappers_of
+from envring._envs.stack.recognition import bits
 from envring._shared import pickling
+from envring._shared.foreign.envs import ForeignEnv
 
 _HAND_OVER = "hand-over"  # as RecordedEnvs::kHandOver
 _STREAMS = ("_np_random", "_np_random_seed", "np_random")
@@ -32,6 +34,7 @@ class _Entry:
     effects: list[bytes] = dataclasses.field(default_factory=list)
     streams: dict[str, Any] = dataclasses.field(default_factory=dict)
     simulators: list[Any] = dataclasses.field(default_factory=list)  # from each family's hand_over()
+    abroad: tuple[Any, ...] = ()  # a request for the env's own Python
 
 
 def _root_of(path: str) -> str:
@@ -70,7 +73,29 @@ class ChangeRecorder:
                 self._entries[key] = pickle.dumps(_Entry(pickling.to_trainer.dumps_copy(request)))
             except Exception:  # it holds descriptors, so the trainer repeats it
                 self._entries[key] = None
-        elif self._runs_a_method(index, request) and (graph := self._host.graph_of(index)):
+        elif self._runs_a_method(index, request):
+            with self._recording_abroad(core_of(self._host.envs[index])), self._recording_effects(index):
+                yield
+        else:
+            yield
+
+    @contextlib.contextmanager
+    def _recording_abroad(self, core: Any) -> Iterator[None]:
+        """Of an env in another Python, only the plain attributes of its layers can be compared."""
+        if not isinstance(core, ForeignEnv):
+            yield
+            return
+        before = core.envring_ask("plain_attributes")
+        try:
+            yield
+        finally:
+            for key, value in core.envring_ask("plain_attributes").items():
+                if key not in before or bits(value) != bits(before[key]):
+                    self._entries[f"abroad {key!a}"] = pickle.dumps(_Entry(abroad=("set_plain_attribute", key, value)))
+
+    @contextlib.contextmanager
+    def _recording_effects(self, index: int) -> Iterator[None]:
+        if graph := self._host.graph_of(index):
             before = (changes := Changes(graph)).picture()
             try:
                 yield
@@ -118,6 +143,8 @@ class ChangeRecorder:
             changes = Changes(graph).since(self._first[index], self._handed_over(index), only_small=True)
             broken = {_root_of(path) for (path, _), change in changes.items() if change is None}
             entry.effects = [change for (path, _), change in changes.items() if change and _root_of(path) not in broken]
+        if isinstance(core := core_of(env), ForeignEnv):
+            entry.abroad = "load_streams", core.envring_ask("save_streams")
         self._entries[_HAND_OVER] = pickle.dumps(entry)
 
     def apply(self, index: int, change: bytes, note: Callable[[int, calls.Request], None]) -> None:
@@ -130,6 +157,8 @@ class ChangeRecorder:
             for effect in entry.effects:
                 Changes(graph).apply(effect)
         _home_of_streams(env).update(entry.streams)
+        if entry.abroad:
+            core_of(env).envring_ask(*entry.abroad)
         for family, handed in zip(registry.FAMILIES, entry.simulators, strict=False):
             if handed is not None:
                 family.take_over(core_of(env), handed)

@@ -18,6 +18,7 @@ from envring._server import debugger, entropy, libraries
 from envring._server.child import Child, tracker
 from envring._server.worker import Worker
 from envring._shared import patches, pickling
+from envring._shared.foreign import link
 from envring._shared.source import Source
 
 
@@ -55,7 +56,9 @@ def _settle(birth: Birth, child: Child) -> None:
     shield()
     signal.signal(_loop.INTERRUPT_SIGNAL, signal.default_int_handler)
     faulthandler.enable(birth.last_words)
-    faulthandler.register(_loop.TRACE_SIGNAL, birth.last_words)
+    link.in_a_worker = link.InAWorker(birth.last_words, _loop.TRACE_SIGNAL)
+    signal.signal(_loop.TRACE_SIGNAL, link.pass_on)
+    faulthandler.register(_loop.TRACE_SIGNAL, birth.last_words, chain=True)
     debugger.install(None if child.outlives_trainer else child.trainer_group)
     entropy.renew([birth.number, child.first_number, *child.ancestors], child.start.forks_unasked)
     with contextlib.suppress(Exception):

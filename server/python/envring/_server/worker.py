@@ -15,17 +15,19 @@ from envring._envs import calls
 from envring._envs.families import registry
 from envring._envs.graphics import devices, drawing
 from envring._envs.host import Host
+from envring._envs.monitor_logs import MONITOR
 from envring._envs.saving import named_state, streams
 from envring._envs.saving.errors import Unsaveable
 from envring._envs.sharing import packing
 from envring._envs.stack import fusing
 from envring._envs.stack.layers import core_of, label_of, layers
-from envring._envs.stack.recognition import StaysInPython
+from envring._envs.stack.recognition import StaysInPython, full_name
 from envring._server import libraries, rebuilding, sealing, swapping
 from envring._server.change_recorder import ChangeRecorder
 from envring._server.child import Child
 from envring._server.threads import Threads
 from envring._shared import agents, errors, memory, pickling, spaces
+from envring._shared.foreign import envs as foreign
 from envring._shared.source import EnvFn, Source, make_env
 
 _LACKS_CONTEXT = (
@@ -167,7 +169,7 @@ class Worker:
             from stable_baselines3.common.vec_env.patch_gym import _patch_env
 
             return _patch_env(env)
-        return env
+        return foreign.translated(env)
 
     def _take_in(self, order: Order, report: Report) -> None:
         host = self._host
@@ -186,6 +188,9 @@ class Worker:
             self._hold(index, host.envs[index])
 
     def _hold(self, index: int, env: gym.Env) -> None:
+        *wrappers, core = layers(env)
+        if isinstance(core, foreign.ForeignEnv):  # the step loop copies at once, and a Monitor keeps nothing
+            core.copies = any(full_name(type(wrapper)) != MONITOR for wrapper in wrappers)
         self._host.hold(index, env)
         if self._recorder and self._hands_over:
             self._recorder.prepare_to_hand_over(index)

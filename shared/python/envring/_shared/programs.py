@@ -12,5 +12,10 @@ CHECK = os.path.join(_FOLDER, "envring-check")
 
 
 def get_include() -> str:
-    """The folder to give a compiler, so that a plug-in finds <envring/env.hpp> and <envring/env.h>."""
+    """The folder to give a compiler, so that it finds <envring/env.hpp> and <envring/pool.h>."""
     return os.path.join(_FOLDER, "include")
+
+
+def get_cmake_dir() -> str:
+    """The folder to give CMake as envring_DIR, so that find_package(envring) finds the C++ client."""
+    return os.path.join(_FOLDER, "cmake")

@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from envring._shared.agents import of_one_agent
+from envring._shared.foreign import envs as foreign
 
 EnvFn = Callable[[], gym.Env]
 
@@ -19,10 +20,22 @@ _SHARED_KINDS = {f"multiprocessing.{name}" for name in ("connection", "managers"
 
 def make_env(target: Any, kwargs: dict[str, Any], wrappers: Sequence[Callable] = ()) -> gym.Env:
     """Makes one env under `wrappers`. `target` is an id, an EnvSpec or a function."""
-    env = of_one_agent(target(**kwargs)) if callable(target) else gym.make(target, **kwargs)
+    env: gym.Env
+    if foreign.PYTHON in kwargs:
+        kwargs = dict(kwargs)
+        python, theirs = kwargs.pop(foreign.PYTHON), kwargs.pop(foreign.WRAPPERS, ())
+        env = foreign.ForeignEnv(python, target, kwargs, theirs)
+    else:
+        env = foreign.translated(of_one_agent(target(**kwargs))) if callable(target) else gym.make(target, **kwargs)
     for wrapper in wrappers:
         env = wrapper(env)
     return env
+
+
+def make(id: str, *, python: Any, wrappers: Sequence[Any] = (), **kwargs: Any) -> gym.Env:
+    """Makes one env that runs in another Python, from an id or "module:function". See docs/own-python.md."""
+    where, ours = foreign.kwargs_for(python, id, wrappers)
+    return make_env(id, kwargs | where, ours)
 
 
 @dataclasses.dataclass
@@ -38,6 +51,8 @@ class Source(Sequence[EnvFn]):
     recipe: tuple[str, Any] | None = None
     # What decides whether a named pool is the same, if that is not the recipe or the functions.
     identity: Any = None
+    # Whether the envs run in another Python, so that making one leaves nothing in this one.
+    is_foreign: bool = False
 
     @staticmethod
     def of(env_fns: Sequence[EnvFn]) -> "Source":

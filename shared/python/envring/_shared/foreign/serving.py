@@ -1,0 +1,166 @@
+"""Holds one env in its own Python, and answers for it.
+
+A request is the name of a method of Served, and its arguments. An answer is "step" and its five results, True and a
+value, or False and a failure: the names of the exception's classes, its message, and its traceback.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import faulthandler
+import os
+import pickle
+import random
+import signal
+import sys
+import traceback
+from typing import Any
+
+import numpy as np
+from envring._shared.foreign import making, wire
+from envring._shared.foreign.old_gym import Translation
+
+# What the libraries' wrappers that every env has keep from step to step.
+_WRAPPERS = {"TimeLimit": ("_elapsed_steps",), "OrderEnforcing": ("_has_reset",), "PassiveEnvChecker": ()}
+_STREAMS = ("np_random", "_np_random", "_np_random_seed")
+_MOST_ITEMS = 32_768
+
+
+def _is_small_and_plain(value: Any, depth: int = 0) -> bool:
+    if type(value) in (list, tuple, set, dict):
+        items = [*value, *value.values()] if type(value) is dict else value
+        return depth < 8 and len(value) <= _MOST_ITEMS and all(_is_small_and_plain(one, depth + 1) for one in items)
+    if type(value) is np.ndarray or isinstance(value, np.generic):
+        return value.dtype.kind not in "OV" and value.size <= _MOST_ITEMS
+    return type(value) in (type(None), bool, int, float, str)
+
+
+class Served:
+    """A path is a list of steps from the env: a name for an attribute, or a tuple of one key."""
+
+    def __init__(self, sender: wire.Sender) -> None:
+        self._sender = sender
+        self.layers: list[Any] = []
+
+    def make(self, *arguments: Any) -> dict[str, Any]:
+        env = Translation(making.make(*arguments))
+        self.layers, self.step, self.reset, self.render = env.layers, env.step, env.reset, env.render
+        return env.describe()
+
+    def _holder_of(self, name: str) -> Any:
+        """A wrapper of gym's passes on what is read from it, but not what is set."""
+        own = (layer for layer in self.layers if name in getattr(layer, "__dict__", ()) or hasattr(type(layer), name))
+        return next(own, None)
+
+    def _find(self, path: list[Any]) -> Any:
+        holder = self._holder_of(path[0])
+        found = self.layers[0] if holder is None else holder
+        for step in path:
+            found = found[step[0]] if type(step) is tuple else getattr(found, step)
+        return found
+
+    def get(self, path: list[Any]) -> tuple[str | None, Any]:
+        """The value, or what keeps it here and whether it can be called."""
+        value = self._find(path)
+        try:
+            self._sender.pack(value)
+        except wire.CannotCross as error:
+            return f"{error.path} is a {error.args[0]}", callable(value)
+        return None, value
+
+    def call(self, path: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        return self._find(path)(*args, **kwargs)
+
+    def set(self, path: list[Any], value: Any, force: bool) -> bool:
+        holder = self._find(path[:-1]) if path[:-1] else self._holder_of(path[0])
+        if holder is None and not force:
+            return False
+        if type(path[-1]) is tuple:
+            holder[path[-1][0]] = value
+        else:
+            setattr(self.layers[0] if holder is None else holder, path[-1], value)
+        return True
+
+    def plain_attributes(self) -> dict[tuple[int, str], Any]:
+        each = ((depth, getattr(layer, "__dict__", {})) for depth, layer in enumerate(self.layers))
+        return {(depth, name): own[name] for depth, own in each for name in own if _is_small_and_plain(own[name])}
+
+    def set_plain_attribute(self, key: tuple[int, str], value: Any) -> None:
+        vars(self.layers[key[0]])[key[1]] = value
+
+    # Only this Python reads the pickles below.
+    def save_streams(self) -> bytes:
+        own = getattr(self.layers[-1], "__dict__", {})
+        streams = {name: own[name] for name in _STREAMS if name in own}
+        return pickle.dumps((streams, np.random.get_state(), random.getstate()))
+
+    def load_streams(self, pickled: bytes) -> None:
+        streams, numpys, pythons = pickle.loads(pickled)
+        vars(self.layers[-1]).update(streams)
+        np.random.set_state(numpys)
+        random.setstate(pythons)
+
+    def save(self) -> tuple[bytes, bytes]:
+        fields: list[dict[str, Any]] = []
+        for layer in self.layers:
+            cls = type(layer)
+            if hasattr(cls, "envring_save"):
+                return pickle.dumps((fields, layer.envring_save())), self.save_streams()
+            if cls.__name__ not in _WRAPPERS or cls.__module__.split(".")[0] not in ("gym", "gymnasium"):
+                break
+            fields.append({name: getattr(layer, name) for name in _WRAPPERS[cls.__name__]})
+        raise TypeError(f"{cls.__name__} is in another Python, so it needs envring_save() and envring_load(state)")
+
+    def load(self, pickled: bytes, streams: bytes) -> None:
+        fields, state = pickle.loads(pickled)
+        self.layers[len(fields)].envring_load(state)
+        for layer, own in zip(self.layers, fields):
+            vars(layer).update(own)
+        self.load_streams(streams)
+
+
+def _settle(numbers: dict[str, Any]) -> None:
+    # A process that the env starts must not hide this one's end.
+    for name in ("requests", "answers", "requests_file", "answers_file"):
+        os.set_inheritable(numbers[name], False)
+    os.register_at_fork(after_in_child=lambda: os.dup2(numbers["requests"], numbers["answers"], False))
+    for number in numbers["ignored"]:
+        if signal.getsignal(number) is not signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
+    signal.signal(numbers["interrupt"], signal.default_int_handler)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    faulthandler.enable(numbers["last_words"])
+    if numbers["trace"]:
+        faulthandler.register(numbers["trace"], numbers["last_words"])
+    with contextlib.suppress(AttributeError):
+        sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
+        name.write(numbers["name"])
+
+
+def serve(numbers: dict[str, Any]) -> None:
+    _settle(numbers)
+    requests = wire.Receiver(numbers["requests"], numbers["requests_file"])
+    answers = wire.Sender(numbers["answers"], numbers["answers_file"])
+    served = Served(answers)
+    with contextlib.suppress(EOFError, KeyboardInterrupt):
+        for name, *arguments in iter(requests.receive, None):
+            try:
+                result = getattr(served, name)(*arguments)
+                answer = answers.pack_step(result[0], result[1:]) if name == "step" else answers.pack((True, result))
+            except (Exception, SystemExit) as error:
+                if isinstance(error, wire.CannotCross):
+                    error.path = _name_for(name, error.path)
+                classes = [cls.__name__ for cls in type(error).__mro__]
+                answer = answers.pack((False, (classes, str(error), traceback.format_exc())))
+            answers.send(answer)
+    signal.signal(numbers["interrupt"], signal.SIG_IGN)
+    if served.layers and hasattr(served.layers[0], "close"):
+        served.layers[0].close()
+
+
+def _name_for(request: str, path: str) -> str:
+    """`path` leads into the answer."""
+    if request == "step":
+        return f"the {('observation', 'reward', 'terminated', 'truncated', 'info')[int(path[1]) - 1]}{path[3:]}"
+    return f"the {('observation', 'info')[int(path[4])]}{path[6:]}" if request == "reset" else f"the result{path[3:]}"
