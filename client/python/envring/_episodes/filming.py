@@ -20,8 +20,12 @@ class Filming(contextlib.ExitStack):
         self._clips: dict[int, Clips] = {}
         self._unfinished: set[str] = set()
         make_folder(self._folder)
-        self.callback(lambda: [os.remove(path) for path in self._unfinished if os.path.exists(path)])
+        self.callback(self._remove_unfinished)
         self._clips_of(0)  # a missing encoder shows before any episode starts
+
+    def _remove_unfinished(self) -> None:
+        for path in filter(os.path.exists, self._unfinished):
+            os.remove(path)
 
     def _clips_of(self, env: int) -> Clips:
         if env not in self._clips:

@@ -106,9 +106,8 @@ class Swapper:
         for request in self._settings.pop(index):
             request.answer(env)
         made, had = self._parameters_of(index), self._parameters.pop(index)
-        self._host.schedule(
-            index, {name: had[name] for name in made if not np.array_equal(made[name], had.get(name, made[name]))}
-        )
+        changed = (name for name in made if name in had and not np.array_equal(made[name], had[name]))
+        self._host.schedule(index, {name: had[name] for name in changed})
 
     def _parameters_of(self, index: int) -> Fields:
         with contextlib.suppress(Exception):  # most envs have none

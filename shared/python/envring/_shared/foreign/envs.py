@@ -162,7 +162,7 @@ def kwargs_for(python: Any, name: Any, wrappers: Sequence[Any]) -> tuple[dict[st
     """Returns the kwargs that have an env run in that Python, and the wrappers that stay in this one."""
     if not isinstance(name, str):
         raise TypeError(f'with `python`, the env must be an id or "module:function", got {name!r:.80}')
-    theirs = [(one, {}) if isinstance(one, str) else one for one in wrappers if is_a_name(one)]
+    theirs: list[Any] = [(one, {}) if isinstance(one, str) else one for one in wrappers if is_a_name(one)]
     if not all(map(is_a_name, wrappers[: len(theirs)])) or not all(":" in one for one, _ in theirs):
         raise ValueError('wrappers for the env\'s own Python are named as "module:Class", and come before the others')
     path = os.path.expanduser(os.fspath(python))

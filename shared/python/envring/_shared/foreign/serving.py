@@ -134,8 +134,8 @@ def _settle(numbers: dict[str, Any]) -> None:
         faulthandler.register(numbers["trace"], numbers["last_words"])
     with contextlib.suppress(AttributeError):
         sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
-    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as name:
-        name.write(numbers["name"])
+    with contextlib.suppress(OSError), open("/proc/self/comm", "w") as file:
+        file.write(numbers["name"])
 
 
 def serve(numbers: dict[str, Any]) -> None:

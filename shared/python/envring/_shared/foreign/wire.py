@@ -151,7 +151,7 @@ class Receiver:
             self._memory = mmap.mmap(self._file, size)
         if text[0] not in "=+":
             return self._value(_loads(text)[0], copies)
-        tree = _loads(text, 1)[0] if text != "=" else ()
+        tree: Any = _loads(text, 1)[0] if text != "=" else ()
         if text[0] == "+":
             self._first = self._value(tree[2], False)
         if type(self._first) is dict:
