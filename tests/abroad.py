@@ -82,7 +82,8 @@ class Arm(gym.Env):
 
 
 def simulator():
-    return type("Simulator", (), {"masses": np.ones(2), "double": lambda _, value: 2 * value})()
+    members = {"masses": np.ones(2), "double": lambda _, value: 2 * value, "look_up": {}.__getitem__}
+    return type("Simulator", (), members)()
 
 
 class Saving(Arm):
@@ -96,6 +97,10 @@ class Saving(Arm):
 def arm(limit=None, saves=False, **keywords):
     env = (Saving if saves else Arm)(**keywords)
     return gym.wrappers.TimeLimit(env, limit) if limit else env
+
+
+def swallowing():
+    return type("Swallowing", (Arm,), {"reset": lambda self, **_: Arm.reset(self)})()
 
 
 def spaceless():

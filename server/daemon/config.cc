@@ -264,8 +264,12 @@ class Parser {
          {{"env", [&](const toml::node& node) { id = text_of(node); }},
           {"python",
            [&](const toml::node& node) {
-             python = text_of(node).find('/') == std::string::npos ? text_of(node)
-                                                                   : path_of(text_of(node));
+             const std::string beside = path_of(text_of(node));
+             std::error_code failure;
+             const bool is_a_path = text_of(node).find('/') != std::string::npos ||
+                                    std::filesystem::exists(beside + "/bin/python", failure);
+             python = is_a_path ? beside : text_of(node);
+             if (std::filesystem::is_directory(python, failure)) python += "/bin/python";
            }},
           {"num_envs", [&](const toml::node& node) { request.num_envs = count_of(node); }},
           {"workers", [&](const toml::node& node) { request.workers = count_of(node); }},

@@ -120,6 +120,46 @@ def test_a_wrapper_here_reaches_objects_there():
             pickle.dumps(simulator)
 
 
+class Meddling(gym.ObservationWrapper):
+    def observation(self, observation):
+        self.unwrapped.state[1] += self.np_random.normal()
+        return observation + np.float32(self.np_random.random())
+
+
+def test_a_wrapper_here_draws_from_the_envs_generator_and_changes_its_arrays(own):
+    wrappers = [Meddling]
+    ours = own(envring.make_vec("Pendulum-v1", 2, wrappers=wrappers, python=sys.prefix, max_episode_steps=5))
+    theirs = own(gym.make_vec("Pendulum-v1", 2, "sync", wrappers=wrappers, max_episode_steps=5))
+    assert play_gymnasium(ours, theirs, 20)
+    for envs in (ours, theirs):
+        envs.set_attr("np_random", [np.random.default_rng(seed) for seed in (5, 6)])
+    assert_same(ours.reset()[0], theirs.reset()[0])
+
+
+def test_changes_in_place_reach_the_env():
+    with envring.make(ARM, python=OLD) as env:
+        env.reset(seed=1)
+        assert env.np_random.rand(2).tolist() == np.random.RandomState(1).rand(4)[2:].tolist()
+        assert env.np_random.rand() == np.random.RandomState(1).rand(5)[4]
+        env.simulator.extra = {"a": [np.zeros(2)], "b": 1, "c": ({1},)}
+        extra, masses = env.simulator.extra, env.simulator.masses
+        env.levels.append(3)
+        extra["a"][0][1], extra["d"], masses[0] = 4, extra.pop("b"), 7
+        extra["c"][0].add(2)
+        assert env.harder().tolist() == [3, 1] and env.simulator.masses.tolist() == [7, 1]
+        assert_same(env.simulator.extra, {"a": [np.array([0.0, 4])], "c": ({1, 2},), "d": 1})
+        with pytest.raises(ValueError, match="read-only"):
+            masses[0] = 8
+        with pytest.raises(KeyError) as raised:
+            env.simulator.look_up("boom")
+        assert raised.value.args == ("boom",)
+
+
+def test_seed_is_called_where_reset_swallows_keywords():
+    with envring.make(ARM.replace(":arm", ":swallowing"), python=NEW) as env:
+        assert_same(env.reset(seed=3)[0]["place"], np.random.RandomState(3).uniform(-1, 1, 2))
+
+
 def test_nothing_of_the_trainers_leaks_in(own, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(ROOT / "bench"))
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{sys.prefix}/lib:/opt/simulator")
@@ -142,7 +182,7 @@ def test_nothing_of_the_trainers_leaks_in(own, monkeypatch):
         ("Absent-v0", {}, envring.Error, "UnregisteredEnv.*Absent"),
         (ARM.replace(":arm", ":spaceless"), {}, TypeError, "Bare has no observation_space"),
         (ARM, {"colour": 1}, TypeError, "colour"),
-        (ARM, {"length": print}, TypeError, "builtin_function_or_method, which cannot cross"),
+        (ARM, {"length": print}, TypeError, r"kwargs\['length'\] is a builtin_function_or_method"),
         (print, {}, TypeError, '"module:function"'),
         (ARM, {"wrappers": [gym.Wrapper, "gym:Wrapper"]}, ValueError, "before the others"),
     ],
@@ -179,14 +219,24 @@ def test_a_crash_or_a_hang_there_shows_the_envs_own_line(own, number, kind, text
         envs.step(order(number))
 
 
+class Heavier(gym.Wrapper):
+    def weigh(self, mass=None):
+        simulator = self.unwrapped.simulator
+        if mass:
+            simulator.masses[0] = simulator.load = mass
+        return simulator.masses.tolist(), simulator.load
+
+
 def test_a_new_worker_gets_what_was_set_and_what_a_method_changed(own):
-    envs = own(envring.make_vec(ARM, 2, python=OLD, limit=9, on_failure="restart"))
+    envs = own(envring.make_vec(ARM, 2, python=OLD, wrappers=[Heavier], limit=9, on_failure="restart"))
     envs.reset()
+    envs.call("weigh", 5)
     envs.set_attr("gain", 3.0)
     envs.call("harder", 4)
     with pytest.warns(RuntimeWarning, match="restarted"):
         assert envs.step(order(11))[3].tolist() == [False, True]
     assert (envs.get_attr("gain"), envs.get_attr("levels")) == ((3.0, 3.0), ([4], [4]))
+    assert envs.call("weigh") == (([5, 1], 5),) * 2
 
 
 def test_a_leak_there_counts_and_its_cure_changes_no_number(own):
@@ -285,12 +335,23 @@ def test_so_does_killing_the_trainer_in_a_step(tmp_path):
 
 def test_the_daemon_builds_them_from_its_config(own, serve, tmp_path):
     shutil.copy(ROOT / "tests/abroad.py", tmp_path)
+    (tmp_path / "old").symlink_to(ROOT / "build/gym-0.21")
     (tmp_path / "pools.toml").write_text(
-        f'[pools.arms]\nenv = "abroad:arm"\npython = "{OLD}"\nnum_envs = 2\nkwargs = {{ length = 3 }}'
+        '[pools.arms]\nenv = "abroad:arm"\npython = "old"\nnum_envs = 2\nkwargs = {{ length = 3 }}'
     )
     serve("pools.toml")
-    ours = own(envring.make_vec("abroad:arm", 2, python=OLD, length=3, name="arms"))
+    ours = own(envring.make_vec("abroad:arm", 2, python="old/bin/python", length=3, name="arms"))
     assert play_gymnasium(ours, own(envring.make_vec(ARM, 2, "sync", python=OLD, length=3)), 9, seed=0)
+
+
+def test_a_named_pool_notices_an_edit_there(serve, tmp_path):
+    shutil.copy(ROOT / "tests/abroad.py", tmp_path)
+    serve()
+    for python in (OLD, ROOT / "build/gym-0.21"):
+        envring.make_vec("abroad:arm", python=python, name="arm").close()
+    (tmp_path / "abroad.py").write_text((tmp_path / "abroad.py").read_text().replace("length=5", "length=6"))
+    with pytest.raises(ValueError, match=r"abroad\.py has changed"):
+        envring.make_vec("abroad:arm", python=OLD, name="arm")
 
 
 def test_the_doctor_takes_an_interpreter(tmp_path):

@@ -81,17 +81,20 @@ class ChangeRecorder:
 
     @contextlib.contextmanager
     def _recording_abroad(self, core: Any) -> Iterator[None]:
-        """Of an env in another Python, only the plain attributes of its layers can be compared."""
+        """Of an env in another Python, what is set from here is kept, and what changes in plain attributes."""
         if not isinstance(core, ForeignEnv):
             yield
             return
         before = core.envring_ask("plain_attributes")
-        try:
-            yield
-        finally:
-            for key, value in core.envring_ask("plain_attributes").items():
-                if key not in before or bits(value) != bits(before[key]):
-                    self._entries[f"abroad {key!a}"] = pickle.dumps(_Entry(abroad=("set_plain_attribute", key, value)))
+        with core.envring_noting() as requests:
+            try:
+                yield
+            finally:
+                for key, value in core.envring_ask("plain_attributes").items():
+                    if key not in before or bits(value) != bits(before[key]):
+                        requests.append(("set_plain_attribute", key, value))
+                for request in (one for one in requests if one[1][0] not in _STREAMS):
+                    self._entries[f"abroad {request[1]!a}"] = pickle.dumps(_Entry(abroad=request))
 
     @contextlib.contextmanager
     def _recording_effects(self, index: int) -> Iterator[None]:

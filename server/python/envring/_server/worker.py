@@ -207,6 +207,7 @@ class Worker:
         report.pickled_paths = pickling.to_trainer.dumps([leaf.path for leaf in report.observation])
         if self._child.outlives_trainer:
             files = [path for family in registry.FAMILIES for path in family.files_of(core_of(first))]
+            files += core.envring_ask("files") if isinstance(core := core_of(first), foreign.ForeignEnv) else []
             report.origin = pickle.dumps(self._child.start.origin.with_files(list(layers(first)), files))
 
     def bind(self, pickled_paths: bytes, spill: int) -> tuple[int, list[gym.Env | None], list[tuple[Any, ...]]]:

@@ -2,13 +2,13 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NoReturn
 
 import gymnasium as gym
 import numpy as np
 from envring._shared.foreign import old_gym
-from envring._shared.foreign.link import Link
+from envring._shared.foreign.link import Link, find_python
 from gymnasium import spaces
 
 # Among an env's kwargs, these say where it runs, and under which wrappers there.
@@ -68,7 +68,10 @@ def translated(env: Any) -> Any:
 
 def _fetch(link: Link, path: list[Any]) -> Any:
     why, value = link.ask("get", path)
-    return value if why is None else (_FarFunction if value else _FarObject)(link, path, why)
+    if why is not None:
+        return (_FarFunction if value else _FarObject)(link, path, why)
+    link.loans.add(path, value)
+    return value
 
 
 class _FarObject:
@@ -141,6 +144,26 @@ class ForeignEnv(_StandIn):
             return True
         return self._link.ask("set", [name], value, force)
 
+    @property
+    def np_random(self) -> Any:
+        try:
+            return _fetch(self._link, ["np_random"])
+        except AttributeError:  # an old env need not have one
+            return super().np_random
+
+    @np_random.setter
+    def np_random(self, value: Any) -> None:
+        self._link.ask("set", ["np_random"], value, True)
+
+    @contextlib.contextmanager
+    def envring_noting(self) -> Iterator[list[tuple[Any, ...]]]:
+        """Gives a list, which gets the requests that set something."""
+        self._link.noted = []
+        try:
+            yield self._link.noted
+        finally:
+            self._link.noted = None
+
     def envring_ask(self, *request: Any) -> Any:
         """Calls a method of envring._shared.foreign.serving.Served."""
         return self._link.ask(*request)
@@ -166,5 +189,5 @@ def kwargs_for(python: Any, name: Any, wrappers: Sequence[Any]) -> tuple[dict[st
     if not all(map(is_a_name, wrappers[: len(theirs)])) or not all(":" in one for one, _ in theirs):
         raise ValueError('wrappers for the env\'s own Python are named as "module:Class", and come before the others')
     path = os.path.expanduser(os.fspath(python))
-    kwargs: dict[str, Any] = {PYTHON: os.path.abspath(path) if os.path.exists(path) else path}
+    kwargs: dict[str, Any] = {PYTHON: find_python(path) if os.path.exists(path) else path}
     return kwargs | ({WRAPPERS: theirs} if theirs else {}), list(wrappers[len(theirs) :])

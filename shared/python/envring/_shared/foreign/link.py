@@ -2,6 +2,7 @@
 
 import builtins
 import contextlib
+import copy
 import dataclasses
 import json
 import os
@@ -15,7 +16,7 @@ from typing import Any, NoReturn
 
 from envring import _core
 from envring._shared import errors
-from envring._shared.foreign import wire
+from envring._shared.foreign import loans, wire
 
 _FOLDER = pathlib.Path(__file__).parent
 _OURS_ALONE = ("CONDA_PREFIX", "PYTHONEXECUTABLE", "PYTHONHOME", "PYTHONPATH", "PYTHONUSERBASE", "VIRTUAL_ENV")
@@ -60,6 +61,13 @@ def _environment_for(python: str) -> dict[str, str]:
     return variables | {"PATH": ":".join([os.path.dirname(python), *filter(None, [variables.get("PATH")])])}
 
 
+def _name_for(request: str, path: str) -> str:
+    """`path` leads into the request."""
+    names = {"step[1]": "action", "reset[2]": "options", "call[2]": "args", "make[3]": "wrappers"}
+    names |= {"make[2]": "kwargs", "call[3]": "kwargs"}
+    return f"the {names.get(request + path[:3], 'value')}{path[3:]}"
+
+
 def _end(process: subprocess.Popen, fds: list[int], sender: wire.Sender, owner: int) -> None:
     if os.getpid() != owner:
         return
@@ -90,10 +98,18 @@ class Link:
             kept, ours = ours, []
         self._sender, self._receiver = wire.Sender(requests, files[0]), wire.Receiver(answers, files[1])
         self._end = weakref.finalize(self, _end, self.process, kept, self._sender, os.getpid())
+        self.loans = loans.Loans()
+        self.noted: list[tuple[Any, ...]] | None = None  # while it is a list, it gets the requests that set something
         _open.add(self)
 
     def ask(self, *request: Any, copies: bool = True) -> Any:
         """Raises the env's exception, as the nearest built-in class."""
+        if self.loans.open:
+            for change in self.loans.take_changes(ends=request[0] != "get"):
+                self._ask(change)
+        return self._ask(request, copies)
+
+    def _ask(self, request: tuple[Any, ...], copies: bool = True) -> Any:
         if not self._end.alive:
             raise errors.Error("this env is closed")
         try:
@@ -107,10 +123,12 @@ class Link:
         except EOFError:
             self._mourn()
         except wire.CannotCross as error:
-            error.path = "what was sent to the env"
+            error.path = _name_for(request[0], error.path)
             raise
         self.is_waiting, self.has_answered = False, True
         if answer[0]:
+            if self.noted is not None and request[0] in ("set", "remove", "refill"):
+                self.noted.append(copy.deepcopy(request))
             return answer[1] if answer[0] is True else answer[1:]
         raise self._exception_of(*answer[1]) from errors.WorkerTraceback(f"in {self.python}:\n{answer[1][2].rstrip()}")
 

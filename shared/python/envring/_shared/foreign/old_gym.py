@@ -59,6 +59,9 @@ class Translation:
         is_new = is_gymnasiums or not is_before(sys.modules["gym"], 26)
         names = ("seed", "options", "return_info")
         self._resets_with = {name for name in names if self._takes("reset", name, is_new and name != "return_info")}
+        # An old env whose reset() swallows any keyword may be run by a new gym.
+        has_only_seed = not is_gymnasiums and hasattr(env, "seed") and not self._takes("reset", "seed", False)
+        self._calls_seed = has_only_seed or "seed" not in self._resets_with
         self._renders_with_mode = not is_gymnasiums and self._takes("render", "mode", not is_new)
 
     def _takes(self, method: str, name: str, if_none_says: bool) -> bool:
@@ -83,7 +86,7 @@ class Translation:
     def reset(self, seed: int | None, options: Any) -> tuple[Any, Any]:
         if options and "options" not in self._resets_with:
             raise TypeError(f"{type(self.layers[-1]).__name__}.reset() takes no options")
-        if seed is not None and "seed" not in self._resets_with:
+        if seed is not None and self._calls_seed:
             if not hasattr(self.env, "seed"):
                 raise TypeError(f"{type(self.env).__name__} cannot be seeded: it has no seed(), and reset() takes none")
             self.env.seed(seed)

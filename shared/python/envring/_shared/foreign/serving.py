@@ -81,6 +81,32 @@ class Served:
             setattr(self.layers[0] if holder is None else holder, path[-1], value)
         return True
 
+    def remove(self, path: list[Any]) -> None:
+        self._find(path[:-1]).pop(path[-1][0], None)
+
+    def refill(self, path: list[Any], value: Any) -> None:
+        """Gives the object that is there the contents of `value`."""
+        held = self._find(path)
+        if isinstance(value, wire.GENERATORS):
+            wire.set_state(held, wire.state_of(value))
+        elif isinstance(value, np.ndarray):
+            held[...] = value
+        else:
+            held.clear()
+            (held.update if isinstance(value, set) else held.extend)(value)
+
+    def files(self) -> list[str]:
+        """The sources of the packages that the layers come from, and of whatever is imported but not installed."""
+        homes = {cls.__module__.split(".")[0] for layer in self.layers for cls in type(layer).__mro__}
+        libraries = tuple(os.path.dirname(os.path.abspath(path)) + "/" for path in (os.__file__, making.__file__))
+        paths = {name: getattr(module, "__dict__", {}).get("__file__") for name, module in list(sys.modules.items())}
+        return [
+            os.path.abspath(path)
+            for name, path in paths.items()
+            if isinstance(path, str) and path.endswith(".py")
+            if name.split(".")[0] in homes or not (path.startswith(libraries) or "-packages/" in path)
+        ]
+
     def plain_attributes(self) -> dict[tuple[int, str], Any]:
         each = ((depth, getattr(layer, "__dict__", {})) for depth, layer in enumerate(self.layers))
         return {(depth, name): own[name] for depth, own in each for name in own if _is_small_and_plain(own[name])}
@@ -152,7 +178,9 @@ def serve(numbers: dict[str, Any]) -> None:
                 if isinstance(error, wire.CannotCross):
                     error.path = _name_for(name, error.path)
                 classes = [cls.__name__ for cls in type(error).__mro__]
-                answer = answers.pack((False, (classes, str(error), traceback.format_exc())))
+                is_a_key = isinstance(error, KeyError) and len(error.args) == 1
+                text = str(error.args[0] if is_a_key else error)
+                answer = answers.pack((False, (classes, text, traceback.format_exc())))
             answers.send(answer)
     signal.signal(numbers["interrupt"], signal.SIG_IGN)
     if served.layers and hasattr(served.layers[0], "close"):

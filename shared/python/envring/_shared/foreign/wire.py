@@ -21,6 +21,7 @@ import numpy as np
 _HEAD = struct.Struct("<QQ")
 _SAME = _HEAD.pack(1, 0) + b"="
 _SCALARS = frozenset({type(None), bool, int, float, str})
+GENERATORS = (np.random.Generator, np.random.RandomState)
 _CONTAINERS = {"l": list, "t": tuple, "s": set}
 _dumps, _loads = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode, json.JSONDecoder().raw_decode
 
@@ -34,8 +35,21 @@ class CannotCross(TypeError):
         where = self.path or "the value"
         return (
             f"{where} is a {self.args[0]}, which cannot cross between two Pythons. Only numbers, texts, bytes, "
-            "arrays, and lists, tuples, sets and dicts of them can."
+            "plain arrays of those, and lists, tuples, sets and dicts of them can."
         )
+
+
+def state_of(generator: Any) -> Any:
+    is_legacy = isinstance(generator, np.random.RandomState)
+    return generator.get_state(legacy=False) if is_legacy else generator.bit_generator.state
+
+
+def set_state(generator: Any, state: Any) -> Any:
+    if isinstance(generator, np.random.RandomState):
+        generator.set_state(state)
+    else:
+        generator.bit_generator.state = state
+    return generator
 
 
 class Sender:
@@ -111,7 +125,11 @@ class Sender:
             return ["b", "|u1", [len(value)], self._place(np.frombuffer(value, np.uint8))]
         if isinstance(value, (int, float, str)):  # such as the members of an enum, which JSON writes as their values
             return value
-        if hasattr(kind, "__array__") and not isinstance(value, type):
+        if isinstance(value, complex):
+            return ["c", value.real, value.imag]
+        if isinstance(value, GENERATORS):
+            return ["g", isinstance(value, GENERATORS[1]), self._tree(state_of(value))]
+        if hasattr(kind, "__array__") and kind.__name__ != "MaskedArray" and not isinstance(value, type):
             return self._tree(np.asarray(value))
         raise CannotCross(kind.__name__)
 
@@ -170,4 +188,9 @@ class Receiver:
                 return array.copy() if copies else array
             return array[()] if letter == "n" else array.tobytes()
         items = [item if type(item) is not list else self._value(item, copies) for item in tree[1:]]
+        if letter == "c":
+            return complex(*items)
+        if letter == "g":
+            bits = getattr(np.random, items[1]["bit_generator"])()
+            return set_state(GENERATORS[items[0]](bits), items[1])
         return dict(zip(items[::2], items[1::2])) if letter == "d" else _CONTAINERS[letter](items)
