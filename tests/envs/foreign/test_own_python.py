@@ -337,7 +337,7 @@ def test_the_daemon_builds_them_from_its_config(own, serve, tmp_path):
     shutil.copy(ROOT / "tests/abroad.py", tmp_path)
     (tmp_path / "old").symlink_to(ROOT / "build/gym-0.21")
     (tmp_path / "pools.toml").write_text(
-        '[pools.arms]\nenv = "abroad:arm"\npython = "old"\nnum_envs = 2\nkwargs = {{ length = 3 }}'
+        '[pools.arms]\nenv = "abroad:arm"\npython = "old"\nnum_envs = 2\nkwargs = { length = 3 }'
     )
     serve("pools.toml")
     ours = own(envring.make_vec("abroad:arm", 2, python="old/bin/python", length=3, name="arms"))

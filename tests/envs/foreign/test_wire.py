@@ -12,7 +12,12 @@ from hypothesis.extra import numpy as arrays
 
 DTYPES = arrays.boolean_dtypes() | arrays.integer_dtypes() | arrays.floating_dtypes() | arrays.unicode_string_dtypes()
 KEYS = st.none() | st.booleans() | st.integers() | st.text(st.characters(exclude_categories=())) | st.binary()
-LEAVES = KEYS | st.floats() | st.just(1 - 2j) | arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, min_side=0)).map(np.transpose)
+LEAVES = (
+    KEYS
+    | st.floats()
+    | st.just(1 - 2j)
+    | arrays.arrays(DTYPES, arrays.array_shapes(min_dims=0, min_side=0)).map(np.transpose)
+)
 VALUES = st.recursive(
     LEAVES | DTYPES.flatmap(arrays.from_dtype) | st.sets(KEYS),
     lambda inner: st.lists(inner) | st.tuples(inner, inner) | st.dictionaries(KEYS | st.tuples(KEYS), inner),

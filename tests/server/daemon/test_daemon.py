@@ -19,7 +19,7 @@ from stable_baselines3.common import env_util, vec_env
 from stable_baselines3.common.monitor import Monitor
 from toy_envs import HANG, Faulty
 
-PROTOCOL = 10  # as in proto/layout.h
+PROTOCOL = 11  # as in proto/layout.h
 
 FIXTURE = ROOT / "tests/fixtures/config-v1.toml"
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from rich.console import Console, Group
 from rich.live import Live
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from envring._cli import prometheus
@@ -27,7 +27,9 @@ def _time(seconds: float | None) -> str:
 
 
 def _table(headings: str, rows: list[list[Any]]) -> Table:
-    table = Table(*headings.split("|"), box=None, pad_edge=False)
+    # On a narrow terminal nothing is cut off, and the env's name stays on one line.
+    columns = (Column(heading, overflow="fold", no_wrap=heading == "ENV") for heading in headings.split("|"))
+    table = Table(*columns, box=None, pad_edge=False, collapse_padding=True)
     for row in rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     return table
