@@ -7,6 +7,7 @@ import tempfile
 import against
 import agents
 import cluster
+import compiled
 import costs
 import evaluation
 import games
@@ -24,6 +25,9 @@ SUITES = {
     "trainers": training.trainers,
     "brake": training.brake,
     "zoo": training.zoo,
+    "jit": compiled.jit,
+    "jit-step": compiled.jit_step,
+    "jit-returns": compiled.jit_returns,
     "sleepy": rollouts.sleepy,
     "filling": rollouts.filling,
     "collect": rollouts.breakout,

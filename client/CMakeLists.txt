@@ -25,6 +25,7 @@ if(ENVRING_PYTHON)
   envring_python_module(_client
     bindings/episodes.cc bindings/handle.cc bindings/info_columns.cc bindings/layout.cc bindings/module.cc
     bindings/normalizing.cc bindings/rules.cc bindings/serial.cc bindings/snapshots.cc
-    bindings/stacking.cc bindings/turn_lock.cc bindings/unpacker.cc)
+    bindings/stacking.cc bindings/turn_lock.cc bindings/unpacker.cc
+    bindings/xla/dense.cc bindings/xla/interrupts.cc bindings/xla/port.cc)
   target_link_libraries(_client PRIVATE envring_session envring_python layer_envs)
 endif()

@@ -62,8 +62,9 @@ install_old_mujoco() {
 # Robot suites that need that MuJoCo, and what they import besides the project's packages.
 ROBOTS=(robosuite==1.5.2 metaworld==3.1.2 numba llvmlite termcolor)
 
-# And the oldest Gymnasium and SB3 that pyproject.toml allows.
+# And the oldest Gymnasium, SB3 and JAX that pyproject.toml allows.
 OLDEST=(gymnasium==1.1.0 stable-baselines3==2.6.0 sb3-contrib==2.6.0)
+OLD_JAX=(jax==0.6.2 jaxlib==0.6.2)
 
 run_pytest() {
   # Two at a time, with one thread of PyTorch each, since its threads spin against other work.
@@ -84,6 +85,8 @@ prepare_slow_tests() {
   local versions gym
   once build/.robots "${ROBOTS[*]}" "Installing robosuite and Meta-World" \
     pip install --upgrade --no-deps --target build/robots "${ROBOTS[@]}"
+  once build/.old-jax "${OLD_JAX[*]}" "Installing ${OLD_JAX[*]} too" \
+    pip install --upgrade --no-deps --target build/old-jax "${OLD_JAX[@]}"
   conda_environment "$PWD/build/conda/python3.8" python=3.8 pip
   for versions in "gym==0.21.0 numpy==1.19.5 importlib-metadata==4.13.0" "gym==0.26.2 numpy==1.23.5"; do
     gym=build/gym-${versions:5:4}
@@ -145,7 +148,7 @@ run_tests() {
 soak() {
   local seed=${SEED:-$SRANDOM} tests=("$@")
   [[ -e ${1:-} ]] || tests=(tests/soak tests/envs/{wrappers/test_stacks,families/test_atari,saving/test_known_stacks}.py
-    tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py tests/client/{rollouts,episodes}
+    tests/server/worker/test_threaded_envs.py tests/client/faces/test_pettingzoo.py tests/client/{rollouts,episodes,compiled}
     tests/envs/{chunks,foreign} "$@")
   say "Soaking with SEED=$seed"
   ENVRING_SOAK=full ENVRING_SEED=$seed run_tests --hypothesis-seed="$seed" "${tests[@]}"

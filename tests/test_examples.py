@@ -98,3 +98,8 @@ def test_another_librarys_ppo_learns(trainer, least):
 def test_a_shared_policy_learns_simple_spread():
     random, trained = (float(line.split()[1]) for line in output_of("spread.py", 300_000).splitlines())
     assert trained > random + 4
+
+
+@pytest.mark.parametrize(("name", "least"), [("CartPole-v1", 150), ("Pendulum-v1", -700)])
+def test_ppo_in_jax_learns(name, least):
+    assert float(output_of("ppo_jax.py", name, "--steps", 400_000).split()[-1]) > least

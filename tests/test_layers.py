@@ -25,6 +25,8 @@ MAY_IMPORT = {
     "ray": FACES | {"_gymnasium", "sb3"},
     "pettingzoo": FACES | {"_gymnasium", "sb3"},
     "tianshou": FACES,
+    "jax": FACES | {"_gymnasium", "jax"},
+    "torch": set(),
     "_versions": set(),
     "": SHARED | {"_envs", "_episodes", "_gymnasium", "_rollouts", "_versions"},
     "_bench": POOL | {"", "_loop", "sb3"},

@@ -6,6 +6,7 @@
 #include <nanobind/stl/string.h>
 
 #include "client/bindings/rules.h"
+#include "client/bindings/xla/interrupts.h"
 #include "client/src/saving/env_state.h"
 #include "shared/data_plane/result.h"
 #include "shared/python/leaves.h"
@@ -57,6 +58,7 @@ Handle::Handle(client::Grant grant, client::Settings settings, ObjectCodec codec
 
 void Handle::on_tick() {
   if (closing_) throw Error("the pool was closed by another thread");
+  xla::check_interrupt();
   const uint64_t before = turns_;
   check_signals();
   if (turns_ != before) {
@@ -179,6 +181,52 @@ nb::object Handle::try_step(nb::handle actions, bool views, bool by_key) {
   turn->write_actions(type_of(PyArray_DESCR(rows)), PyArray_DATA(rows), all);
   send(turn, Op::kStep, all);
   return await_results(turn, std::nullopt, views, by_key);
+}
+
+bool Handle::unattended(const std::function<bool(Open&)>& body) {
+  const std::scoped_lock held(mutex_);
+  if (!open_ || open_->session.forked() || !taps_.empty()) return false;
+  std::shared_ptr<Open> open = open_;
+  // If a signal handler has closed the handle meanwhile, this is the last owner of Python objects.
+  const auto let_go = [this](std::shared_ptr<Open>* share) {
+    if (open_) return;
+    const nb::gil_scoped_acquire gil;
+    share->reset();
+  };
+  const std::unique_ptr<std::shared_ptr<Open>, decltype(let_go)> at_exit(&open, let_go);
+  ++turns_;
+  return body(*open);
+}
+
+bool Handle::is_idle(Session& session) const {
+  return !awaited_ && pending() == 0 && session.is_well() && !session.any_needs_reset();
+}
+
+bool Handle::send_unattended(const Access& write) {
+  return unattended([&](Open& open) {
+    if (!is_idle(open.session) || !write(open.session)) return false;
+    open.session.send(Op::kStep, open.session.all_envs());
+    awaited_ = Op::kStep;
+    return true;
+  });
+}
+
+bool Handle::receive_unattended(const Access& read) {
+  return unattended([&](Open& open) {
+    Session& session = open.session;
+    if (awaited_ != Op::kStep || !session.finish_all()) return false;
+    if (session.first_failure(session.all_envs()) || !read(session)) return false;
+    awaited_.reset();
+    session.forget_records();
+    open.unpacker.value().trust_rows();
+    return true;
+  });
+}
+
+bool Handle::read_rows_unattended(const Access& read) {
+  return unattended([&](Open& open) {
+    return is_idle(open.session) && open.unpacker.value().rows_are_whole() && read(open.session);
+  });
 }
 
 void Handle::send_each(const nb::list& actions, const std::optional<Envs>& envs) {

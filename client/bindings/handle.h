@@ -3,6 +3,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -78,6 +79,16 @@ class Handle {
   void check_parameters(const Envs& envs, const nb::list& values);
   void set_parameters(const Envs& envs, const nb::list& values);
 
+  // These three are called without the GIL, and return false where Python has to do the work.
+  // `write` and `read` may return false to the same effect.
+  using Access = std::function<bool(client::Session&)>;
+  // Sends a step to all envs, once `write` has written their actions.
+  bool send_unattended(const Access& write);
+  // Waits for that step. After false, receive_all() gives its results.
+  bool receive_unattended(const Access& read);
+  // Lets `read` see the latest observations of an idle pool.
+  bool read_rows_unattended(const Access& read);
+
   // See LostEpisodes::inherit(). `rows` has bytes for each env.
   void inherit(const nb::list& rows, const std::vector<bool>& ended, const std::string& reason);
   // An idle env's record of changes: see server/worker/recorded_envs.h.
@@ -121,6 +132,9 @@ class Handle {
     const nb::gil_scoped_release gil;
     return body(*turn);
   }
+  // Runs `body` in a turn, unless the pool is closed, forked or being filmed.
+  bool unattended(const std::function<bool(Open&)>& body);
+  bool is_idle(client::Session& session) const;
   void on_tick();
   void drop_pending(const Turn& turn);
   // Checks and returns the envs that a step goes to.

@@ -247,6 +247,9 @@ nb::object Unpacker::columns() {
 
 nb::object Unpacker::results(Envs envs, Envs fresh, bool views, bool by_key) {
   prefetch(batch_);
+  if (std::exchange(trusts_rows_, false)) {
+    for (const uint32_t env : session_.all_envs()) forget_leaves(env);
+  }
   session_.check_results(fresh);
   const bool all = session_.is_all(envs);
   Fields fields;

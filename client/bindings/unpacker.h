@@ -30,6 +30,10 @@ class Unpacker {
   // the observations are views of the segment. With `by_key`, and if all envs are fresh, the infos
   // may come as columns.
   nb::object results(Envs envs, Envs fresh, bool views, bool by_key = false);
+  // These two need no GIL. The first says that another reader has left every observation in its
+  // row.
+  void trust_rows() { trusts_rows_ = true; }
+  bool rows_are_whole() const { return trusts_rows_ || odd_count_ == 0; }
 
  private:
   // An array of the batch.
@@ -69,6 +73,7 @@ class Unpacker {
   // result.
   std::vector<nb::object> odd_leaves_;
   size_t odd_count_ = 0;
+  bool trusts_rows_ = false;
   std::string items_;
   InfoPatterns patterns_;
 };
