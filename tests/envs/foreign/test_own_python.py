@@ -143,7 +143,7 @@ def test_changes_in_place_reach_the_env():
         assert env.np_random.rand() == np.random.RandomState(1).rand(5)[4]
         env.simulator.extra = {"a": [np.zeros(2)], "b": 1, "c": ({1},)}
         extra, masses = env.simulator.extra, env.simulator.masses
-        env.levels.append(3)
+        env.levels.append(3 + len(env.levels))
         extra["a"][0][1], extra["d"], masses[0] = 4, extra.pop("b"), 7
         extra["c"][0].add(2)
         assert env.harder().tolist() == [3, 1] and env.simulator.masses.tolist() == [7, 1]

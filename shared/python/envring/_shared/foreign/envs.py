@@ -70,8 +70,7 @@ def _fetch(link: Link, path: list[Any]) -> Any:
     why, value = link.ask("get", path)
     if why is not None:
         return (_FarFunction if value else _FarObject)(link, path, why)
-    link.loans.add(path, value)
-    return value
+    return link.loans.lend(path, value)
 
 
 class _FarObject:

@@ -17,6 +17,16 @@ def _contents(value: Any) -> Any:
     return pickle.dumps(wire.state_of(value)) if isinstance(value, wire.GENERATORS) else copy.copy(value)
 
 
+def _bits(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _bits(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_bits, value))
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, value.tobytes()
+    return _contents(value) if isinstance(value, (set, *wire.GENERATORS)) else repr(value)
+
+
 def _parts(path: list[Any], value: Any) -> Iterator[_Part]:
     """The innermost come first, since a change of an outer one may move them."""
     if isinstance(value, dict | list | tuple):
@@ -42,10 +52,15 @@ class Loans:
     def __init__(self) -> None:
         self.open: dict[str, list[_Part]] = {}
 
-    def add(self, path: list[Any], value: Any) -> None:
-        if parts := list(_parts(path, value)):
-            self._end(self.open.pop(repr(path), []))
-            self.open[repr(path)] = parts
+    def lend(self, path: list[Any], value: Any) -> Any:
+        """Returns `value`, or the copy that was lent before if it is still the same."""
+        if not (parts := list(_parts(path, value))):
+            return value
+        if (earlier := self.open.get(repr(path))) and _bits(earlier[-1][1]) == _bits(value):
+            return earlier[-1][1]
+        self._end(earlier or [])
+        self.open[repr(path)] = parts
+        return value
 
     def take_changes(self, ends: bool) -> list[tuple[Any, ...]]:
         """Returns requests. Loans must end where the env may change, since the copies are then out of date."""
