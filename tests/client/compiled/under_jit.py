@@ -162,6 +162,14 @@ def test_a_usual_step_runs_no_python(own, monkeypatch, name):
     assert asked == ["reset"]
 
 
+@pytest.mark.parametrize("make", [envring.AsyncVectorEnv, envring.SyncVectorEnv])
+def test_an_empty_mask_sees_a_step_from_python(own, make):
+    env = envring.jax.Env(own(make([ENVS["wider than its space"][0]] * 2)))
+    jax.block_until_ready(env.reset(env.token, seed=0))
+    observations = env.envs.step(np.zeros((2, 2)))[0]
+    assert_same(np.asarray(env.reset(env.token, mask=[False, False])[1][0]), observations)
+
+
 @pytest.fixture
 def env(own):
     env = envring.jax.Env(own(envring.AsyncVectorEnv([functools.partial(Faulty, length=10**9)] * 2)))
@@ -250,8 +258,10 @@ def test_ctrl_c_ends_a_run(tmp_path, later, in_the_background):
                 super().misbehave(action)
         env = envring.jax.Env(envring.AsyncVectorEnv([Telling]))
         step = lambda count, token: env.step(token, ((count > 0) * {later})[None])[0]
+        # JAX runs a small function at once, and not in the background.
+        run = jax.jit(lambda token, large: (jax.lax.fori_loop(0, 2**30, step, token), large @ large))
         try:
-            jax.jit(lambda token: jax.lax.fori_loop(0, 2**30, step, token))(env.reset(env.token)[0]).block_until_ready()
+            jax.block_until_ready(run(env.reset(env.token)[0], jax.numpy.ones((300, 300))))
         except KeyboardInterrupt:
             print("interrupted")
         """

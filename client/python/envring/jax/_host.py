@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import VectorEnv
+from gymnasium.vector import SyncVectorEnv, VectorEnv
 
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._pool.local import LocalPool
@@ -73,8 +73,10 @@ class Host:
             with envs._turns.lock:
                 envs._pool.send_resets([], [])
                 observations, infos = envs._batcher.batch(envs._pool.receive_all(None).leaves, None), {}
+        elif isinstance(envs, SyncVectorEnv) and type(envs).__module__.startswith(("envring.", "gymnasium.")):
+            observations, infos = envs._observations, {}
         elif self._observations is None:
-            raise Error("the first reset() must not have an empty mask")
+            raise Error("with an empty mask, reset() repeats this Env's last observations, and it has given none yet")
         else:
             observations, infos = self._observations, {}
         self._write_observations(observations, results)
