@@ -69,7 +69,7 @@ class Packing:
         """Calls an env function, and notes whether it leaves something behind for the next."""
         if not self._is_safe:
             return env_fn()
-        with_torch = "torch" in sys.modules
+        with_torch = sys.modules.get("torch") is not None
         before, env = footprint(env_fn, with_torch), env_fn()
         earlier, self._variables = self._variables, dict(os.environ)
         is_unchanged = before is not None and before == footprint(env_fn, with_torch)

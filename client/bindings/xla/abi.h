@@ -41,7 +41,7 @@ struct Question {
 
 struct Buffer {
   uint64_t elements() const {
-    return std::accumulate(dims, dims + rank, uint64_t{1}, std::multiplies());
+    return std::accumulate(dims, dims + rank, int64_t{1}, std::multiplies());
   }
   Head head;
   int type;  // from bool to float64, the numbers are envring's own

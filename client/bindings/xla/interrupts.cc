@@ -1,8 +1,10 @@
 #include "client/bindings/xla/interrupts.h"
 
 #include <atomic>
+#include <chrono>
 #include <csignal>
 #include <mutex>
+#include <thread>
 
 #include <nanobind/nanobind.h>
 
@@ -51,6 +53,9 @@ void check_interrupt() {
   const nanobind::gil_scoped_acquire gil;
   const nanobind::module_ signals = nanobind::module_::import_("_signal");
   if (signals.attr("getsignal")(SIGINT).is(signals.attr("default_int_handler"))) {
+    // block_until_ready() looks for signals every 0.2 s. It must find this one before the error.
+    const nanobind::gil_scoped_release waiting;
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
     throw Error("Ctrl-C has ended this run");
   }
   interrupted_run = kNoRun;

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from gymnasium.vector import SyncVectorEnv, VectorEnv
+from gymnasium.vector import SyncVectorEnv
 
 from envring._gymnasium.vector_env import AsyncVectorEnv
 from envring._pool.local import LocalPool
@@ -39,10 +39,11 @@ def _entries(infos: Any, path: tuple[str, ...], rows: np.ndarray) -> Iterator[tu
 
 
 class Host:
-    def __init__(self, envs: VectorEnv, forms: Forms) -> None:
-        self._envs: Any = envs
+    def __init__(self, envs: Any, forms: Forms) -> None:
+        self._envs = envs
         self._forms, self._is_bare = forms, _is_bare(envs)
-        self.handle = self._envs._pool.handle if self._is_bare and isinstance(self._envs._pool, LocalPool) else None
+        pool = self._envs._pool if self._is_bare else None
+        self.handle = pool.handle if isinstance(pool, LocalPool) else None
         self._sent: Any = None  # the results of send(), where a step has no halves
         self._observations: Any = None  # the latest, unless the pool has them
 

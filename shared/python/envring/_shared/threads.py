@@ -26,7 +26,7 @@ def limit_loaded(limit: int) -> None:
         libraries.limit(limits=limit)
     # GNU OpenMP's threads do not survive a fork, and a parallel region would wait for them.
     libraries.select(prefix="libgomp").limit(limits=1)
-    if "torch" in sys.modules:
+    if sys.modules.get("torch"):
         sys.modules["torch"].set_num_threads(1)
 
 
