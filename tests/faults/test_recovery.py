@@ -135,8 +135,10 @@ def test_a_leaking_worker_is_replaced_between_episodes_with_the_same_numbers(own
     )
     theirs = own(gym.vector.SyncVectorEnv([Faulty] * 2, autoreset_mode=mode))
     assert_same(*((envs.set_attr("bonus", 7), envs.reset(seed=0)) for envs in (ours, theirs)))
-    for _ in range(40):
+    # Under the sanitizer a worker may start 30 MiB below the baseline, and so last an episode longer.
+    for _ in range(60):
         assert_same(ours.step([0, 0]), theirs.step([0, 0]))
+        assert ours.stats()["workers"][0]["rss_bytes"] < baseline + (140 << 20)  # the limit and one episode
     assert restarts(ours)[0] >= 3 and restarts(ours)[1] == 0
 
 
