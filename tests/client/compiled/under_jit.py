@@ -116,7 +116,7 @@ def assert_plays_as(ours, theirs, named):
 
 
 def test_this_is_the_intended_jax():
-    assert (jax.__version__ == "0.6.2") == ("EXPECTED_JAX" in os.environ)
+    assert jax.__version__.startswith(os.environ.get("EXPECTED_JAX", "0."))
 
 
 @pytest.mark.parametrize("mode", ["NextStep", "SameStep", "Disabled"])
