@@ -1,14 +1,9 @@
 #include "shared/values/codec.h"
 
+#include "shared/values/elements.h"
+
 namespace envring {
 namespace {
-
-template <class T>
-double element(std::string_view data, size_t i) {
-  T value;
-  std::memcpy(&value, data.data() + (i * sizeof(T)), sizeof(T));
-  return static_cast<double>(value);
-}
 
 bool is_scalar_type(uint8_t type) {
   const uint8_t bare = without_plain(type);
@@ -19,33 +14,12 @@ bool is_scalar_type(uint8_t type) {
 }  // namespace
 
 double Item::number(size_t i) const {
-  if (i < count) {
-    switch (without_plain(type)) {
-      case ENVRING_BOOL:
-      case ENVRING_UINT8:
-        return element<uint8_t>(data, i);
-      case ENVRING_INT8:
-        return element<int8_t>(data, i);
-      case ENVRING_INT16:
-        return element<int16_t>(data, i);
-      case ENVRING_INT32:
-        return element<int32_t>(data, i);
-      case ENVRING_INT64:
-        return element<int64_t>(data, i);
-      case ENVRING_UINT16:
-        return element<uint16_t>(data, i);
-      case ENVRING_UINT32:
-        return element<uint32_t>(data, i);
-      case ENVRING_UINT64:
-        return element<uint64_t>(data, i);
-      case ENVRING_FLOAT32:
-        return element<float>(data, i);
-      case ENVRING_FLOAT64:
-        return element<double>(data, i);
-      default:
-        break;
-    }
-  }
+  double value = 0;
+  const auto read = [&]<class T>(T) {
+    value = static_cast<double>(element_at<T>(data.data(), i));
+    return true;
+  };
+  if (i < count && with_type(without_plain(type), read)) return value;
   throw ProtocolError("a value is not the number that was expected");
 }
 

@@ -7,46 +7,15 @@
 #include <type_traits>
 
 #include "shared/data_plane/result.h"
+#include "shared/values/elements.h"
 
 namespace envring::xla {
 namespace {
 
-// Returns visit(a value of that type).
-template <class Visit>
-bool with_type(int type, const Visit& visit) {
-  switch (type) {
-    case ENVRING_BOOL:
-      return visit(bool{});
-    case ENVRING_INT8:
-      return visit(int8_t{});
-    case ENVRING_INT16:
-      return visit(int16_t{});
-    case ENVRING_INT32:
-      return visit(int32_t{});
-    case ENVRING_INT64:
-      return visit(int64_t{});
-    case ENVRING_UINT8:
-      return visit(uint8_t{});
-    case ENVRING_UINT16:
-      return visit(uint16_t{});
-    case ENVRING_UINT32:
-      return visit(uint32_t{});
-    case ENVRING_UINT64:
-      return visit(uint64_t{});
-    case ENVRING_FLOAT32:
-      return visit(float{});
-    case ENVRING_FLOAT64:
-      return visit(double{});
-    default:
-      return false;
-  }
-}
-
 template <class From, class To>
 bool cast_each(const char* source, char* target, uint64_t count) {
   for (uint64_t i = 0; i < count; ++i) {
-    std::conditional_t<std::is_same_v<From, bool>, uint8_t, From> value;
-    std::memcpy(&value, source + (i * sizeof value), sizeof value);
+    const auto value = element_at<From>(source, i);
     if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To>) {
       using Limits = std::numeric_limits<To>;
       if (!(value >= static_cast<From>(Limits::min()) && value < static_cast<From>(Limits::max())))

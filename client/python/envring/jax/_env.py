@@ -14,7 +14,6 @@ from jax.experimental import io_callback
 from jax.extend import core
 
 from envring import _client
-from envring._shared.errors import Error
 from envring.jax._forms import Forms
 from envring.jax._guard import guard
 from envring.jax._host import Host
@@ -94,8 +93,7 @@ class Env:
         return [array] if is_traced else [(array.astype(np.uint64) >> shift).astype(np.uint32) for shift in (0, 32)]
 
     def _call(self, request: str, token: Any, *arguments: Any) -> list[jax.Array]:
-        if self.envs.unwrapped.closed:
-            raise Error(f"this {type(self.envs.unwrapped).__name__} is closed")
+        self._host.check_open()
         if getattr(token, "shape", None) != () or token.dtype != _TOKEN.dtype:
             raise TypeError(f"{request}() takes a token first: env.token, or what the last call gave")
         results = self._jitted(request, token, *arguments)

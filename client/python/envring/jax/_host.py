@@ -47,10 +47,13 @@ class Host:
         self._sent: Any = None  # the results of send(), where a step has no halves
         self._observations: Any = None  # the latest, unless the pool has them
 
-    def serve(self, method: str, arguments: list[np.ndarray], results: list[np.ndarray]) -> None:
-        """It fills `results`."""
+    def check_open(self) -> None:
         if self._envs.unwrapped.closed:
             raise Error(f"this {type(self._envs.unwrapped).__name__} is closed")
+
+    def serve(self, method: str, arguments: list[np.ndarray], results: list[np.ndarray]) -> None:
+        """It fills `results`."""
+        self.check_open()
         for array in results:
             array.fill(0)
         getattr(self, f"_{method}")(arguments, iter(results))
