@@ -1,4 +1,5 @@
 // envring._core: the protocol's enums, and what both sides' Python asks of the machine.
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include <nanobind/nanobind.h>
@@ -54,6 +55,7 @@ NB_MODULE(_core, module) {
            name_of_autoreset);
 
   module.def("available_memory", &available_memory);
+  module.def("return_free_memory", [] { malloc_trim(0); });
   module.def("usable_cores", &usable_cores);
   module.def("open_memfd", &open_memfd);
   module.def("limit_behind", &limit_behind);

@@ -170,6 +170,18 @@ def test_an_empty_mask_sees_a_step_from_python(own, make):
     assert_same(np.asarray(env.reset(env.token, mask=[False, False])[1][0]), observations)
 
 
+@pytest.mark.parametrize("make", [envring.AsyncVectorEnv, envring.SyncVectorEnv])
+@pytest.mark.parametrize("move", ["step", "reset", "restore"])
+def test_under_a_wrapper_an_empty_mask_is_refused_once_python_has_moved_the_envs(own, make, move):
+    envs = own(make([lambda: gym.make("Pendulum-v1")] * 2))
+    env = envring.jax.Env(gym.wrappers.vector.NormalizeObservation(envs))
+    token, (first, _) = jax.block_until_ready(env.reset(env.token, seed=0))
+    assert_same(np.asarray(env.reset(token, mask=[False, False])[1][0]), np.asarray(first))
+    getattr(envs, move)(*{"step": [np.zeros((2, 1))], "reset": [], "restore": [envs.snapshot()]}[move])
+    with pytest.raises(Exception, match="nothing else has stepped"):
+        jax.block_until_ready(env.reset(token, mask=[False, False]))
+
+
 @pytest.fixture
 def env(own):
     env = envring.jax.Env(own(envring.AsyncVectorEnv([functools.partial(Faulty, length=10**9)] * 2)))

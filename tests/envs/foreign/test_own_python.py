@@ -6,6 +6,7 @@ import os
 import pickle
 import shutil
 import signal
+import runpy
 import sys
 
 import envring
@@ -136,6 +137,50 @@ def test_a_wrapper_here_draws_from_the_envs_generator_and_changes_its_arrays(own
     assert_same(ours.reset()[0], theirs.reset()[0])
 
 
+class Keeping(gym.Wrapper):
+    """It keeps the env's generator and its model's array, which live on, and each old state, which does not."""
+
+    def reset(self, **keywords):
+        result = self.env.reset(**keywords)
+        self.stream, self.place, self.table = self.unwrapped.np_random, self.unwrapped.data.qpos, self.unwrapped.table
+        return result
+
+    def step(self, action):
+        before = self.unwrapped.last
+        observation, reward, *rest = self.env.step(action)
+        self.table["seen"].append(self.stream.random())
+        self.place[0] += 0.01
+        return observation + self.place[1], reward + before[0] + sum(self.table["seen"]), *rest
+
+
+def test_what_a_wrapper_keeps_follows_the_env_both_ways(own, tmp_path):
+    path = tmp_path / "tabled.py"
+    path.write_text('''
+from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
+class Tabled(HopperEnv):
+    def reset(self, **keywords):
+        self.table, self.last = {"seen": []}, self.init_qpos.copy()
+        return super().reset(**keywords)
+    def step(self, action):
+        self.table["seen"].append(self.np_random.random() + len(self.table["seen"]))
+        self.last = self.data.qpos.copy()
+        return super().step(action)
+''')
+    ours = own(envring.make_vec(f"{path}:Tabled", 2, wrappers=[Keeping], python=sys.prefix))
+    tabled = runpy.run_path(str(path))["Tabled"]
+    assert play_gymnasium(ours, own(gym.vector.SyncVectorEnv([lambda: Keeping(tabled())] * 2)), 60)
+
+
+def test_copies_that_the_env_has_let_go_of_cost_no_later_step():
+    with envring.make("Pendulum-v1", python=sys.prefix) as env:
+        env.reset(seed=0)
+        history = []
+        for _ in range(20):
+            history.append(env.state)
+            env.step(np.ones(1, np.float32))
+        assert len({state.tobytes() for state in history}) == 20 and not env.unwrapped._link.loans.open
+
+
 def test_changes_in_place_reach_the_env():
     with envring.make(ARM, python=OLD) as env:
         env.reset(seed=1)
@@ -148,8 +193,8 @@ def test_changes_in_place_reach_the_env():
         extra["c"][0].add(2)
         assert env.harder().tolist() == [3, 1] and env.simulator.masses.tolist() == [7, 1]
         assert_same(env.simulator.extra, {"a": [np.array([0.0, 4])], "c": ({1, 2},), "d": 1})
-        with pytest.raises(ValueError, match="read-only"):
-            masses[0] = 8
+        masses[0], extra["d"] = 8, 2
+        assert env.simulator.masses.tolist() == [8, 1] and env.simulator.extra["d"] == 2
         with pytest.raises(KeyError) as raised:
             env.simulator.look_up("boom")
         assert raised.value.args == ("boom",)

@@ -123,6 +123,7 @@ class Face(Saving, Randomising):
             return self._pool.save()
 
     def _load(self, content: Content) -> Any:
+        self._turns.moves += 1
         with self._turns.lock:
             self._settle("restore")
             return self._restored(self._pool.load(content))

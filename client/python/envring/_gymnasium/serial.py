@@ -27,6 +27,8 @@ class SyncVectorEnv(Serial, _Replaced):
     The envs stay in this process, in `envs`.
     """
 
+    _moves = 0  # grows with its steps, resets and restores
+
     def __init__(
         self, env_fns: Iterable[Callable[[], gym.Env]], *args: Any, backend: str | None = None, **kwargs: Any
     ) -> None:
@@ -38,9 +40,14 @@ class SyncVectorEnv(Serial, _Replaced):
     def step(self, actions: Any) -> Any:
         """Gymnasium's step(), with less overhead for each env, which would cost as much as a native step."""
         began = time.perf_counter()
+        self._moves += 1
         result = self._step(actions)
         self._watch.add(began)
         return result
+
+    def _prepare_to_start(self) -> None:
+        self._moves += 1
+        super()._prepare_to_start()
 
     def _step(self, actions: Any) -> Any:
         envs, mode = self.envs, self.autoreset_mode

@@ -135,6 +135,10 @@ class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
         begun = self._turns.begun or self._turns.aside.get(get_ident())
         return AsyncState(begun[0]) if begun else AsyncState.DEFAULT
 
+    @property
+    def _moves(self) -> int:
+        return self._turns.moves
+
     def stats(self) -> dict[str, Any]:
         self._assert_is_running()
         return super().stats()
@@ -197,6 +201,7 @@ class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
             self._turns.begun = ("reset", get_ident(), self._pool.receive_all)
 
     def reset_wait(self, timeout: float | None = None) -> tuple[Any, dict[str, Any]]:
+        self._turns.moves += 1
         results = self._end("reset", timeout, not self.copy)
         return self._batcher.batch(results.leaves, None), self._infos(results)
 
@@ -207,6 +212,7 @@ class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
 
     def step(self, actions: Any) -> StepResult:
         turns = self._turns
+        turns.moves += 1
         if self._may_bypass and not (turns.begun or turns.aside or self._first_ready):  # noqa: SIM102
             if results := self._pool.try_step(actions, not self.copy, True):
                 return self._step_result(results) if results.outcomes else self._layout.step_by_key(results)
@@ -230,6 +236,7 @@ class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
         return self._step_result(self._end("step", timeout, not self.copy))
 
     def _step_result(self, results: Results) -> StepResult:
+        self._turns.moves += 1
         if self._may_bypass and not results.outcomes:
             return self._layout.step_by_key(results)
         usual = [results.rewards, results.terminated, results.truncated]

@@ -33,6 +33,7 @@ class Turns:
         self.lock = TurnLock()
         self.begun: Begun | None = None
         self.aside: dict[int, Begun] = {}  # calls whose outcomes were set aside, by thread
+        self.moves = 0  # grows with the steps, resets and restores of Gymnasium's face
 
     def make_way(self) -> str | None:
         """Frees the pool of another thread's call. Returns the kind of call that this thread has begun."""

@@ -46,6 +46,7 @@ class Host:
         self.handle = pool.handle if isinstance(pool, LocalPool) else None
         self._sent: Any = None  # the results of send(), where a step has no halves
         self._observations: Any = None  # the latest, unless the pool has them
+        self._moves: int | None = None  # the vector env's count when it gave those
 
     def check_open(self) -> None:
         if self._envs.unwrapped.closed:
@@ -79,8 +80,11 @@ class Host:
                 observations, infos = envs._batcher.batch(envs._pool.receive_all(None).leaves, None), {}
         elif isinstance(envs, SyncVectorEnv) and type(envs).__module__.startswith(("envring.", "gymnasium.")):
             observations, infos = envs._observations, {}
-        elif self._observations is None:
-            raise Error("with an empty mask, reset() repeats this Env's last observations, and it has given none yet")
+        elif self._moves is None or self._moves != getattr(envs.unwrapped, "_moves", None):
+            raise Error(
+                "with an empty mask, reset() can only repeat the observations that this Env gave last. That needs one "
+                "of envring's vector envs, which nothing else has stepped, reset or restored since."
+            )
         else:
             observations, infos = self._observations, {}
         self._write_observations(observations, results)
@@ -120,7 +124,8 @@ class Host:
             self._write_infos(infos.get("final_info", {}), results)
 
     def _write_observations(self, observations: Any, results: Iterator[np.ndarray]) -> None:
-        self._observations = None if self.handle else observations
+        if not self.handle:
+            self._observations, self._moves = observations, getattr(self._envs.unwrapped, "_moves", None)
         for leaf, array in zip(self._forms.observations, results, strict=False):
             array[...] = pick(observations, leaf.path)
 

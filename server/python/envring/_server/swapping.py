@@ -14,6 +14,7 @@ from typing import Any, NoReturn, Protocol
 
 import gymnasium as gym
 import numpy as np
+from envring import _core
 from envring._envs import calls
 from envring._envs.host import Host
 from envring._envs.saving.format import Fields
@@ -117,6 +118,7 @@ class Swapper:
     def _swap(self, home: Home, index: int, env_fn: EnvFn, is_new: bool) -> gym.Env:
         self._leave_a_gap(home, index)
         gc.collect()
+        _core.return_free_memory()  # or tens of MiB of the old env's stay with the worker, in holes of its heap
         with contextlib.nullcontext() if is_new else rebuilding.keeping_monitor_files():
             env = home.make_again(index, env_fn)
         if why := is_new and (self._why_unfit(index, env) or home.why_not_packed()):

@@ -67,10 +67,10 @@ def translated(env: Any) -> Any:
 
 
 def _fetch(link: Link, path: list[Any]) -> Any:
-    why, value = link.ask("get", path)
+    why, value, number = link.ask("get", path)
     if why is not None:
         return (_FarFunction if value else _FarObject)(link, path, why)
-    return link.loans.lend(path, value)
+    return link.loans.lend(path, value, number)
 
 
 class _FarObject:

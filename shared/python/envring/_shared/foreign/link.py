@@ -104,10 +104,19 @@ class Link:
 
     def ask(self, *request: Any, copies: bool = True) -> Any:
         """Raises the env's exception, as the nearest built-in class."""
-        if self.loans.open:
-            for change in self.loans.take_changes(ends=request[0] != "get"):
-                self._ask(change)
-        return self._ask(request, copies)
+        if not self.loans.open:
+            return self._ask(request, copies)
+        for change in self.loans.take_changes():
+            self._ask(change)
+        if request[0] == "get":
+            return self._ask(request)
+        if not self.loans.renew(lambda paths: self._ask(("hold", paths))):
+            return self._ask(request, copies)
+        try:
+            return self._ask(request)
+        finally:
+            if not self.is_waiting and self._end.alive:
+                self.loans.refresh(*self._ask(("held",)))
 
     def _ask(self, request: tuple[Any, ...], copies: bool = True) -> Any:
         if not self._end.alive:
@@ -128,7 +137,7 @@ class Link:
         self.is_waiting, self.has_answered = False, True
         if answer[0]:
             if self.noted is not None and request[0] in ("set", "remove", "refill"):
-                self.noted.append(copy.deepcopy(request))
+                self.noted.append(copy.deepcopy((request[0], self.loans.origin_of(request[1]), *request[2:])))
             return answer[1] if answer[0] is True else answer[1:]
         raise self._exception_of(*answer[1]) from errors.WorkerTraceback(f"in {self.python}:\n{answer[1][2].rstrip()}")
 

@@ -1,13 +1,20 @@
-"""Copies of an env's mutable attributes, whose changes in place go back to the env's own Python."""
+"""Copies of an env's mutable attributes, which stand for the objects in the env's own Python.
+
+A change in place goes there before the next request. A copy that somebody keeps follows its object, as long as the env
+has that.
+"""
 
 import copy
+import dataclasses
 import pickle
-from collections.abc import Iterator
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from envring._shared.foreign import wire
 
+_MUTABLE = (np.ndarray, dict, list, set, *wire.GENERATORS)
 _Part = tuple[list[Any], Any, Any]  # its path, the copy, and what that held when it was last compared
 
 
@@ -27,12 +34,15 @@ def _bits(value: Any) -> Any:
     return _contents(value) if isinstance(value, (set, *wire.GENERATORS)) else repr(value)
 
 
+def _keys(value: Any) -> Any:
+    return value if isinstance(value, dict) else range(len(value) if isinstance(value, list | tuple) else 0)
+
+
 def _parts(path: list[Any], value: Any) -> Iterator[_Part]:
     """The innermost come first, since a change of an outer one may move them."""
-    if isinstance(value, dict | list | tuple):
-        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _parts([*path, (key,)], item)
-    if isinstance(value, (np.ndarray, dict, list, tuple, set, *wire.GENERATORS)):
+    for key in _keys(value):
+        yield from _parts([*path, (key,)], value[key])
+    if isinstance(value, _MUTABLE):
         yield path, value, _contents(value)
 
 
@@ -44,36 +54,75 @@ def _changes(path: list[Any], value: Any, before: Any) -> Iterator[tuple[Any, ..
     elif isinstance(value, list):
         if list(map(id, value)) != list(map(id, before)):
             yield "refill", path, value
-    elif not isinstance(value, tuple) and _contents(value) != before:
+    elif _contents(value) != before:
         yield "refill", path, value
+
+
+def _references(holder: Any, key: Any) -> int:
+    return sys.getrefcount(holder[key])
+
+
+def _kept(path: list[Any], holder: Any, key: Any, in_a_kept_tuple: bool = False) -> Iterator[tuple[list[Any], Any]]:
+    """The parts of holder[key] that something refers to besides their holders."""
+    is_kept = in_a_kept_tuple or _references(holder, key) > _references([object()], 0)
+    if is_kept and isinstance(holder[key], _MUTABLE):
+        yield path, holder[key]
+    for inner in _keys(holder[key]):
+        yield from _kept([*path, (inner,)], holder[key], inner, is_kept and isinstance(holder[key], tuple))
+
+
+@dataclasses.dataclass
+class _Loan:
+    path: list[Any]
+    box: list[Any]  # holds the copy
+    parts: list[_Part] = dataclasses.field(default_factory=list)
+
+    def look(self) -> None:
+        self.parts = list(_parts(self.path, self.box[0]))
 
 
 class Loans:
     def __init__(self) -> None:
-        self.open: dict[str, list[_Part]] = {}
+        self.open: list[_Loan] = []
+        self._origins: dict[int, list[Any]] = {}  # where each held object was read
 
-    def lend(self, path: list[Any], value: Any) -> Any:
+    def lend(self, path: list[Any], value: Any, number: int) -> Any:
         """Returns `value`, or the copy that was lent before if it is still the same."""
-        if not (parts := list(_parts(path, value))):
+        if not isinstance(value, (tuple, *_MUTABLE)):
             return value
-        if (earlier := self.open.get(repr(path))) and _bits(earlier[-1][1]) == _bits(value):
-            return earlier[-1][1]
-        self._end(earlier or [])
-        self.open[repr(path)] = parts
+        for earlier in self.open:
+            if earlier.path in (path, [number]) and _bits(earlier.box[0]) == _bits(value):
+                return earlier.box[0]
+        self.open.append(_Loan(path, [value]))
+        self.open[-1].look()
         return value
 
-    def take_changes(self, ends: bool) -> list[tuple[Any, ...]]:
-        """Returns requests. Loans must end where the env may change, since the copies are then out of date."""
-        requests = [request for parts in self.open.values() for part in parts for request in _changes(*part)]
-        if ends:
-            while self.open:
-                self._end(self.open.popitem()[1])
-        elif requests:
-            self.open = {key: list(_parts(*parts[-1][:2])) for key, parts in self.open.items()}
+    def origin_of(self, path: list[Any]) -> list[Any]:
+        return [*self._origins[path[0]], *path[1:]] if type(path[0]) is int else path
+
+    def take_changes(self) -> list[tuple[Any, ...]]:
+        """Returns requests."""
+        requests = [request for loan in self.open for part in loan.parts for request in _changes(*part)]
+        for loan in self.open if requests else ():
+            loan.look()
         return requests
 
-    @staticmethod
-    def _end(parts: list[_Part]) -> None:
-        for _, value, _ in parts:
-            if isinstance(value, np.ndarray):
-                value.flags.writeable = False
+    def renew(self, hold: Callable[[list[list[Any]]], list[int]]) -> bool:
+        """Before the env may change: ends the loans of the copies that nobody keeps. Returns whether any are left."""
+        for loan in self.open:
+            loan.parts.clear()
+        found = {id(value): (path, value) for loan in self.open for path, value in _kept(loan.path, loan.box, 0)}
+        kept, self.open = list(found.values()), []
+        numbers = hold([path for path, _ in kept]) if kept else []
+        self._origins = {number: self.origin_of(path) for number, (path, _) in zip(numbers, kept, strict=True)}
+        self.open = [_Loan([number], [value]) for number, (_, value) in zip(numbers, kept, strict=True)]
+        for loan in self.open:
+            loan.look()
+        return bool(kept)
+
+    def refresh(self, values: dict[int, Any], let_go: list[int]) -> None:
+        for loan in self.open:
+            if _bits(loan.box[0]) != _bits(values[loan.path[0]]):
+                wire.refill(loan.box[0], copy.deepcopy(values[loan.path[0]]))
+                loan.look()
+        self.open = [loan for loan in self.open if loan.path[0] not in let_go]

@@ -35,12 +35,23 @@ def _is_small_and_plain(value: Any, depth: int = 0) -> bool:
     return type(value) in (type(None), bool, int, float, str)
 
 
+def _owns_its_contents(value: Any) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.flags.owndata
+    items = value.values() if type(value) is dict else value
+    return type(value) in (dict, list, set) and all(np.isscalar(item) or item is None for item in items)
+
+
 class Served:
-    """A path is a list of steps from the env: a name for an attribute, or a tuple of one key."""
+    """A path is a list of steps from the env: a name for an attribute, or a tuple of one key.
+
+    It may also start with the number of a held object.
+    """
 
     def __init__(self, sender: wire.Sender) -> None:
         self._sender = sender
         self.layers: list[Any] = []
+        self._held: dict[int, Any] = {}
 
     def make(self, *arguments: Any) -> dict[str, Any]:
         env = Translation(making.make(*arguments))
@@ -53,20 +64,37 @@ class Served:
         return next(own, None)
 
     def _find(self, path: list[Any]) -> Any:
-        holder = self._holder_of(path[0])
-        found = self.layers[0] if holder is None else holder
+        if type(path[0]) is int:
+            found, path = self._held[path[0]], path[1:]
+        else:
+            holder = self._holder_of(path[0])
+            found = self.layers[0] if holder is None else holder
         for step in path:
             found = found[step[0]] if type(step) is tuple else getattr(found, step)
         return found
 
-    def get(self, path: list[Any]) -> tuple[str | None, Any]:
-        """The value, or what keeps it here and whether it can be called."""
+    def get(self, path: list[Any]) -> tuple[str | None, Any, int]:
+        """None and the value, or what keeps it here and whether it can be called. Then its number."""
         value = self._find(path)
         try:
             self._sender.pack(value)
         except wire.CannotCross as error:
-            return f"{error.path} is a {error.args[0]}", callable(value)
-        return None, value
+            return f"{error.path} is a {error.args[0]}", callable(value), id(value)
+        return None, value, id(value)
+
+    def hold(self, paths: list[list[Any]]) -> list[int]:
+        """Holds these objects in place of the earlier ones, and returns their numbers."""
+        found = list(map(self._find, paths))
+        self._held = {id(value): value for value in found}
+        return list(map(id, found))
+
+    def held(self) -> tuple[dict[int, Any], list[int]]:
+        """The held objects, and those of them that the env can no longer change: it has let go of them."""
+        self._held[0] = object()
+        counts = {number: sys.getrefcount(self._held[number]) for number in self._held}
+        del self._held[0]
+        alone = (number for number in self._held if counts[number] == counts[0])
+        return self._held, [number for number in alone if _owns_its_contents(self._held[number])]
 
     def call(self, path: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         return self._find(path)(*args, **kwargs)
@@ -85,15 +113,7 @@ class Served:
         self._find(path[:-1]).pop(path[-1][0], None)
 
     def refill(self, path: list[Any], value: Any) -> None:
-        """Gives the object that is there the contents of `value`."""
-        held = self._find(path)
-        if isinstance(value, wire.GENERATORS):
-            wire.set_state(held, wire.state_of(value))
-        elif isinstance(value, np.ndarray):
-            held[...] = value
-        else:
-            held.clear()
-            (held.update if isinstance(value, set) else held.extend)(value)
+        wire.refill(self._find(path), value)
 
     def files(self) -> list[str]:
         """The sources of the packages that the layers come from, and of whatever is imported but not installed."""

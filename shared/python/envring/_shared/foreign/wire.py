@@ -52,6 +52,17 @@ def set_state(generator: Any, state: Any) -> Any:
     return generator
 
 
+def refill(held: Any, value: Any) -> None:
+    """Gives `held` the contents of `value`."""
+    if isinstance(value, GENERATORS):
+        set_state(held, state_of(value))
+    elif isinstance(value, np.ndarray):
+        held[...] = value
+    else:
+        held.clear()
+        (held.extend if isinstance(value, list) else held.update)(value)
+
+
 class Sender:
     def __init__(self, pipe: int, file: int) -> None:
         self._pipe, self._file, self._end = pipe, file, 0
