@@ -30,6 +30,31 @@ class Images(gym.Env):
         return self._observe(), 0.0, False, self._steps >= 500, {}
 
 
+class Rover(gym.Env):
+    """A user's own env in NumPy, of about 25 µs a step: a point that steers between obstacles to a goal."""
+
+    observation_space = gym.spaces.Box(-np.inf, np.inf, (14,), np.float32)
+    action_space = gym.spaces.Box(-1, 1, (2,), np.float32)
+
+    def _observe(self) -> np.ndarray:
+        self._gaps = np.linalg.norm(self._obstacles - self._place, axis=1)
+        return np.concatenate([self._place, self._speed, self._goal - self._place, self._gaps]).astype(np.float32)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[np.ndarray, dict]:
+        super().reset(seed=seed)
+        self._place, self._goal, *obstacles = self.np_random.uniform(-5, 5, (10, 2))
+        self._obstacles, self._speed, self._steps = np.array(obstacles), np.zeros(2), 0
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        self._steps += 1
+        self._speed = 0.9 * self._speed + 0.1 * np.clip(action, -1, 1) + self.np_random.normal(0, 0.01, 2)
+        self._place = np.clip(self._place + self._speed, -5, 5)
+        observation, distance = self._observe(), float(np.linalg.norm(self._goal - self._place))
+        reward = -0.1 * distance - 0.01 * np.square(action).sum() - np.exp(-4 * self._gaps).sum()
+        return observation, float(reward), distance < 0.3, self._steps >= 200, {"distance": distance}
+
+
 class Sleepy(gym.Env):
     """An outside simulator: 2 to 6 ms a step, `reset_seconds` a reset, and episodes of about 60 steps."""
 
@@ -79,6 +104,13 @@ class Errand(Sleepy):
 
 def cheetah_from_pixels() -> gym.Env:
     return gym.wrappers.AddRenderObservation(gym.make("HalfCheetah-v5", render_mode="rgb_array", width=96, height=96))
+
+
+def walker() -> gym.Env:
+    import shimmy
+    from dm_control import suite
+
+    return shimmy.DmControlCompatibilityV0(suite.load("walker", "walk"))
 
 
 def walker_from_pixels() -> gym.Env:

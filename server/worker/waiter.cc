@@ -18,6 +18,9 @@ constexpr Nanos kShortSpin = 100 * kMicrosecond;
 // A delay past this means that another thread had the core. It is longer than it takes to wake a
 // core, and shorter than the scheduler's slice.
 constexpr Nanos kDisplaced = 600 * kMicrosecond;
+// Workers that outnumber the cores keep to their homes while a round of steps on one core is shorter
+// than this. Linux balances longer work well enough, and better if it is uneven.
+constexpr Nanos kShortRound = kMillisecond;
 constexpr Nanos kLeastCrowded = 4 * kMillisecond;
 constexpr Nanos kMostCrowded = kSecond;
 // The trainer's idle threads may spin on the spare cores for about so long after a gradient step.
@@ -28,6 +31,7 @@ constexpr Nanos kAfterLearning = 10 * kMillisecond;
 Waiter::Waiter(const Batch& batch, uint32_t worker, uint32_t lane, std::function<bool()> ready)
     : batch_(batch),
       sleeper_(batch.workers[worker].block->sleeper),
+      worker_(worker),
       bit_(Doorbell::bit_of(worker)),
       is_first_(lane == 0),
       ready_(std::move(ready)),
@@ -35,12 +39,38 @@ Waiter::Waiter(const Batch& batch, uint32_t worker, uint32_t lane, std::function
 
 void Waiter::wait(size_t lanes, Nanos timeout) {
   const Nanos start = now();
-  const bool spins = lanes <= batch_.cores && last_wait_ < kLongSpin;
+  const bool has_a_home = keeps_home(lanes, start);
+  if (has_a_home) go_home();
+  const bool spins =
+      has_a_home ? is_last_at_home() : lanes <= batch_.cores && last_wait_ < kLongSpin;
   if (!spins || !spin(lanes, start)) sleep(timeout);
   if (is_first_) publish_core(sleeper_);
   const Nanos end = now();
   last_wait_ = end - start;
+  woke_at_ = end;
   if (last_wait_ >= kLongSpin && lanes < batch_.cores) wary_until_ = end + kAfterLearning;
+}
+
+bool Waiter::keeps_home(size_t lanes, Nanos time) const {
+  const auto round = (time - woke_at_) * static_cast<Nanos>(lanes / batch_.cores);
+  return lanes > batch_.cores && allowed_ == batch_.cores && round < kShortRound &&
+         last_wait_ < kLongSpin && time >= crowded_until_;
+}
+
+void Waiter::go_home() {
+  if (sched_getcpu() == home_) return;
+  const Nanos before = now();
+  home_ = move_to_core(worker_ % batch_.cores);
+  publish_core(sleeper_);
+  const Nanos time = now();
+  on_delay(time - before, time);
+}
+
+bool Waiter::is_last_at_home() const {
+  for (size_t other = worker_ % batch_.cores; other < batch_.workers.size(); other += batch_.cores) {
+    if (other != worker_ && !batch_.workers[other].idle()) return false;
+  }
+  return true;
 }
 
 bool Waiter::trainer_sleeps() const {

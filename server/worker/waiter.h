@@ -22,6 +22,11 @@ class Waiter {
   // Spins for a while, and returns whether the wait is over.
   bool spin(size_t lanes, Nanos start);
   void sleep(Nanos timeout);
+  // With more workers than cores, each has a home: a core that it shares with an even part of them.
+  bool keeps_home(size_t lanes, Nanos time) const;
+  void go_home();
+  // Whether the others of its home are done. It then keeps that core awake for the next step.
+  bool is_last_at_home() const;
   // Moves off the trainer's core.
   void make_way();
   // Whether the trainer needs no core yet.
@@ -31,11 +36,14 @@ class Waiter {
 
   const Batch& batch_;
   Sleeper& sleeper_;
+  uint32_t worker_;
   uint32_t bit_;
   bool is_first_;
   std::function<bool()> ready_;
 
   size_t allowed_;  // cores in the affinity mask
+  int home_ = -1;
+  Nanos woke_at_ = 0;
   Nanos last_wait_ = 0;
   Nanos wary_until_ = 0;
   Nanos crowded_until_ = 0;
