@@ -122,6 +122,10 @@ def walker_from_pixels() -> gym.Env:
     return shimmy.DmControlCompatibilityV0(env)
 
 
+def door_key() -> gym.Env:
+    return gym.make("minigrid:MiniGrid-DoorKey-8x8-v0")
+
+
 def meta_world() -> gym.Env:
     return gym.make("metaworld:Meta-World/MT1", env_name="assembly-v3", seed=0, disable_env_checker=True)
 

@@ -19,7 +19,10 @@ from envring._shared.imports import codes_in
 from gymnasium.wrappers.utils import RunningMeanStd
 
 
-def known_classes() -> list[Any]:
+def classes_of_envs() -> list[Any]:
+    """And those of the known wrappers."""
+    for package in registry.LIBRARIES:
+        pydoc.locate(package)  # it may register envs
     entries = (spec.entry_point.replace(":", ".") for spec in gym.registry.values() if type(spec.entry_point) is str)
     names = {name for name in entries if name.startswith(registry.MODULES)}
     names |= {name for family in registry.FAMILIES for name in family.classes}
@@ -29,9 +32,14 @@ def known_classes() -> list[Any]:
             cls = pydoc.locate(name)
         except pydoc.ErrorDuringImport:  # an env whose simulator is not installed
             continue
-        if isinstance(cls, type) and (name in known.KNOWN or registry.family_of(object.__new__(cls))):
+        if isinstance(cls, type) and not inspect.isabstract(cls):
             found.append(cls)
     return found
+
+
+def known_classes() -> list[Any]:
+    every = classes_of_envs()
+    return [cls for cls in every if recognition.full_name(cls) in known.KNOWN or registry.family_of(object.__new__(cls))]
 
 
 def functions_relied_on() -> list[Any]:
@@ -43,6 +51,9 @@ def functions_relied_on() -> list[Any]:
             functions += [listener.BeginContact, listener.EndContact]
     methods = [(RunningMeanStd, "update"), *itertools.product(classes, ("step", "reset"))]
     with mock.patch.object(recognition, "check_tested", functions.append):
+        for cls in classes_of_envs():
+            if found := registry.part_of(core := object.__new__(cls)):
+                found[0].plan_for(core)
         for cls, method in methods:
             with contextlib.suppress(recognition.StaysInPython):
                 recognition.follow(object.__new__(cls), [], method)

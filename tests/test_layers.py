@@ -82,6 +82,7 @@ NAMES = {
     "atari": "atari|ale_py",
     "box2d": "box2d",
     "classic": "classic",
+    "minigrid": "minigrid|babyai",
     "mujoco": "mujoco|mjmodel|mjdata",
     "toy_text": "toy.text|frozen.?lake",
 }

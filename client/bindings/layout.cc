@@ -33,17 +33,30 @@ size_t row_of(nb::handle key, size_t rows) {
 Layout::Layout(nb::object loads, const nb::object& batcher, nb::object add_info)
     : codec_(nb::none(), std::move(loads)),
       batch_(batcher.attr("batch")),
-      bare_(nb::cast<bool>(batcher.attr("bare"))),
+      stack_(batcher.attr("stack")),
+      form_(batcher.attr("form")),
       add_info_(std::move(add_info)) {}
 
 nb::object Layout::observations(const nb::tuple& results) const {
-  const nb::handle leaves = field(results, kLeaves);
-  if (bare_) {
-    PyObject* leaf = PyTuple_GetItem(leaves.ptr(), 0);
+  if (form_.is_none()) return batch_(field(results, kLeaves), field(results, kEnvs));
+  return filled(form_, results);
+}
+
+nb::object Layout::filled(nb::handle form, const nb::tuple& results) const {
+  if (PyLong_CheckExact(form.ptr())) {
+    PyObject* leaf = PyTuple_GetItem(field(results, kLeaves).ptr(), PyLong_AsSsize_t(form.ptr()));
     if (leaf == nullptr) throw nb::python_error();
-    if (as_array(leaf) != nullptr) return nb::borrow(leaf);
+    if (!PyList_CheckExact(leaf)) return nb::borrow(leaf);
+    return stack_(form, nb::handle(leaf), field(results, kEnvs));
   }
-  return batch_(leaves, field(results, kEnvs));
+  if (PyDict_CheckExact(form.ptr())) {
+    const nb::dict batch;
+    for (const auto [key, part] : nb::borrow<nb::dict>(form)) batch[key] = filled(part, results);
+    return batch;
+  }
+  nb::list parts;
+  for (const nb::handle part : form) parts.append(filled(part, results));
+  return nb::tuple(parts);
 }
 
 nb::object Layout::decode(nb::handle info) {

@@ -29,13 +29,13 @@ class Layout {
 
  private:
   nb::object observations(const nb::tuple& results) const;
+  nb::object filled(nb::handle form, const nb::tuple& results) const;
   // Each env's info, or a copy of `usual` for an env that has none.
   nb::object infos_or(const nb::tuple& results, const nb::dict& usual);
   nb::object decode(nb::handle info);
 
   ObjectCodec codec_;
-  nb::object batch_;
-  bool bare_;
+  nb::object batch_, stack_, form_;
   nb::object add_info_;
 };
 

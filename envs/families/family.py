@@ -13,6 +13,7 @@ from envring._envs.saving.kind import Kind
 from envring._envs.stack.layers import set_or_drop
 from envring._envs.stack.recognition import (
     KnownWrapper,
+    Part,
     Plan,
     Specimen,
     StaysInPython,
@@ -173,8 +174,17 @@ class Family:
         """What the library needs in a process that makes envs."""
         return []
 
-    def may_share_a_process(self, core: Any) -> bool:
+    def part_of(self, core: Any) -> Part | None:
+        """With a part, the family's plan_for() and specimens() serve this env too."""
+        return None
+
+    def may_share_a_process(self, stack: list[Any]) -> bool:
+        """`stack` has the layers, from the outermost."""
         return True
+
+    def inner_objects(self, core: Any) -> list[Any]:
+        """The objects and classes under `core` that run in its steps. They must be safe to share a process too."""
+        return []
 
     def files_of(self, core: Any) -> list[str]:
         """The files that it was made from, besides code."""

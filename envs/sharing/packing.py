@@ -62,6 +62,7 @@ class Packing:
         self._globals = {id(vars(module)): dict(vars(module)) for module in own}
         self._formulas: list[tuple[Any, Any]] = []  # each with its terms as its own env function left them
         self._held: dict[int, Any] = {}
+        self._metadata: dict[int, str] = {}
         self._is_safe = True
         self._variables: dict[str, str] | None = None  # as the first env function, with its imports, left them
 
@@ -83,9 +84,9 @@ class Packing:
     def _note_settings(self, module: Any) -> None:
         self._settings.setdefault(module.__name__, _settings_of(module))
 
-    def _has_changed_a_library(self, env: gym.Env) -> bool:
-        """Whether an env function has set something in the class or the module of one of this env's layers."""
-        homes = {cls.__module__ for layer in _stack_of(env) for cls in type(layer).__mro__} & self._settings.keys()
+    def _has_changed_a_library(self, classes: set[type]) -> bool:
+        """Whether an env function has set something in one of these classes or in its module."""
+        homes = {base.__module__ for cls in classes for base in cls.__mro__} & self._settings.keys()
         return any(_settings_of(sys.modules[home]) != self._settings[home] for home in homes)
 
     def look_at(self, env: gym.Env) -> None:
@@ -98,12 +99,20 @@ class Packing:
 
     def _is_safe_alone(self, env: gym.Env) -> bool:
         stack, proven = _stack_of(env), list[Any]()
-        if not all(map(is_unchanged_class, map(type, stack))) or self._has_changed_a_library(env):
+        if not all(map(is_unchanged_class, map(type, stack))):
             return False
         if env.render_mode == "human" or any(map(_has_global_noise, stack)):
             return False
-        if not all(family.may_share_a_process(stack[-1]) for family in registry.FAMILIES):
+        if not all(family.may_share_a_process(stack) for family in registry.FAMILIES):
             return False
+        inner = [one for family in registry.FAMILIES for one in family.inner_objects(stack[-1])]
+        classes = {one if isinstance(one, type) else type(one) for one in (*stack, *inner)}
+        if not all(map(is_unchanged_class, classes)) or self._has_changed_a_library(classes):
+            return False
+        metadata = getattr(type(stack[-1]), "metadata", None)  # some constructors write to their class's
+        if self._metadata.setdefault(id(metadata), repr(metadata)) != repr(metadata):
+            return False
+        stack += [one for one in inner if not isinstance(one, type)]
         values = [value for layer in stack for name, value in vars(layer).items() if name not in _RECORDS]
         if not all(holds_only_known(value, stack, proven) for value in values):
             return False

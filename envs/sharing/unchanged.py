@@ -1,5 +1,6 @@
 """Whether a layer is a library's own unchanged class, and holds nothing of the user's but proven formulas."""
 
+import _thread
 import collections
 import enum
 import functools
@@ -29,7 +30,7 @@ SELF_CONTAINED = (
 _LIBRARIES = frozenset({*map(package_of, SELF_CONTAINED), *registry.LIBRARIES, "numpy", "scipy", "typing_extensions"})
 # These wrappers draw during a step, into the one window or GL context that a process has.
 _DRAWING = ("AddRenderObservation", "HumanRendering", "RecordVideo", "RenderCollection")
-_CONSTANTS = (bool, int, float, str, bytes, type(None), np.generic, np.dtype, enum.Enum)
+_CONSTANTS = (bool, int, float, str, bytes, type(None), np.generic, np.dtype, enum.Enum, _thread.LockType)
 _PURE_FUNCTIONS = (abs, bool, float, int, np.clip)
 
 

@@ -28,6 +28,10 @@ def _plan_for(layer: gym.Env) -> Plan:
         return wrappers.plan_for(layer)
     if family := registry.family_of(layer):
         return family.plan_for(layer)
+    if found := registry.part_of(layer):
+        plan = found[0].plan_for(layer)
+        plan.calls_python = StaysInPython(found[1].text, False)
+        return plan
     if isinstance(layer, ForeignEnv):
         raise StaysInPython(f"{layer.foreign_name} has a Python of its own", False)
     raise StaysInPython(f"{label_of(layer)} has no native env", False, "docs/cpp.md shows how to write one.")
@@ -59,11 +63,22 @@ def look_at(step: Step) -> StaysInPython | None:
             parity_check.check_wrapper(cls, known, _unchecked)
         elif family := registry.family_of(layer):
             parity_check.check_layer(cls, plan.variety, lambda: family.specimens(layer), _unchecked)
+        elif found := registry.part_of(layer):
+            parity_check.check_layer(found[1].base, (), lambda: found[0].specimens(layer), _unchecked)
         _configure(step, plan)
     except Exception as error:
         step.drop()
         return _refusal(layer, error)
     return plan.calls_python
+
+
+def _switch(layer: gym.Env) -> list[Lease] | None:
+    """Has its methods lead to its Step. None if it can have no Step."""
+    if family := registry.family_of(layer):
+        return switches.install(type(layer), family.methods) if family.methods else None
+    if found := registry.part_of(layer):
+        return switches.install(found[1].base, found[1].methods, is_a_base=True)
+    return switches.install(type(layer), ("step",)) if wrappers.known(layer) else None
 
 
 def _is_native_already(layer: gym.Env) -> bool:
@@ -98,9 +113,8 @@ class Fuser:
             return [_NOT_WANTED for _ in stack]
         steps: list[Step | None] = [None]
         for layer in reversed(stack):
-            family = registry.family_of(layer)
-            if methods := family.methods if family else ("step",) if wrappers.known(layer) else ():
-                self._leases[type(layer)] = switches.install(type(layer), methods)
+            if (leases := _switch(layer)) is not None:
+                self._leases[type(layer)] = leases
                 steps.insert(0, Step(layer, steps[0], sys.modules[__name__]))
             else:
                 steps.insert(0, None)

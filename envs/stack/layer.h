@@ -116,6 +116,9 @@ class Layer : protected Attributes {
   virtual Outcome step(nb::handle action) = 0;
   // reset() with no seed and no options. Empty, with nothing changed, to leave it to the class.
   virtual nb::object reset() { return {}; }
+  // Likewise for the methods of a base class: see Part in envring._envs.stack.recognition.
+  virtual nb::object base_step(nb::handle /*action*/) { return {}; }
+  virtual nb::object base_observe() { return {}; }
   // Writes what the layer has put off while the process was sealed.
   virtual void settle() {}
   // Whether the layer still fits the object. The watches of step.h cover most layers.

@@ -39,6 +39,15 @@ class Plan:
 
 
 @dataclasses.dataclass(frozen=True)
+class Part:
+    """Methods of a library's base class that are native for all its subclasses, whose own code stays in Python."""
+
+    base: type
+    methods: tuple[str, str]  # "step", and the one that makes an observation
+    text: str  # for explain()
+
+
+@dataclasses.dataclass(frozen=True)
 class Specimen:
     """An env on which a native layer is compared with the installed class."""
 

@@ -140,14 +140,6 @@ nb::object Step::try_step(nb::handle object, nb::handle action) {
   return step->run(action).whole();
 }
 
-nb::object Step::try_reset(nb::handle object) {
-  Step* step = of(object.ptr());
-  if (step == nullptr || !step->is_ready()) return nb::borrow(Py_NotImplemented);
-  const nb::object kept = step->kept_;
-  const nb::object result = step->layer_->reset();
-  return result ? result : nb::borrow(Py_NotImplemented);
-}
-
 Outcome Step::run(nb::handle action) {
   // Python code further down may have this object looked at again, or let go of its Step.
   const nb::object alive = nb::borrow(self_);

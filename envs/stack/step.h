@@ -23,8 +23,15 @@ class Step {
 
   // Runs the object's newest Step, or returns NotImplemented if the class's own step() must run.
   static nb::object try_step(nb::handle object, nb::handle action);
-  // As try_step(), for a reset with no seed and no options.
-  static nb::object try_reset(nb::handle object);
+  // As try_step(), for another method of the layer.
+  template <class... Arguments>
+  static nb::object try_other(nb::handle object, nb::object (Layer::*method)(Arguments...), Arguments... arguments) {
+    Step* step = of(object.ptr());
+    if (step == nullptr || !step->is_ready()) return nb::borrow(Py_NotImplemented);
+    const nb::object kept = step->kept_;
+    const nb::object result = (step->layer_->*method)(arguments...);
+    return result ? result : nb::borrow(Py_NotImplemented);
+  }
 
   // Each of `watches` is a class, a function, a closure's cell, or a dict and a key. The first is
   // the object's class. Which attributes it has is watched too, since a new one may hide a method.

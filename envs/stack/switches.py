@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from envring._shared import patches
-from envring._stack import note_step, tell_tape, try_reset, try_step
+from envring._stack import note_step, tell_tape, try_base_observe, try_base_step, try_reset, try_step
 
 
 def _step_switch(cls: Any, own: Any) -> Callable[..., Any]:
@@ -46,17 +46,28 @@ def _render_switch(_cls: Any, own: Any) -> Callable[..., Any]:
     return switch
 
 
-def _make(cls: Any, name: str, own: Any) -> Callable[..., Any]:
-    switch = {"step": _step_switch, "reset": _reset_switch, "render": _render_switch}[name](cls, own)
+def _base_switch(name: str, _cls: Any, own: Any) -> Callable[..., Any]:
+    native, count = (try_base_step, 1) if name == "step" else (try_base_observe, 0)
+
+    def switch(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        result = NotImplemented if kwargs or len(args) != count else native(self, *args)
+        return own(self, *args, **kwargs) if result is NotImplemented else result
+
+    return switch
+
+
+def _make(cls: Any, name: str, is_a_base: bool, own: Any) -> Callable[..., Any]:
+    makers = {"step": _step_switch, "reset": _reset_switch, "render": _render_switch}
+    switch = _base_switch(name, cls, own) if is_a_base else makers[name](cls, own)
     functools.update_wrapper(switch, getattr(cls, name))
     switch.__module__, switch.__qualname__ = cls.__module__, f"{cls.__qualname__}.{name}"  # so that it pickles
     return switch
 
 
-def install(cls: type, methods: Iterable[str]) -> list[patches.Lease]:
+def install(cls: type, methods: Iterable[str], is_a_base: bool = False) -> list[patches.Lease]:
     """Puts our functions into the class, for as long as the result lives."""
     return [
-        patches.replace(patches.Patch.NATIVE_LAYERS, cls, name, functools.partial(_make, cls, name))
+        patches.replace(patches.Patch.NATIVE_LAYERS, cls, name, functools.partial(_make, cls, name, is_a_base))
         for name in methods
         if type(own := vars(cls).get(name)) is types.FunctionType or (own is None and name == "step")
     ]

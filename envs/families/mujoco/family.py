@@ -50,6 +50,10 @@ def _is_gymnasiums(core: Any) -> bool:
     return "mujoco_renderer" in getattr(core, "__dict__", ())
 
 
+def _is_shimmys(core: Any) -> bool:
+    return type(core).__module__ == "shimmy.dm_control_compatibility"
+
+
 def _models_in(core: Any) -> list[Any]:
     """The models that the fewest attributes lead to. Further off may be a planner's or a renderer's."""
     level, seen = {id(core): core}, {id(core)}
@@ -64,7 +68,10 @@ def _models_in(core: Any) -> list[Any]:
 
 
 class MuJoCo(built_in.BuiltInFamily):
-    modules = ("gymnasium.envs.mujoco.",)
+    modules = (
+        "gymnasium.envs.mujoco.", "dm_control.mujoco.engine", "dm_control.rl.control", "dm_control.suite.", "dm_env.",
+        "shimmy.dm_control_compatibility",
+    )  # fmt: skip
     libraries = ("mujoco",)
     variables = ("MUJOCO_",)
     kinds: ClassVar = {"data": object_kinds.Data(), "model": object_kinds.Model()}
@@ -154,8 +161,14 @@ class MuJoCo(built_in.BuiltInFamily):
         warnings = patches.on_import(patches.Patch.MUJOCO_WARNINGS, "mujoco", _route_warnings)
         return [*drawing.headless(), *gpus.on_the_workers_gpu(), warnings]
 
-    def may_share_a_process(self, core: Any) -> bool:
-        return not (_is_gymnasiums(core) and offsets.has_callbacks())
+    def may_share_a_process(self, stack: list[Any]) -> bool:
+        core = stack[-1]
+        if _is_shimmys(core) and full_name(type(core._env)) != "dm_control.rl.control.Environment":
+            return False
+        return not ((_is_gymnasiums(core) or _is_shimmys(core)) and offsets.has_callbacks())
+
+    def inner_objects(self, core: Any) -> list[Any]:
+        return [core._env, core._env.task, core._env.physics] if _is_shimmys(core) else []
 
     def files_of(self, core: Any) -> list[str]:
         path = getattr(core, "__dict__", {}).get("fullpath")

@@ -35,6 +35,7 @@ class Subject:
     """What is known of the env before anything is timed."""
 
     env: str
+    asked: str | None  # the backend that was asked for
     backend: str
     is_plugin: bool
     is_mujoco: bool
@@ -44,18 +45,18 @@ class Subject:
     game: dict[str, Any] | None = None  # see envring._bench.atari
 
     @staticmethod
-    def examine(env: str, backend: str | None) -> "Subject":
-        with contextlib.closing(envring.make_vec(contenders.target(env), 1, backend=backend)) as envs:
+    def examine(env: str, asked: str | None) -> "Subject":
+        with contextlib.closing(envring.make_vec(contenders.target(env), 1, backend=asked)) as envs:
             assert isinstance(envs._pool, LocalPool)
             backend, facts = envs.backend, envs._pool.handle.describe()
             threaded = facts["is_native"] or facts["envs"]["threads"]
         if _client.is_plugin_path(env) or contenders.ABROAD in env:
-            return Subject(env, backend, contenders.ABROAD not in env, False, False, None, threaded)
+            return Subject(env, asked, backend, contenders.ABROAD not in env, False, False, None, threaded)
         with contenders.maker(env)() as one:
             is_mujoco = all(hasattr(one.unwrapped, name) for name in ("model", "data", "frame_skip"))
             env_id, game = _plain_id(one), atari.settings_of(one)
         has_numpy_version = env in gym.registry and gym.spec(env).vector_entry_point is not None and not game
-        return Subject(env, backend, False, is_mujoco, has_numpy_version, env_id, threaded, game)
+        return Subject(env, asked, backend, False, is_mujoco, has_numpy_version, env_id, threaded, game)
 
 
 class Lineup:
@@ -68,7 +69,7 @@ class Lineup:
         self._add_ours()
         if not subject.is_plugin:
             self._add_peers()
-        loop = "fused_loop" if subject.backend == "native" else "plain_loop"
+        loop = "plain_loop" if subject.asked == "python" else "fused_loop"
         self._add(
             LIMIT, "limit", [{"kind": "bare_native" if subject.threaded else "emulator" if subject.game else loop}]
         )
@@ -87,7 +88,7 @@ class Lineup:
         return next(has_it, None)
 
     def _add_ours(self) -> None:
-        backend, n = {"backend": self.subject.backend}, self.num_envs
+        backend, n = {"backend": self.subject.asked}, self.num_envs
         self._add(OURS, "envring_gymnasium", [backend])
         # More processes than cores only help envs that wait.
         counts = {1, self._cores // 2 or 1, self._cores, 1 if self.subject.threaded else n}

@@ -46,7 +46,7 @@ def _write(arguments: argparse.Namespace, data: dict[str, Any]) -> str:
 def _in_a_trainer(arguments: argparse.Namespace, subject: Subject, machine: dict[str, Any]) -> None:
     env, trainer = arguments.env, arguments.trainer
     print("Training on each vector env in turn. Run nothing else meanwhile.\n", flush=True)
-    result = training.race(env, arguments.num_envs, trainer, arguments.rounds, subject.backend, not subject.is_plugin)
+    result = training.race(env, arguments.num_envs, trainer, arguments.rounds, subject.asked, not subject.is_plugin)
     if OURS in result.missing:
         raise Error(f"cannot train {trainer} on {env}: {result.missing[OURS]}")
     print(f"{training.table(result, trainer)}\n{_SPREADS}")

@@ -17,15 +17,15 @@ class Batcher:
         self.space = space
         self.leaves = leaves_of(space)
         self.bare = [leaf.path for leaf in self.leaves] == [()]
+        # The batch with each leaf's number in its place, for C++ to fill. None if only batch() can make it.
+        self.form = nest(space, iter(range(len(self.leaves))))
 
     def batch(self, values: Sequence[Any], envs: Any) -> Any:
         """Returns one batched observation, from the `leaves` and the `envs` of a Results."""
         if self.bare and type(values[0]) is not list:
             return values[0]
-        pairs = zip(self.leaves, values, strict=True)
-        return nest(
-            self.space, (self._stack_or_explain(*pair, envs) if type(pair[1]) is list else pair[1] for pair in pairs)
-        )
+        each = (self.stack(index, one, envs) if type(one) is list else one for index, one in enumerate(values))
+        return nest(self.space, each)
 
     def stack_leaf(self, leaf: Leaf, values: list[Any]) -> Any:
         out: Any = create_empty_array(leaf.space, len(values)) if leaf.kind else None
@@ -34,7 +34,9 @@ class Batcher:
     def takes_shape(self, leaf: Leaf, shape: tuple[int, ...]) -> bool:
         return shape == leaf.shape
 
-    def _stack_or_explain(self, leaf: Leaf, values: list[Any], envs: Any) -> Any:
+    def stack(self, index: int, values: list[Any], envs: Any) -> Any:
+        """Batches a leaf that has come as a list, since its rows could not hold it."""
+        leaf = self.leaves[index]
         try:
             return self.stack_leaf(leaf, values)
         except (ValueError, TypeError) as error:

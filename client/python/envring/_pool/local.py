@@ -12,7 +12,7 @@ from envring._envs.calls import GetAttr, Request, Reset
 from envring._envs.monitor_logs import Log
 from envring._envs.saving.format import Content
 from envring._envs.stack import explaining
-from envring._pool import backends, launch
+from envring._pool import advice, backends, launch
 from envring._pool.actions import Actions
 from envring._pool.hooks import Hooks
 from envring._pool.kept_calls import KeptCalls
@@ -181,13 +181,11 @@ class LocalPool(Pool):
         return self._envs.stacks(self.all)
 
     def whereabouts(self) -> tuple[str, list[str]]:
-        facts, workers = self.handle.describe(), len(self.stats()["workers"])
+        facts, stats = self.handle.describe(), self.stats()
         if facts["is_native"] or facts["envs"]["threads"]:
             return f"in the threads of {'a native' if facts['is_native'] else 'one Python'} worker", []
-        advice = []
-        if workers > (cores := _core.usable_cores()):
-            advice.append(f"If your envs and wrappers share no global state, pass workers={cores}: one for each core.")
-        return f"in {workers} Python worker{'s' * (workers > 1)}", advice
+        workers, text = len(stats["workers"]), advice.on_workers(stats)[1]
+        return f"in {workers} Python worker{'s' * (workers > 1)}", [text]
 
     def has_state(self) -> bool:
         return self.handle.were_all_reset()

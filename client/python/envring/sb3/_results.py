@@ -30,6 +30,10 @@ class Sb3Batcher(Batcher):
 class _DeepBatcher(Sb3Batcher):
     """Batches nested spaces as SB3 does, which takes only one level of a Dict or a Tuple apart."""
 
+    def __init__(self, space: spaces.Space) -> None:
+        super().__init__(space)
+        self.form = None
+
     def batch(self, values: Sequence[Any], envs: Any) -> Any:
         columns = [
             # A Box's row is an array, even of shape ().
