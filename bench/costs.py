@@ -2,8 +2,10 @@
 
 import argparse
 import contextlib
+import functools
 import json
 import os
+import pathlib
 import signal
 import statistics
 import subprocess
@@ -14,7 +16,7 @@ from typing import Any
 import envring
 import psutil
 from envring._bench import contenders
-from envring._bench.rounds import Contender, compare
+from envring._bench.rounds import Contender, Spread, compare
 
 # A script of its own, as a user's would be. Both sides start workers in SB3's default way.
 _START = """
@@ -34,6 +36,44 @@ pss = sum(child.memory_full_info().pss for child in psutil.Process().children(re
 print(json.dumps([seconds, pss / 2**20]))
 envs.close()
 """
+
+
+# A sweep: it prints the seconds that each pool takes to its first observation.
+_SWEEP = """
+import multiprocessing, sys, time
+import envring.sb3, workloads
+from stable_baselines3.common import env_util, vec_env
+
+if __name__ == "__main__":
+    multiprocessing.set_forkserver_preload(["envring.sb3", "stable_baselines3", "workloads"])
+    make, cls = envring.sb3.make_vec_env, envring.sb3.SubprocVecEnv
+    make, cls = (env_util.make_vec_env, vec_env.SubprocVecEnv) if sys.argv[1] == "sb3" else (make, cls)
+    for line in sys.stdin:
+        start = time.perf_counter()
+        envs = make(workloads.Rover, 8, vec_env_cls=cls)
+        envs.reset()
+        seconds = time.perf_counter() - start
+        envs.close()
+        print(seconds, flush=True)
+"""
+
+
+def sweep(arguments: argparse.Namespace) -> None:
+    """the start of a trainer's later pools, beside SB3's, both with set_forkserver_preload"""
+    pathlib.Path("sweep.py").write_text(_SWEEP)
+    pipes: Any = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    start = functools.partial(subprocess.Popen, **pipes)
+    with start([sys.executable, "sweep.py", "envring"]) as ours, start([sys.executable, "sweep.py", "sb3"]) as theirs:
+
+        def seconds(trainer: Any) -> float:
+            print(file=trainer.stdin, flush=True)
+            return float(trainer.stdout.readline())
+
+        first, *later = [(seconds(ours), seconds(theirs)) for _ in range(1 + arguments.rounds)]
+    print("\n| 8 Rovers | envring, ms | SB3, ms | SB3's over envring's |\n|---|--:|--:|--:|")
+    for name, pairs in (("The first pool", [first]), ("Each later one", later)):
+        times = " | ".join(f"{1000 * statistics.median(side):,.0f}" for side in zip(*pairs, strict=True))
+        print(f"| {name} | {times} | {Spread.of([b / a for a, b in pairs])} |")
 
 
 def compare_starts(arguments: argparse.Namespace, title: str, sides: dict[str, tuple[str, str]]) -> None:

@@ -50,6 +50,7 @@ SUITES = {
     "envs": scaling.many_envs,
     "workers": scaling.many_workers,
     "start-up": costs.start_up,
+    "sweep": costs.sweep,
     "calls": costs.calls,
     "idle": costs.idle,
     "snapshots": snapshots.snapshots,

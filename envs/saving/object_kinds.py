@@ -8,7 +8,6 @@ import functools
 import io
 import random
 import sys
-import sysconfig
 import types
 from collections.abc import Iterable
 from typing import Any, Generic
@@ -18,6 +17,7 @@ import numpy as np
 from envring._envs.families import registry
 from envring._envs.saving.errors import LOAD, SAVE
 from envring._envs.saving.kind import Contents, Kind, is_a
+from envring._shared.imports import STANDARD_LIBRARY
 from envring._shared.pickling import MAIN_NAMES
 
 _MOST_CHILDREN = 256
@@ -42,7 +42,7 @@ def is_a_library(module: str) -> bool:
     file = getattr(sys.modules[module], "__file__", None)
     if not isinstance(file, str):  # built in, or a package with no __init__.py
         return not hasattr(sys.modules[module], "__path__")
-    return file.startswith(sysconfig.get_path("stdlib")) or "-packages/" in file or module.startswith("envring")
+    return file.startswith(STANDARD_LIBRARY) or "-packages/" in file or module.startswith("envring")
 
 
 def is_a_decorators(function: Any) -> bool:

@@ -55,15 +55,18 @@ def _has_global_noise(layer: Any) -> bool:
 class Packing:
     """Watches the envs that one worker builds. Make it before the first."""
 
-    def __init__(self) -> None:
+    def __init__(self, watches: bool = True) -> None:
+        """Unless it `watches`, it allows nothing, and costs nothing."""
         self._settings: dict[str, list[Any]] = {}  # of each self-contained module, before any env function ran
-        imports.for_each_imported(SELF_CONTAINED, self._note_settings)
-        own = (sys.modules[name] for name in (*imports.own_files(), *MAIN_NAMES) if name in sys.modules)
+        if watches:
+            imports.for_each_imported(SELF_CONTAINED, self._note_settings)
+        names = (*imports.own_files(), *MAIN_NAMES) if watches else ()
+        own = (sys.modules[name] for name in names if name in sys.modules)
         self._globals = {id(vars(module)): dict(vars(module)) for module in own}
         self._formulas: list[tuple[Any, Any]] = []  # each with its terms as its own env function left them
         self._held: dict[int, Any] = {}
         self._metadata: dict[int, str] = {}
-        self._is_safe = True
+        self._is_safe = self._watches = watches
         self._variables: dict[str, str] | None = None  # as the first env function, with its imports, left them
 
     def run(self, env_fn: Callable[[], Any]) -> Any:
@@ -79,7 +82,7 @@ class Packing:
 
     def start_again(self) -> None:
         """Forgets the envs so far, to judge one that replaces one of them."""
-        self._formulas, self._held, self._is_safe, self._variables = [], {}, True, None
+        self._formulas, self._held, self._is_safe, self._variables = [], {}, self._watches, None
 
     def _note_settings(self, module: Any) -> None:
         self._settings.setdefault(module.__name__, _settings_of(module))

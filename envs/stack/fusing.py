@@ -3,6 +3,7 @@
 Each gets a Step, which envring._envs.stack.switches leads to. The objects themselves get nothing, and keep all state.
 """
 
+import contextlib
 import sys
 from collections.abc import Iterable
 from typing import Any
@@ -11,7 +12,7 @@ import gymnasium as gym
 from envring._envs.families import registry
 from envring._envs.stack import parity_check, switches
 from envring._envs.stack.layers import label_of, layers
-from envring._envs.stack.recognition import Plan, StaysInPython
+from envring._envs.stack.recognition import Plan, StaysInPython, full_name
 from envring._envs.wrappers import known as wrappers
 from envring._shared.foreign.envs import ForeignEnv
 from envring._shared.patches import Lease
@@ -123,6 +124,13 @@ class Fuser:
 
     def drop(self, index: int) -> None:
         self._steps.pop(index, None)
+
+
+def check_usual_wrappers() -> None:
+    """Checks the wrappers that gym.make() and make_vec_env() add, so that the forks of this process need not."""
+    for cls in wrappers.usual_classes():
+        with contextlib.suppress(StaysInPython):
+            parity_check.check_wrapper(cls, wrappers.KNOWN[full_name(cls)], _unchecked)
 
 
 def worst(stacks: Iterable[Refusals]) -> StaysInPython | None:

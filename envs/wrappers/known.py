@@ -160,6 +160,13 @@ def is_standard(wrapper: Any) -> bool:
     return is_passive(wrapper) or is_time_limit(wrapper)
 
 
+def usual_classes() -> list[type]:
+    """The standard ones, and SB3's Monitor if that is imported."""
+    home, _, name = MONITOR.rpartition(".")
+    standard = [gym.wrappers.PassiveEnvChecker, gym.wrappers.OrderEnforcing, gym.wrappers.TimeLimit]
+    return [*standard, *([getattr(sys.modules[home], name)] if home in sys.modules else [])]
+
+
 def first_unusual(env: gym.Env) -> str | None:
     """The name of the first wrapper that is neither standard nor an outermost Monitor."""
     others = (one for one in wrappers_of(env) if not is_standard(one))

@@ -67,6 +67,7 @@ void Builder::send_build(Worker& worker, uint32_t begin, bool rebuilt) {
   build.recipe = request_.recipe;
   build.max_memory = max_memory();
   build.keeps_changes = keeps_changes();
+  build.is_alone = phase_ != Phase::kProbing && is_first_alone_ && worker.end - worker.begin == 1;
   worker.state = Worker::State::kBuilding;
   worker.link->send(Message(std::move(build)));
 }
@@ -130,6 +131,7 @@ void Builder::start_others(uint64_t count) {
 void Builder::spread(Worker& first, const control::BuiltT& built) {
   const uint64_t count = worker_count(built.packable);
   preload_ = built.preload;
+  is_first_alone_ = !built.packable;
   require_memory((Batch::bytes_per_env(spaces_) * request_.num_envs) +
                      (kPythonWorkerBytes * static_cast<double>(count)),
                  request_.num_envs);

@@ -65,6 +65,7 @@ class Builder {
   Phase phase_ = Phase::kProbing;
   bool threads_ = false;  // whether one worker's threads step all envs
   bool may_use_threads_ = true;
+  bool is_first_alone_ = false;
   bool may_pack_ = true;
   bool may_stop_waiting_ = true;
   bool started_others_ = false;

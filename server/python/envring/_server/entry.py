@@ -14,7 +14,7 @@ from typing import Any
 
 from envring import _core
 from envring._envs.graphics import contexts
-from envring._server import forking, main_module, template
+from envring._server import fork_server, forking, main_module, template
 from envring._server.child import Child
 from envring._server.inheritance import Inheritance
 from envring._server.parcels import Packer
@@ -27,14 +27,32 @@ from envring._shared.start import Start
 _lingering: list["TemplateProcess"] = []
 
 
+def _start_time(pid: int) -> str | None:
+    """Tells a process from a later one with its pid. None if it has ended."""
+    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+        fields = file.read().rpartition(b")")[2].decode().split()
+        return None if fields[0] in "ZX" else fields[19]
+    return None
+
+
 class TemplateProcess:
-    def __init__(self, pid: int, popen: subprocess.Popen | None = None, kept: Any = None) -> None:
+    def __init__(self, pid: int | None, server: fork_server.ForkServer | None = None, kept: Any = None) -> None:
         """`kept` holds the shared objects that workers use, which end with the trainer's last reference."""
-        self.pid, self._popen, self._parent, self._kept = pid, popen, os.getpid(), kept
+        self._pid, self._server, self._parent, self._kept = pid, server, os.getpid(), kept
+        self._born = pid and _start_time(pid)
+
+    @property
+    def pid(self) -> int:
+        """That of the fork server's interpreter, until that has forked."""
+        if self._pid is None and self._server and (pid := self._server.first_template()):
+            self._pid, self._born = pid, _start_time(pid)
+        return self._pid or self._server.process.pid  # type: ignore[union-attr]
 
     def _has_ended(self) -> bool:
-        if self._popen is not None:
-            return self._popen.poll() is not None
+        if self._server is not None:
+            if self.pid == self._server.process.pid:
+                return self._server.process.poll() is not None
+            return self._born is None or _start_time(self.pid) != self._born
         try:
             return os.waitpid(self.pid, os.WNOHANG)[0] != 0
         except ChildProcessError:
@@ -111,13 +129,20 @@ def _spawn(
         with packer.spawning():
             inheritance = Inheritance(source, child, script, packer)
             span = packer.write(pickle.dumps(inheritance))
-        with _holding_signals():
-            popen = subprocess.Popen(
-                template.command(inheritance, "template", theirs.fileno(), file.fileno(), span),
-                pass_fds=(theirs.fileno(), file.fileno(), *inheritance.fds),
-                env={**threads.environment(thread_limit), **os.environ},
-            )
-    return TemplateProcess(popen.pid, popen, packer.kept), Courier(script.names)
+        arguments, fds = (theirs.fileno(), file.fileno(), span), (theirs.fileno(), file.fileno(), *inheritance.fds)
+        variables = {**threads.environment(thread_limit), **os.environ}
+
+        def interpreter(control: int) -> subprocess.Popen:
+            with _holding_signals():
+                command = template.command(inheritance, "template", *arguments, control)
+                return subprocess.Popen(command, pass_fds=(*fds, control), env=variables)
+
+        if child.outlives_trainer or child.start.method == "spawn":
+            server, pid = fork_server.ForkServer(interpreter), None
+        else:
+            settings = template.command(inheritance, ""), inheritance.shared_modules, variables, child.start.drops_mpi
+            server, pid = fork_server.start(settings, fds, arguments, interpreter)
+    return TemplateProcess(pid, server, packer.kept), Courier(script.names)
 
 
 def start_template(

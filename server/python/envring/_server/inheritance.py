@@ -49,9 +49,10 @@ class Inheritance:
 
         main = vars(sys.modules["__main__"])
         used = [main[name] for name in self.script.names if name in main]
-        self.libraries = libraries.needed_by([*needed, *self.registry.packages], used)
         asked = forkserver._forkserver._preload_modules if child.start.method == "forkserver" else ()  # type: ignore[attr-defined]
         self.preload = [name for name in asked if name != "__main__"]
+        needed += [*self.registry.packages, *self.script.modules]
+        self.shared_modules = [*self.preload, *libraries.needed_by(needed, used)]
 
         # Shared memory that an env makes then lasts until the trainer ends, as under multiprocessing.
         self.tracker_fd = tracker().getfd() if child.start.same_machine and not child.outlives_trainer else None

@@ -101,7 +101,7 @@ def live(birth: Birth, child: Child, prepare: Callable[[int], Source | None]) ->
     _settle(birth, child)
     devices.place_worker(birth.first_env, max(child.num_envs, birth.first_env + 1))  # an import may take a display
     patches.keep(*registry.patches(in_a_worker=True))
-    imports = libraries.Watch()
+    imports = libraries.Watch() if birth.first_env == 0 else None
     source: Source | BaseException | None
     try:
         source = prepare(birth.first_env)

@@ -12,6 +12,7 @@ from typing import Any
 class Script:
     imported: bool = False  # a notebook and a package's __main__ are not, here or under multiprocessing
     names: frozenset[str] = frozenset()  # the globals that the import binds
+    modules: frozenset[str] = frozenset()  # those that it names as in `import a.b`
 
 
 def _is_guard(node: ast.AST) -> bool:
@@ -73,4 +74,5 @@ def find() -> Script | None:
             is_guarded, tree.body = True, [node for node in tree.body if (node.end_lineno or 0) < lines[-1]]
     else:  # in a child that has imported the script, or in a thread that has outlived it
         is_guarded = bool(guards) or main.__name__ == "__mp_main__"
-    return Script(True, frozenset(_bound_by_import(tree))) if is_guarded else None
+    dotted = (alias.name for node in tree.body if isinstance(node, ast.Import) for alias in node.names)
+    return Script(True, frozenset(_bound_by_import(tree)), frozenset(dotted)) if is_guarded else None

@@ -12,7 +12,8 @@ from multiprocessing import spawn
 
 from envring import _loop
 from envring._envs.graphics import software_gl
-from envring._server import debugger, forking, libraries, life
+from envring._envs.stack import fusing
+from envring._server import debugger, fork_server, forking, libraries, life
 from envring._server.child import Child, tracker
 from envring._server.inheritance import Inheritance
 from envring._server.parcels import Span
@@ -112,18 +113,25 @@ def run_for_server() -> None:
             _exit(life.live(birth, child, lambda _: None))
 
 
-def run_fresh_template(socket: int, file: int, span: Span) -> None:
+def run_fresh_template(socket: int, file: int, span: Span, control: int) -> None:
     with _until_exit():
+        os.set_inheritable(control, False)
         inheritance = Inheritance.read(file, span)
         _detach(inheritance.child)
         # What an import has started or opened would be dead or shared in a fork.
-        shares = inheritance.child.start.method != "spawn"
+        shares = inheritance.child.start.method != "spawn" and libraries.load_for_forks(inheritance.shared_modules)
+        if shares and not inheritance.child.outlives_trainer:
+            fusing.check_usual_wrappers()
+            socket, file, span = fork_server.serve(control, [socket, file, *inheritance.fds], (socket, file, span))
+            inheritance = Inheritance.read(file, span)
+            _detach(inheritance.child)
+        else:
+            os.close(control)
 
         def load(modules: list[str]) -> None:
             nonlocal shares
             shares = shares and libraries.load_for_forks(modules)
 
-        load([*inheritance.preload, *inheritance.libraries])
         birth = _run(socket, load)
         if birth and shares:
             _exit(life.live(birth, inheritance.child, inheritance.prepare))

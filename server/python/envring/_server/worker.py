@@ -67,6 +67,7 @@ class Order:
     recipe: Any
     keeps_changes: bool
     has_a_memory_limit: bool
+    is_alone: bool
 
 
 @dataclasses.dataclass
@@ -92,7 +93,7 @@ class Worker:
         self,
         source: Source | BaseException | None,
         child: Child,
-        imports: libraries.Watch,
+        imports: libraries.Watch | None,
         report_making: Callable[[bool], None],
     ) -> None:
         """`source` is the envs' functions, the error from loading them, or None if Build messages name the envs.
@@ -100,7 +101,7 @@ class Worker:
         `report_making` sends the server a Making message.
         """
         self._source, self._child, self._imports, self._report_making = source, child, imports, report_making
-        self._packing = packing.Packing()
+        self._packing = packing.Packing(watches=False)  # until the first Build
         self._building = self._num_envs = 0
         self._spill, self._hands_over = -1, False
         self._host, self._seal = Host(fuses=True), sealing.Seal()
@@ -120,6 +121,8 @@ class Worker:
     def build(self, order: Order) -> Report:
         if isinstance(self._source, BaseException):
             raise self._source
+        if not self._num_envs:
+            self._packing = packing.Packing(watches=not order.is_alone)
         host, report = self._host, Report()
         host.fuser.wanted, self._num_envs = order.backend != Backend.Python, order.num_envs
         devices.place_worker(min(host.envs, default=order.begin), order.num_envs)
@@ -201,7 +204,7 @@ class Worker:
         report.value = {"id": named_state.name_of(first), "threads": bool(self.threads), "are_copies": has_copies}
         if not with_spaces:
             return
-        report.preload = self._imports.imported_since()
+        report.preload = self._imports.imported_since() if self._imports else []
         report.observation = spaces.leaves_of(first.observation_space)
         report.action = spaces.Leaf(first.action_space)
         report.pickled_paths = pickling.to_trainer.dumps([leaf.path for leaf in report.observation])

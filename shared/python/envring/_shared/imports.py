@@ -1,7 +1,6 @@
 """Which code is the user's own, what it names, and how to act on a module once it is imported."""
 
 import ast
-import functools
 import importlib.abc
 import importlib.util
 import site
@@ -12,6 +11,9 @@ import types
 from collections.abc import Callable, Iterator
 from importlib.machinery import ModuleSpec
 from typing import Any
+
+STANDARD_LIBRARY = sysconfig.get_path("stdlib")
+_INSTALLED = (STANDARD_LIBRARY, *site.getsitepackages(), site.getusersitepackages())
 
 
 class _Watcher(importlib.abc.MetaPathFinder):
@@ -60,14 +62,9 @@ def source_files() -> dict[str, str]:
     return {name: path for name, path in paths.items() if isinstance(path, str) and path.endswith(".py")}
 
 
-@functools.cache
-def _installed() -> tuple[str, ...]:
-    return (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
-
-
 def is_own(module: str, path: str) -> bool:
     """Whether the module is neither installed nor envring's."""
-    return not path.startswith(_installed()) and package_of(module) != "envring"
+    return not path.startswith(_INSTALLED) and package_of(module) != "envring"
 
 
 def own_files() -> dict[str, str]:
