@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(envring VERSION 0.2.0 LANGUAGES C CXX)
+project(envring VERSION 0.3.0 LANGUAGES C CXX)
 
 option(ENVRING_PYTHON "Build the Python package's extension modules" OFF)
 option(ENVRING_PORTABLE "Link the C++ runtime in, for a wheel that runs on other systems" OFF)

@@ -13,6 +13,7 @@ import gymnasium as gym
 import numpy as np
 from envring._bench import contenders
 from envring._bench.rounds import Contender, compare
+from gymnasium.vector import SyncVectorEnv
 
 _EXAMPLES = os.path.join(os.path.dirname(os.path.abspath(__file__)), "..", "examples")
 _STEPS, _GOAL, _SCAN = 1_000_000, 3000, 200
@@ -40,7 +41,9 @@ def _opened(pool: str, env: str, n: int, seed: int = 0) -> Iterator[tuple[Callab
         return
     import envring.jax
 
-    with contextlib.closing(envring.make_vec(env, n) if pool == "envring" else gym.make_vec(env, n, "sync")) as envs:
+    is_ours = pool == "envring"
+    envs = envring.make_vec(contenders.target(env), n) if is_ours else SyncVectorEnv([contenders.maker(env)] * n)
+    with contextlib.closing(envs):
         jitted = envring.jax.Env(envs, infos=())
         token, (observations, _) = jitted.reset(jitted.token, seed=seed * n)
         yield jitted.step, envs.single_action_space, token, observations
@@ -105,19 +108,10 @@ def with_tensors(env: str, n: int, ours: bool) -> contenders.Contender:
         yield contenders.timed(envs.step, [torch.from_numpy(envs.action_space.sample()) for _ in range(251)], n), ""
 
 
-def _pools(arguments: argparse.Namespace, kind: str) -> list[Contender]:
+def pools(arguments: argparse.Namespace, kind: str) -> list[Contender]:
     peers = [python for python in arguments.python if "envpool" in python] or [sys.executable]
     pythons = {"envring": sys.executable, "EnvPool": peers[0], "SyncVectorEnv": sys.executable}
     return [Contender(pool, f"compiled:{kind}", {"pool": pool}, python) for pool, python in pythons.items()]
-
-
-def jit(arguments: argparse.Namespace) -> None:
-    """The iterations of examples/ppo_jax.py, on envring, EnvPool's XLA step and SyncVectorEnv."""
-    print("\n| Envs | envring, steps/s | Over EnvPool | Over `SyncVectorEnv` |\n|---|--:|--:|--:|")
-    for env, n in (("HalfCheetah-v5", 16), ("HalfCheetah-v5", 64), ("Ant-v5", 64), ("Pendulum-v1", 64)):
-        result = compare(env, n, _pools(arguments, "iterations"), arguments.rounds, 2 * arguments.seconds)
-        ratios = [result.missing.get(peer) or result.ratio("envring", peer) for peer in ("EnvPool", "SyncVectorEnv")]
-        print(f"| {n} {env} | {result.rate('envring')} | {ratios[0]} | {ratios[1]} |", flush=True)
 
 
 def jit_step(arguments: argparse.Namespace) -> None:
@@ -141,7 +135,7 @@ def jit_returns(arguments: argparse.Namespace) -> None:
     """Trains examples/ppo_jax.py on HalfCheetah-v5 with up to three seeds, and plots return against wall time."""
     from matplotlib.figure import Figure
 
-    result = compare("HalfCheetah-v5", 64, _pools(arguments, "whole_runs"), min(3, arguments.rounds), 1)
+    result = compare("HalfCheetah-v5", 64, pools(arguments, "whole_runs"), min(3, arguments.rounds), 1)
     axes = Figure(figsize=(7, 4), layout="tight").subplots()
     print(f"\n| Pool | Seconds to a return of {_GOAL:,} | Seconds in all | Last returns |\n|---|--:|--:|--:|")
     for colour, (pool, runs) in enumerate(result.details.items()):

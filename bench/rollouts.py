@@ -9,7 +9,7 @@ from typing import Any
 import envring
 import numpy as np
 from envring._bench import contenders
-from envring._bench.lineup import OURS, Lineup, Subject
+from envring._bench.lineup import OURS
 from envring._bench.rounds import Contender, Result, Spread, compare
 
 _SLEEPY = "workloads:Sleepy"
@@ -45,19 +45,9 @@ def share_of_the_limit(env: str, n: int) -> contenders.Contender:
 
 
 def sleepy(arguments: argparse.Namespace) -> None:
-    """PPO on 16 envs with slow resets, beside the limit and SB3's own classes"""
+    """PPO on 16 envs with slow resets, beside the limit"""
     alone = _checked(compare(_SLEEPY, 16, [Contender(OURS, "rollouts:share_of_the_limit")], arguments.rounds, 0))
     print(f"\nA rollout of 256 steps reaches {alone.rate(OURS)} of the limit.", flush=True)
-    field = {OURS: ("envring", True), "our lockstep": ("envring", False), "SB3": ("SubprocVecEnv", False)}
-    each = [
-        Contender(label, "trainers:sb3", {"cls": cls, "trainer": "ppo", "ahead": ahead, "batch_size": 512})
-        for label, (cls, ahead) in field.items()
-    ]
-    result = _checked(compare(_SLEEPY, 16, each, max(3, arguments.rounds // 3), 0))
-    if len({str([turn["actions"] for turn in turns]) for turns in result.details.values()}) > 1:
-        raise SystemExit("The trainers took different actions.")
-    for label in list(field)[1:]:
-        print(f"The whole run is {result.ratio(OURS, label)} times as fast as {label}, with the same actions.")
 
 
 def over_lockstep(env: str, n: int) -> contenders.Contender:
@@ -106,17 +96,6 @@ def collecting(env: str, n: int) -> contenders.Contender:
     with contextlib.closing(envring.make_vec(contenders.target(env), n)) as envs:
         collect = random_rollout(envs, 128)
         yield contenders.timed(lambda _: collect(), [None], 128 * n), envs.backend
-
-
-def breakout(arguments: argparse.Namespace) -> None:
-    """16 Breakouts through envring.collect, beside lockstep and the best modes of EnvPool and AtariVectorEnv"""
-    lineup = Lineup(Subject.examine("workloads:breakout", "native"), 16, arguments.python)
-    lineup.options["collect"] = [Contender("collect", "rollouts:collecting")]
-    others = [OURS, "EnvPool", "AtariVectorEnv", "Limit"]
-    result = lineup.race(arguments.rounds, 4 * arguments.seconds, ["collect", *others])
-    print(f"\n16 Breakouts through collect: {result.rate('collect')} steps/s")
-    for label in others:
-        print(f"Over {label}: {result.missing.get(label) or result.ratio('collect', label)}")
 
 
 def on_a_cluster(rounds: int) -> None:

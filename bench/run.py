@@ -10,41 +10,34 @@ import cluster
 import compiled
 import costs
 import evaluation
-import games
-import layers
 import rollouts
+import runs
 import scaling
+import serial_classes
 import snapshots
 import soak
 import stepping
 import training
 import video
+import works
 
 SUITES = {
-    "ppo": training.ppo,
+    "runs": runs.runs,
+    "stepping": works.stepping,
     "trainers": training.trainers,
     "brake": training.brake,
     "zoo": training.zoo,
-    "jit": compiled.jit,
     "jit-step": compiled.jit_step,
     "jit-returns": compiled.jit_returns,
     "sleepy": rollouts.sleepy,
     "filling": rollouts.filling,
-    "collect": rollouts.breakout,
     "episodes": evaluation.episodes,
     "chunks": evaluation.chunks,
-    "peers": stepping.peers,
-    "native": stepping.native,
-    "stacks": layers.stacks,
-    "serial": layers.serial,
-    "atari": games.atari,
-    "games": games.games,
+    "serial": serial_classes.serial,
     "agents": agents.agents,
     "tianshou": agents.tianshou,
     "few": stepping.few,
-    "python": stepping.python,
     "own-python": stepping.own_python,
-    "drop-in": stepping.drop_in,
     "first-ready": stepping.first_ready,
     "wrappers": stepping.wrappers,
     "envs": scaling.many_envs,
@@ -75,7 +68,9 @@ def main() -> None:
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"default: all but {', '.join(ON_REQUEST)}")
     parser.add_argument("--rounds", type=int, default=15, help="default: 15")
     parser.add_argument("--seconds", type=float, default=0.25, help="of each contender in a round; default: 0.25")
-    parser.add_argument("--scale", type=float, default=1, help="the share of the soak's length to run")
+    parser.add_argument("--only", action="append", help="of `stepping`, the rows whose titles have this word")
+    parser.add_argument("--steps", type=float, default=1e9, help="of the soak's first run; default: a billion")
+    parser.add_argument("--minutes", type=float, default=20, help="of its other two; default: 20")
     parser.add_argument("--plots", type=os.path.abspath, default="build", help="the folder for charts; default: build")
     parser.add_argument(
         "--python", type=os.path.abspath, action="append", default=[], help="an interpreter with a peer"

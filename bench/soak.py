@@ -96,7 +96,7 @@ def soak(arguments: argparse.Namespace) -> None:
     """a billion CartPole steps, then 20 minutes of HalfCheetah and of LunarLander, with a plot"""
     print("\n| 16 envs | steps | minutes | most memory gained | descriptors gained | last tenth against first |")
     print("|---|--:|--:|--:|--:|--:|")
-    runs = {"CartPole-v1": _run("CartPole-v1", 1e9 * arguments.scale, 3, None)}
+    runs = {"CartPole-v1": _run("CartPole-v1", arguments.steps, 3, None)}
     _summarise("CartPole-v1", runs["CartPole-v1"])
     # The two long runs go at once, each on its own half of the cores.
     cores = sorted(os.sched_getaffinity(0))
@@ -105,7 +105,7 @@ def soak(arguments: argparse.Namespace) -> None:
         runs.update(
             zip(
                 halves,
-                threads.map(lambda env: _run(env, 0, max(3, 1200 * arguments.scale), halves[env]), halves),
+                threads.map(lambda env: _run(env, 0, max(3, 60 * arguments.minutes), halves[env]), halves),
                 strict=True,
             )
         )

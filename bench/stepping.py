@@ -1,52 +1,17 @@
-"""Steps per second, beside the peers and the limit."""
+"""Steps per second of single features, each beside what it replaces."""
 
 import argparse
 import os
 
 import envring
 from envring._bench import contenders, report
-from envring._bench.lineup import LIMIT, OURS, OURS_SB3, OURS_TUNED, Lineup, Subject
-from envring._bench.rounds import Contender, Result, compare
-
-SUBPROC = Contender("SubprocVecEnv", "sb3", {"cls": "SubprocVecEnv"})
-ASYNC = Contender("AsyncVectorEnv", "gymnasium", {"cls": "AsyncVectorEnv"})
-
-
-def race(
-    arguments: argparse.Namespace, env: str, n: int, backend: str, ours: list[str], others: list[str] | None = None
-) -> Result:
-    """`others` are all peers and the limit, unless they are named."""
-    lineup = Lineup(Subject.examine(env, backend), n, arguments.python)
-    others = others or [label for label in (*lineup.options, *lineup.missing) if not label.startswith(OURS)]
-    result = lineup.race(arguments.rounds, arguments.seconds, ours + others)
-    print(f"\n{report.table(result, ours)}", flush=True)
-    return result
+from envring._bench.lineup import LIMIT, OURS
+from envring._bench.rounds import Contender, compare
 
 
 def show(arguments: argparse.Namespace, env: str, field: list[Contender]) -> None:
     ours = [contender.label for contender in field if contender.label.startswith(OURS)]
     print(f"\n{report.table(compare(env, 16, field, arguments.rounds, arguments.seconds), ours)}", flush=True)
-
-
-def peers(arguments: argparse.Namespace) -> None:
-    """16 envs in a tight loop beside every peer that runs them, with a chart"""
-    work = [("HalfCheetah-v5", "native"), ("CartPole-v1", "native"), ("workloads:lunar_lander", "native")]
-    results = [race(arguments, env, 16, backend, [OURS, OURS_SB3]) for env, backend in work]
-    results[-1].env = "LunarLander-v3"
-    report.draw(results, os.path.join(arguments.plots, "peers.png"))
-
-
-def native(arguments: argparse.Namespace) -> None:
-    """the other native envs and sizes, and one core"""
-    for env, n in [("HalfCheetah", 256), ("Ant", 16), ("Ant", 256), ("Humanoid", 16), ("Humanoid", 256)]:
-        race(arguments, f"{env}-v5", n, "native", [OURS], ["EnvPool", "mujoco.batch", LIMIT])
-    race(arguments, "CartPole-v1", 1024, "native", [OURS], ["EnvPool", "Gymnasium's NumPy version", LIMIT])
-    core = [min(os.sched_getaffinity(0))]
-    pinned = [
-        Contender("envring.sb3 on one core", "envring_sb3", cores=core),
-        Contender("in-process loop", "plain_loop", cores=core),
-    ]
-    show(arguments, "CartPole-v1", pinned)
 
 
 def few(arguments: argparse.Namespace) -> None:
@@ -59,23 +24,6 @@ def few(arguments: argparse.Namespace) -> None:
             result = compare(env, n, field, arguments.rounds, arguments.seconds)
             ratios = " | ".join(str(result.ratio(backend, "dummy")) for backend in ("native", "python"))
             print(f"| {env} | {n} | {result.rate('dummy').median:,.0f} | {ratios} |", flush=True)
-
-
-def python(arguments: argparse.Namespace) -> None:
-    """Python envs beside PufferLib"""
-    for env in ("CartPole-v1", "workloads:small_images"):
-        race(arguments, env, 16, "python", [OURS, OURS_TUNED], ["PufferLib", LIMIT])
-
-
-def drop_in(arguments: argparse.Namespace) -> None:
-    """Python envs, packed and with a worker each, beside the classes that they replace"""
-    backend = {"backend": "python"}
-    field = [Contender(OURS_SB3, "envring_sb3", backend), SUBPROC, Contender(OURS, "envring_gymnasium", backend), ASYNC]
-    one_each = Contender(f"{OURS_SB3}, workers=16", "envring_sb3", {**backend, "workers": 16})
-    for env in ("CartPole-v1", "workloads:lunar_lander", "LunarLander-v3", "HalfCheetah-v5"):
-        show(arguments, env, [*field, one_each])
-    for env in ("workloads:small_images", "workloads:large_images"):
-        show(arguments, env, field)
 
 
 def wrappers(arguments: argparse.Namespace) -> None:

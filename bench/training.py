@@ -25,7 +25,7 @@ _ZOO_WORK = [
 _PUBLISHED = {"CartPole-v1": "500.0 +/- 0.0", "Pendulum-v1": "-172.2 +/- 104.2", "Acrobot-v1": "-73.5 +/- 18.2"}
 
 
-def _checked(result: Result) -> Result:
+def checked(result: Result) -> Result:
     # DummyVecEnv rounds rewards to float32, which VecNormalize carries into other actions than on SubprocVecEnv.
     explained = NORMALIZED in result.notes.values() or training.only_dummy_differs(result)
     if result.missing or (training.differing(result) and not explained):
@@ -34,13 +34,7 @@ def _checked(result: Result) -> Result:
 
 
 def _show(result: Result, title: str) -> None:
-    print(f"\n{training.table(_checked(result), title)}", flush=True)
-
-
-def ppo(arguments: argparse.Namespace) -> None:
-    """SB3's PPO, beside DummyVecEnv, SubprocVecEnv and a free env"""
-    for env, n in PPO_WORK:
-        _show(training.race(env, n, "ppo", arguments.rounds), "SB3's PPO")
+    print(f"\n{training.table(checked(result), title)}", flush=True)
 
 
 def brake(arguments: argparse.Namespace) -> None:
@@ -78,7 +72,7 @@ def zoo(arguments: argparse.Namespace) -> None:
     print("|---|---|--:|--:|--:|--:|")
     for algo, env, n in _ZOO_WORK:
         field = [Contender(label, "programs:zoo", {"algo": algo, "ours": label == OURS}) for label in (OURS, "dummy")]
-        result = _checked(compare(env, n, field, arguments.rounds, 0))
+        result = checked(compare(env, n, field, arguments.rounds, 0))
         ours, theirs = (Spread.of(training.figures(result, label, "env_us")).median for label in result.rates)
         cells = f"{algo.upper()} | {env} | {n} | {ours:,.0f} | {theirs:,.0f} | {result.ratio(OURS, 'dummy')}"
         print(f"| {cells} |", flush=True)

@@ -13,7 +13,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends python3 python3
 ARG EXTRAS="mujoco"
 ARG PIP_PACKAGES=""
 RUN --mount=source=dist,target=/dist python3 -m venv /opt/envring \
-    && wheel=$(echo /dist/envring-0.2.0-cp311-*"$(uname -m)".whl) \
+    && wheel=$(echo /dist/envring-0.3.0-cp311-*"$(uname -m)".whl) \
     && /opt/envring/bin/pip install --no-cache-dir "${wheel}[$EXTRAS]" $PIP_PACKAGES
 COPY docker/envring.toml /etc/envring.toml
 ENV PATH=/opt/envring/bin:$PATH ENVRING_SOCKET=/run/envring/envring.sock

@@ -25,7 +25,7 @@ bench() {
     # PufferLib's own package downloads files while it builds, and pins old versions of Gymnasium and
     # NumPy. This is a third party's package of its vector code, which needs none of its pins.
     install_peer pufferlib --no-deps pufferlib-core==3.0.23
-    [[ $# -gt 0 && $* != *filling* ]] || install_peer metaworld metaworld
+    [[ $# -gt 0 && $* != *filling* && $* != *stepping* ]] || install_peer metaworld metaworld
   fi
   if [[ ${1:-} == *-v[0-9]* || ${1:-} == *[:/]* ]]; then
     envring bench "$@" "${PEERS[@]}"

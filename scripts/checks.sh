@@ -167,6 +167,15 @@ fuzz() {
   python tests/fuzz/checkpoint.py "$1"
 }
 
+# The site has the files that its pages link to. mkdocstrings reads the package as one folder.
+site() {
+  say "MkDocs"
+  rm -rf build/site-source && mkdir -p build/site-source/{pages,package}
+  cp -r README.md CHANGELOG.md LICENSE client docker docs envs examples licenses proto server shared systemd build/site-source/pages
+  cp -rL {shared,server,client}/python/envring build/site-source/package
+  mkdocs build --strict
+}
+
 lint() {
   local sources
   mapfile -t sources < <(find proto shared envs server client tests examples bench -regex '.*\.\(c\|cc\|h\|hpp\)' | sort)
@@ -179,6 +188,7 @@ lint() {
   clang-format --dry-run --Werror "${sources[@]}"
   ruff format --check -q
   ruff check -q
+  site
   say "mypy and clang-tidy"
   mypy &
   local typing=$!

@@ -13,7 +13,7 @@ from envring._shared.errors import Error, ServerGone, StepTimeout, WorkerDied
 from envring._shared.programs import get_cmake_dir, get_include
 from envring._shared.source import make
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "ActionChunks",
     "AsyncVectorEnv",

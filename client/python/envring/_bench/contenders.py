@@ -274,21 +274,23 @@ def bare_native(env: str, n: int) -> Contender:
         yield _loop.BareLoop(recipe.id, _client.encode(recipe.kwargs, pickle.dumps), n).run, "the C++ env only"
 
 
-def _serve_share(kind: str, env: str, n: int, pipe: Any) -> None:
+def _serve_share(kind: str, env: str, n: int, pipe: Any, core: int) -> None:
+    os.sched_setaffinity(0, {core})  # or two shares may wake on one core, and the pool would pass its limit
     for run, note in globals()[kind](env, n):
         pipe.send(note)
         while seconds := pipe.recv():
             pipe.send(run(seconds))
 
 
-def limit(env: str, n: int, kind: str, processes: int | None = None) -> Contender:
+def limit(env: str, n: int, kind: str) -> Contender:
     """Runs the contender `kind` on each allowed core at once, each with a share of the envs and no hand-off."""
-    count = min(n, processes or len(os.sched_getaffinity(0)))
+    cores = sorted(os.sched_getaffinity(0))[:n]
     context = multiprocessing.get_context("fork")
     pipes = []
-    for share in range(count):
+    for share, core in enumerate(cores):
         ours, theirs = context.Pipe()
-        context.Process(target=_serve_share, args=(kind, env, (n + share) // count, theirs), daemon=True).start()
+        arguments = kind, env, (n + share) // len(cores), theirs, core
+        context.Process(target=_serve_share, args=arguments, daemon=True).start()
         theirs.close()
         pipes.append(ours)
 
