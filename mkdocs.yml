@@ -33,5 +33,5 @@ nav:
   - Long runs: [docs/long-runs.md, docs/resuming.md, docs/snapshots.md, docs/slurm.md, docs/daemon.md, docs/ray.md]
   - Reference:
       [docs/api.md, docs/reference.md, docs/commands.md, docs/envs.md, docs/compatibility.md, docs/performance.md,
-       docs/glossary.md, CHANGELOG.md]
+       docs/glossary.md, CHANGELOG.md, licenses/README.md]
   - Contributing: [docs/contributing.md, docs/architecture.md]

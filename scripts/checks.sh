@@ -173,7 +173,7 @@ site() {
   rm -rf build/site-source && mkdir -p build/site-source/{pages,package}
   cp -r README.md CHANGELOG.md LICENSE client docker docs envs examples licenses proto server shared systemd build/site-source/pages
   cp -rL {shared,server,client}/python/envring build/site-source/package
-  mkdocs build --strict
+  mkdocs build --strict 2>&1 | { grep -v ^INFO || true; }
 }
 
 lint() {

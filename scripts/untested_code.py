@@ -39,7 +39,9 @@ def classes_of_envs() -> list[Any]:
 
 def known_classes() -> list[Any]:
     every = classes_of_envs()
-    return [cls for cls in every if recognition.full_name(cls) in known.KNOWN or registry.family_of(object.__new__(cls))]
+    return [
+        cls for cls in every if recognition.full_name(cls) in known.KNOWN or registry.family_of(object.__new__(cls))
+    ]
 
 
 def functions_relied_on() -> list[Any]:

@@ -34,7 +34,8 @@ class ActionChunks(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Takes up to `size` actions in one step, and makes only the observations that it returns.
 
     The observation is the last step's, or with `history` a stack of that many steps' observations, from the oldest.
-    The info is the last step's, with "chunk_steps" and "chunk_rewards". See docs/evaluating.md.
+    After a reset, the first observation fills the stack. The info is the last step's, with "chunk_steps",
+    "chunk_rewards", which is padded with zeros, and "chunk_success" if the env reports success. See docs/evaluating.md.
     """
 
     def __init__(self, env: gym.Env, size: int, history: int | None = None) -> None:

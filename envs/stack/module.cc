@@ -38,10 +38,14 @@ NB_MODULE(_stack, module) {  // NOLINT(performance-unnecessary-value-param): nan
   module.def("tell_tape", &Tape::tell);
   module.def("try_step", &Step::try_step, nb::arg(), nb::arg().none());
   module.def("try_reset", [](nb::handle object) { return Step::try_other(object, &Layer::reset); });
-  module.def("try_base_observe", [](nb::handle object) { return Step::try_other(object, &Layer::base_observe); });
-  module.def("try_base_step", [](nb::handle object, nb::handle action) {
-    return Step::try_other(object, &Layer::base_step, action);
-  }, nb::arg(), nb::arg().none());
+  module.def("try_base_observe",
+             [](nb::handle object) { return Step::try_other(object, &Layer::base_observe); });
+  module.def(
+      "try_base_step",
+      [](nb::handle object, nb::handle action) {
+        return Step::try_other(object, &Layer::base_step, action);
+      },
+      nb::arg(), nb::arg().none());
   module.def("shrink", [](const nb::object& first, const nb::object& second, const nb::tuple& shape,
                           bool wide) {
     Resizer resize(first.attr("shape"), shape, wide);

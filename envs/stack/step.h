@@ -25,7 +25,8 @@ class Step {
   static nb::object try_step(nb::handle object, nb::handle action);
   // As try_step(), for another method of the layer.
   template <class... Arguments>
-  static nb::object try_other(nb::handle object, nb::object (Layer::*method)(Arguments...), Arguments... arguments) {
+  static nb::object try_other(nb::handle object, nb::object (Layer::*method)(Arguments...),
+                              Arguments... arguments) {
     Step* step = of(object.ptr());
     if (step == nullptr || !step->is_ready()) return nb::borrow(Py_NotImplemented);
     const nb::object kept = step->kept_;

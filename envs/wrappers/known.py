@@ -180,7 +180,7 @@ def plan_for(wrapper: Any) -> Plan:
         raise StaysInPython(
             f"the wrapper {type(wrapper).__name__} has no native layer",
             False,
-            "Only its own code runs in Python. docs/wrappers.md lists the wrappers that are native.",
+            "Only its own code runs in Python. docs/envs.md lists the wrappers that are native.",
         )
     plan = Plan(entry.layer, [])
     follow(wrapper, plan.watches)

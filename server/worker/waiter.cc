@@ -18,8 +18,8 @@ constexpr Nanos kShortSpin = 100 * kMicrosecond;
 // A delay past this means that another thread had the core. It is longer than it takes to wake a
 // core, and shorter than the scheduler's slice.
 constexpr Nanos kDisplaced = 600 * kMicrosecond;
-// Workers that outnumber the cores keep to their homes while a round of steps on one core is shorter
-// than this. Linux balances longer work well enough, and better if it is uneven.
+// Workers that outnumber the cores keep to their homes while a round of steps on one core is
+// shorter than this. Linux balances longer work well enough, and better if it is uneven.
 constexpr Nanos kShortRound = kMillisecond;
 constexpr Nanos kLeastCrowded = 4 * kMillisecond;
 constexpr Nanos kMostCrowded = kSecond;
@@ -67,7 +67,8 @@ void Waiter::go_home() {
 }
 
 bool Waiter::is_last_at_home() const {
-  for (size_t other = worker_ % batch_.cores; other < batch_.workers.size(); other += batch_.cores) {
+  for (size_t other = worker_ % batch_.cores; other < batch_.workers.size();
+       other += batch_.cores) {
     if (other != worker_ && !batch_.workers[other].idle()) return false;
   }
   return true;

@@ -26,7 +26,9 @@ class MiniGrid(Family):
     variables = ("BABYAI_",)
 
     def part_of(self, core: Any) -> Part | None:
-        return (base := _base_of(core)) and Part(base, ("step", "gen_obs"), "the agent moves and sees in C++, in a level that is Python's")
+        return (base := _base_of(core)) and Part(
+            base, ("step", "gen_obs"), "the agent moves and sees in C++, in a level that is Python's"
+        )
 
     def plan_for(self, core: Any) -> Plan:
         cls, plan = type(core), Plan("MiniGrid", [])
@@ -51,7 +53,9 @@ class MiniGrid(Family):
     def inner_objects(self, core: Any) -> list[Any]:
         if not _base_of(core):
             return []
-        homes = (module for name, module in list(sys.modules.items()) if name.startswith("minigrid.") and ".core" in name)
+        homes = (
+            module for name, module in list(sys.modules.items()) if name.startswith("minigrid.") and ".core" in name
+        )
         held = itertools.chain.from_iterable(vars(module).values() for module in homes)
         classes = {one for one in held if isinstance(one, type) and one.__module__.startswith(self.modules)}
         return [*classes, core.grid]

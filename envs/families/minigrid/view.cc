@@ -10,9 +10,9 @@ namespace envring::stack::minigrid {
 namespace {
 
 const Name kDirection("agent_dir"), kPlace("agent_pos"), kSize("agent_view_size"),
-    kCarried("carrying"), kGrid("grid"), kCells("grid"), kMission("mission"), kSeesAll("see_through_walls"),
-    kWidth("width"), kHeight("height"), kSeeBehind("see_behind"), kEncode("encode"),
-    kEmpty("empty"), kImageKey("image"), kDirectionKey("direction");
+    kCarried("carrying"), kGrid("grid"), kCells("grid"), kMission("mission"),
+    kSeesAll("see_through_walls"), kWidth("width"), kHeight("height"), kSeeBehind("see_behind"),
+    kEncode("encode"), kEmpty("empty"), kImageKey("image"), kDirectionKey("direction");
 constexpr size_t kMostSize = 1024, kMostCoordinate = 1 << 30;
 
 // By rows, from the farthest. The agent is in the middle of the last.
@@ -102,8 +102,12 @@ std::optional<Scene> Scene::of(const Attributes& level, nb::handle grid_class) {
     return found ? static_cast<int64_t>(*found) : -1;
   };
   const Attributes of_grid(own);
-  Scene scene{of_grid.get(kCells), number(of_grid.get(kWidth)), number(of_grid.get(kHeight)),
-              number(place[0]), number(place[1]), choice_in(level.get(kDirection), 4).value_or(4)};
+  Scene scene{of_grid.get(kCells),
+              number(of_grid.get(kWidth)),
+              number(of_grid.get(kHeight)),
+              number(place[0]),
+              number(place[1]),
+              choice_in(level.get(kDirection), 4).value_or(4)};
   // A fourth attribute of the grid may hide a method.
   if (std::min({scene.width, scene.height, scene.x, scene.y}) < 0 || scene.direction == 4 ||
       nb::len(own) != 3 || !PyList_CheckExact(scene.cells.ptr()) ||

@@ -19,7 +19,8 @@ struct Scene {
   size_t direction;
 };
 
-// MiniGridEnv.gen_obs(). `indices` is OBJECT_TO_IDX. Empty, with no code run, to leave it to Python.
+// MiniGridEnv.gen_obs(). `indices` is OBJECT_TO_IDX. Empty, with no code run, to leave it to
+// Python.
 nb::object observe(nb::handle object, const Attributes& level, const Scene& scene,
                    nb::handle wall_class, nb::handle indices);
 

@@ -47,7 +47,16 @@ class Level(MiniGridEnv):
     def _gen_grid(self, width, height):
         self.grid, self.asked = Grid(width, height), [0]
         self.grid.wall_rect(0, 0, width, height)
-        for thing in (Wall(), Wall("red"), Door("blue"), Key(), Lava(), Goal(), Box("red", Key()), *map(Mist, [self.asked] * 4)):
+        for thing in (
+            Wall(),
+            Wall("red"),
+            Door("blue"),
+            Key(),
+            Lava(),
+            Goal(),
+            Box("red", Key()),
+            *map(Mist, [self.asked] * 4),
+        ):
             self.place_obj(thing)
         self.place_agent()
 
@@ -68,7 +77,9 @@ def walk(env, steps, seed=0):
         if any(seen[-1][2:4]):
             seen.append(env.reset())
         core = env.unwrapped
-        seen.append((core.agent_pos, core.agent_dir, core.step_count, [cell and cell.cur_pos for cell in core.grid.grid]))
+        seen.append(
+            (core.agent_pos, core.agent_dir, core.step_count, [cell and cell.cur_pos for cell in core.grid.grid])
+        )
     return seen
 
 
@@ -84,7 +95,11 @@ def natively(make, play):
 def views_in_python():
     """Counts them by the profiler, since a patch would keep the view in Python."""
     counted = []
-    sys.setprofile(lambda frame, event, _: event == "call" and frame.f_code.co_name in ("process_vis", "front_pos") and counted.append(1))
+    sys.setprofile(
+        lambda frame, event, _: (
+            event == "call" and frame.f_code.co_name in ("process_vis", "front_pos") and counted.append(1)
+        )
+    )
     yield counted
     sys.setprofile(None)
 

@@ -4,9 +4,9 @@ import functools
 import json
 import os
 import pickle
+import runpy
 import shutil
 import signal
-import runpy
 import sys
 
 import envring
@@ -155,7 +155,7 @@ class Keeping(gym.Wrapper):
 
 def test_what_a_wrapper_keeps_follows_the_env_both_ways(own, tmp_path):
     path = tmp_path / "tabled.py"
-    path.write_text('''
+    path.write_text("""
 from gymnasium.envs.mujoco.hopper_v5 import HopperEnv
 class Tabled(HopperEnv):
     def reset(self, **keywords):
@@ -165,7 +165,7 @@ class Tabled(HopperEnv):
         self.table["seen"].append(self.np_random.random() + len(self.table["seen"]))
         self.last = self.data.qpos.copy()
         return super().step(action)
-''')
+""")
     ours = own(envring.make_vec(f"{path}:Tabled", 2, wrappers=[Keeping], python=sys.prefix))
     tabled = runpy.run_path(str(path))["Tabled"]
     assert play_gymnasium(ours, own(gym.vector.SyncVectorEnv([lambda: Keeping(tabled())] * 2)), 60)

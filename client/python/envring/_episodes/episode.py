@@ -14,21 +14,27 @@ _T = (12.706, 4.303, 3.182, 2.776)  # Student's, for one to four degrees of free
 
 @dataclasses.dataclass(eq=False)
 class Episode:
-    """One episode. While it runs, the fields say how far it has come."""
+    """One episode. While it runs, the fields say how far it has come.
 
-    index: int  # its place in `seeds`
+    `index` is its place in `seeds`, and `env` the env that runs it. `total_reward` is a float64 sum, and in `length` a
+    chunk is one step. `terminated`, `truncated` and `info` are the last step's. `success` says whether any info had a
+    true "is_success" or "success", and is None if none had either. `error` is what it crashed with, and `video` its
+    clip's path. With `keep`, it has `observations`, `actions`, `rewards` and `infos`, by step. There is one more
+    observation and info than there are steps.
+    """
+
+    index: int
     seed: int | None
     options: Any = dataclasses.field(default=None, repr=False)
-    env: int = dataclasses.field(default=-1, repr=False)  # the env that runs it
+    env: int = dataclasses.field(default=-1, repr=False)
     total_reward: Any = 0.0
     length: int = 0
     terminated: bool = False
     truncated: bool = False
-    success: bool | None = None  # None if no info has said
-    info: Any = dataclasses.field(default=None, repr=False)  # the latest
-    error: Exception | None = None  # what ended it, if it crashed
+    success: bool | None = None
+    info: Any = dataclasses.field(default=None, repr=False)
+    error: Exception | None = None
     video: str | None = dataclasses.field(default=None, repr=False)
-    # With `keep`. There is one more observation and info than there are steps.
     observations: Any = dataclasses.field(default=None, repr=False)
     actions: Any = dataclasses.field(default=None, repr=False)
     rewards: Any = dataclasses.field(default=None, repr=False)
@@ -64,7 +70,7 @@ def _around_the_share(values: Sequence[bool]) -> tuple[float, float]:
 
 
 class Episodes(list[Episode]):
-    """The results of evaluate(), which print as a table."""
+    """The results of evaluate(), which print as a table. Its intervals are Student's, and Wilson's for success."""
 
     def __getitem__(self, index: Any) -> Any:
         return Episodes(super().__getitem__(index)) if isinstance(index, slice) else super().__getitem__(index)

@@ -46,6 +46,13 @@ def evaluate(
 
     policy(observations, episodes) gets a row and an Episode for each env that waits for an action, and returns a row of
     actions for each. An exception from here has the episodes that were finished, as its attribute `episodes`.
+
+    `options` are for each episode's reset, and `env_fns` make each one's env: one for each, or one for all. With
+    `min_envs`, the policy is asked as soon as so many envs are ready. `keep` keeps each episode's arrays, and
+    `max_steps` truncates it.
+
+    With `video_folder`, each episode for which `video_when(episode)` is true gets a clip, named like
+    episode-07-seed-107.mp4. It replaces a file of that name once it is whole. The envs need render_mode="rgb_array".
     """
     face, orders = _face_of(envs), orders_of(seeds, options, env_fns)
     if video_when is not None and (video_folder is None or not callable(video_when)):

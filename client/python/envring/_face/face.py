@@ -99,7 +99,22 @@ class Face(Saving, Randomising):
             return self._pool.processes()
 
     def stats(self) -> dict[str, Any]:
-        """Statistics of where the pool's time and memory go. See docs/long-runs.md."""
+        """Says where the time and the memory go. Times cover the last ten seconds, and are None with no step in those.
+
+        - `steps`, `steps_per_second`, `window_seconds`: all steps so far, the recent rate, and the time that it covers.
+        - `episodes`, `episode_return`, `episode_length`: how many have ended, and the means of about the last 100.
+        - `env_seconds`, `learner_seconds`: the time from sending actions to having results, and the rest.
+        - `env_work_seconds`, `core_wait_seconds`, `barrier_seconds`: the parts of `env_seconds`.
+        - `env_cpu_seconds`: the processor time of all envs' steps.
+        - `latency_seconds`: `p50`, `p90`, `p99` and `max` of a step's time, to within 13%.
+        - `slowest_env`, `slowest_env_seconds`: that env, and its step's time with any wait for a core.
+        - `workers`: for each, `pid`, `alive`, `envs`, `threads`, `busy_seconds`, `rss_bytes`,
+          `growth_bytes_per_second`, `open_fds` and `restarts`. On Ray also `node`.
+        - `name`, `env`, `num_envs`, `trainer_pid`, and `state`, which is building, idle, attached or closing.
+        - `backend`, and `reason`, which says why a layer was in Python when the envs were built.
+
+        It warns once if the trainer's other threads seem to take the workers' cores.
+        """
         with self._turns.lock:
             stats = self._pool.stats()
         self._contention.check(stats)

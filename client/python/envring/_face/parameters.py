@@ -23,7 +23,11 @@ class Randomising:
     def set_parameters(self, env_ids: Iterable[int] | int | None = None, **values: Any) -> None:
         """Changes parameters, named as in get_parameters(), from each env's next reset on.
 
-        A value has a row for each env, or is one row for all.
+        A value has a row for each env, or is one row for all. It must be finite, a mass above zero, and an inertia or a
+        friction not negative. A new mass updates MuJoCo's constants and CartPole's total, but no inertia.
+
+        Values last until they are set again, through restarts and snapshots. A later set_attr() of that name wins.
+        In your own env they go to the nearest MjModel just before the reset, so a reset that builds one drops them.
         """
         envs = chosen_envs(env_ids, self._count_envs())
         known = self.get_parameters(envs[:1])

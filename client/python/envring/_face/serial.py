@@ -167,7 +167,7 @@ class Serial(Saving, Randomising):
         return explaining.explain(self._stacks(), "in the trainer's process", advice)
 
     def stats(self) -> dict[str, Any]:
-        """Statistics of where the time goes, with the keys of a pool's. See docs/long-runs.md."""
+        """Statistics of where the time goes, with the keys of a pool's. Those that need workers are None."""
         return {
             "name": None,
             "env": label_of(self.envs[0]),

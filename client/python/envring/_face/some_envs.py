@@ -40,7 +40,10 @@ class SomeEnvs:
         return tuple(self._call_some("call_each", requests, envs))
 
     def rebuild(self, env_fns: Sequence[EnvFn] | EnvFn, env_ids: EnvIds = None) -> None:
-        """Closes those envs, and makes one with the same spaces in each one's worker. The new envs need a reset."""
+        """Closes those envs, and makes one with the same spaces in each one's worker. The new envs need a reset.
+
+        If one function fails, only its env is made as it was before.
+        """
         envs = chosen_envs(env_ids, self._pool.num_envs)
         each = [env_fns] * len(envs) if callable(env_fns) else Source.of(one_each("env_fns", env_fns, envs))
         self._call_some("rebuild", list(map(calls.Rebuild, each)), envs)

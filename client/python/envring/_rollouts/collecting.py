@@ -29,17 +29,22 @@ _paces: weakref.WeakKeyDictionary[Any, Pace] = weakref.WeakKeyDictionary()
 
 @dataclasses.dataclass
 class Rollout:
-    """Arrays by step and env. For a Dict or a Tuple space, each part is such an array."""
+    """Arrays by step and env. For a Dict or a Tuple, each part is such an array. A Text gives an array of objects.
 
-    observations: Any  # one more than there are steps
+    `observations` has one more step than the rest, and `last_observations` is the batch for the next call. `extras` is
+    what the policy returned beside its actions. `infos` lists what step() gave, and `final_observations` maps
+    (step, env) to the observation that ended an episode. From an SB3 class, `truncated` is false if `terminated`.
+    """
+
+    observations: Any
     actions: Any
     rewards: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    extras: Any  # what the policy returned beside its actions, or None
-    infos: list[Any]  # for each step, as step() returns them
-    final_observations: dict[tuple[int, int], Any]  # by the step and the env of each episode's end
-    last_observations: Any  # the batch from which the next rollout starts
+    extras: Any
+    infos: list[Any]
+    final_observations: dict[tuple[int, int], Any]
+    last_observations: Any
 
 
 def collect(envs: Any, policy: Policy, observations: Any, steps: int) -> Rollout:
@@ -47,6 +52,11 @@ def collect(envs: Any, policy: Policy, observations: Any, steps: int) -> Rollout
 
     policy(observations, steps) gets a row for every env, with the number of that row's step. It returns actions, or
     (actions, extras). It may see a row more than once, so a row's result must depend on that row and its step alone.
+    Extras are arrays or tensors, alone or in a dict or a tuple. With Tuple or Text actions they must be a dict.
+
+    `envs` is any vector env but ParallelVectorEnv. Ours with workers run ahead, also under the SB3 wrappers that PPO
+    allows, and Gymnasium's RecordEpisodeStatistics, DictInfoToList and those for rewards. Others step in lockstep.
+    With autoreset disabled, this resets each env whose episode ends.
     """
     return _Collector(envs, policy, observations, positive_integer("steps", steps)).run()
 

@@ -25,6 +25,8 @@ class ParallelVectorEnv(TeamsFace):
     """Steps copies of a PettingZoo parallel env. See docs/multi-agent.md.
 
     Actions and results are dicts by agent, of batches with a row for each copy. The keywords are AsyncVectorEnv's.
+    Its spaces are Dicts by agent, and `state_space` is that of state(). An agent that `agent_mask` has in no copy may
+    be left out of the actions. `infos[agent]` is batched as Gymnasium does it. Calls reach the env under any wrappers.
     """
 
     _serial = "a loop over the envs, to keep them in this process."
