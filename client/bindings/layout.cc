@@ -50,7 +50,7 @@ nb::object Layout::filled(nb::handle form, const nb::tuple& results) const {
     return stack_(form, nb::handle(leaf), field(results, kEnvs));
   }
   if (PyDict_CheckExact(form.ptr())) {
-    const nb::dict batch;
+    nb::dict batch;
     for (const auto [key, part] : nb::borrow<nb::dict>(form)) batch[key] = filled(part, results);
     return batch;
   }

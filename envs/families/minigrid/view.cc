@@ -135,7 +135,7 @@ nb::object observe(nb::handle object, const Attributes& level, const Scene& scen
   const nb::object carried = attribute(object, kCarried);
   view.cells[view.agent()] = is_true(carried) ? carried : nb::none();
 
-  const nb::dict observation;
+  nb::dict observation;
   const Attributes keys(observation);
   keys.set(kImageKey, encode(view, *empty));
   keys.set(kDirectionKey, attribute(object, kDirection));

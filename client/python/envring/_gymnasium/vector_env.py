@@ -140,6 +140,7 @@ class AsyncVectorEnv(Face, SomeEnvs, _Replaced):  # type: ignore[misc]
         return self._turns.moves
 
     def stats(self) -> dict[str, Any]:
+        """Says where the time and the memory go, with the keys of envring.sb3.SubprocVecEnv.stats()."""
         self._assert_is_running()
         return super().stats()
 

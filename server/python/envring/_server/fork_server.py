@@ -29,7 +29,8 @@ _INHERITED = re.compile(r"^(?:Umask|Uid|Gid|Groups|SigIgn|Cap|NoNewPrivs|Seccomp
 def _surroundings() -> list[Any]:
     """What a new process inherits from this thread, and a fork of an older one would lack."""
     own = Path("/proc/thread-self")
-    files = [(status.st_dev, status.st_ino) for status in map(os.stat, (0, 1, 2, ".", "/", *own.glob("ns/[mnu]*")))]
+    places: list[Any] = [0, 1, 2, ".", "/", *own.glob("ns/[mnu]*")]
+    files = [(status.st_dev, status.st_ino) for status in map(os.stat, places)]
     texts = [path.read_text() for path in (own / "limits", own / "cgroup", own / "oom_score_adj") if path.exists()]
     return [files, texts, _INHERITED.findall((own / "status").read_text()), os.getsid(0), os.nice(0)]
 
