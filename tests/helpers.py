@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from envring import _core
 from envring._cli.servers import find_pools
 
 ROOT = Path(__file__).parent.parent
@@ -71,6 +72,7 @@ def memory_limit():
 
 
 def _swell(limit):
+    _core.return_free_memory()  # or a worker that does so later would fall below the limit again
     _ballast.append(b"x" * (limit + (30 << 20) - psutil.Process().memory_info().rss))
 
 

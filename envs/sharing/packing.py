@@ -120,10 +120,12 @@ class Packing:
         if not all(holds_only_known(value, stack, proven) for value in values):
             return False
         self._formulas += [(formula, bits(formulas.prove(formula, []))) for formula in proven]
+        only_read = [vars(layer).get("render_kwargs") for layer in stack]
         changeable = {
             id(value): value
             for value in (*stack, *values)
             if not (is_plain(value) or callable(value) or isinstance(value, _ONLY_READ))
+            if not any(value is one for one in only_read)
         }
         is_own = self._held.keys().isdisjoint(changeable)
         self._held |= changeable

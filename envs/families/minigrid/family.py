@@ -10,6 +10,7 @@ from envring._envs.families.family import Family
 from envring._envs.stack.recognition import Part, Plan, Specimen, StaysInPython, follow
 
 _READ = ("actions", "agent_dir", "agent_pos", "agent_view_size", "grid", "see_through_walls", "step_count")
+_BYPASSED = ("dir_vec", "front_pos", "gen_obs_grid", "get_view_exts")
 _ACTIONS = ("left", "right", "forward", "pickup", "drop", "toggle", "done")
 _GLOBALS = {"minigrid.core.grid": ("Grid", "OBJECT_TO_IDX", "Wall"), "minigrid.minigrid_env": ("Actions", "DIR_TO_VEC")}
 _OF_THE_GRID = ("__init__", "encode", "get", "process_vis", "rotate_left", "set", "slice")
@@ -27,11 +28,13 @@ class MiniGrid(Family):
 
     def part_of(self, core: Any) -> Part | None:
         return (base := _base_of(core)) and Part(
-            base, ("step", "gen_obs"), "the agent moves and sees in C++, in a level that is Python's"
+            base, ("step", "gen_obs"), "only the level's own rules, since its agent moves and sees in C++"
         )
 
     def plan_for(self, core: Any) -> Plan:
         cls, plan = type(core), Plan("MiniGrid", [])
+        for name in (name for name in _BYPASSED if getattr(cls, name) is not getattr(_base_of(core), name)):
+            raise StaysInPython(f"all of it, since {cls.__name__} has its own {name}", False)
         named = [(vars(sys.modules[home]), name) for home, names in _GLOBALS.items() for name in names]
         plan.settings = {name: home[name] for home, name in named}
         base, grid, wall = map(object.__new__, (_base_of(core), plan.settings["Grid"], plan.settings["Wall"]))

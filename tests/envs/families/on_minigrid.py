@@ -21,7 +21,7 @@ from minigrid.minigrid_env import MiniGridEnv
 from PIL import Image
 
 IDS = [name for name in gym.registry if name.startswith(("MiniGrid-", "BabyAI-"))]
-NATIVE = "the agent moves and sees in C++"
+NATIVE = "agent moves and sees in C++"
 
 
 class Mist(Ball):
@@ -136,6 +136,11 @@ def test_a_users_level_neither_moves_nor_sees_in_python(own, views_in_python):
     assert not views_in_python
     walk(Level(), 1)
     assert views_in_python
+
+
+def test_a_level_with_its_own_view_says_so():
+    own_view = type("Hide", (Level,), {"gen_obs_grid": lambda self: Level.gen_obs_grid(self)})
+    assert "Hide has its own gen_obs_grid" in natively(own_view, lambda env: walk(env, 1))[1]
 
 
 def blind(env, _):

@@ -143,10 +143,14 @@ class Keeping(gym.Wrapper):
     def reset(self, **keywords):
         result = self.env.reset(**keywords)
         self.stream, self.place, self.table = self.unwrapped.np_random, self.unwrapped.data.qpos, self.unwrapped.table
+        self.unwrapped.goal = self.goal = np.zeros(2)
+        self.speeds = self.unwrapped.speeds()
         return result
 
     def step(self, action):
         before = self.unwrapped.last
+        self.goal += self.speeds[0]
+        self.unwrapped.double(self.goal)
         observation, reward, *rest = self.env.step(action)
         self.table["seen"].append(self.stream.random())
         self.place[0] += 0.01
@@ -163,8 +167,12 @@ class Tabled(HopperEnv):
         return super().reset(**keywords)
     def step(self, action):
         self.table["seen"].append(self.np_random.random() + len(self.table["seen"]))
-        self.last = self.data.qpos.copy()
+        self.last = self.data.qpos.copy() + self.goal[0]
         return super().step(action)
+    def speeds(self):
+        return self.data.qvel
+    def double(self, array):
+        array *= 2
 """)
     ours = own(envring.make_vec(f"{path}:Tabled", 2, wrappers=[Keeping], python=sys.prefix))
     tabled = runpy.run_path(str(path))["Tabled"]

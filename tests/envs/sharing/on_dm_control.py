@@ -25,6 +25,11 @@ def test_shared_workers_give_the_bits_of_a_process_each(own):
     assert len(worker_pids(ours)) < N and play_gymnasium(ours, theirs, 20, seed=1)
 
 
+def test_they_may_hold_one_dict_of_settings_for_drawing(own):
+    envs = own(envring.make_vec("dm_control/reacher-easy-v0", N, render_kwargs={"height": 32, "width": 32}))
+    assert len(worker_pids(envs)) < N
+
+
 def with_its_own_reward(env):
     env.task.get_reward = lambda physics: np.random.random()
     return env

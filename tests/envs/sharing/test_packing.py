@@ -14,6 +14,7 @@ from envring._envs.sharing import packing, unchanged
 from envring.sb3 import SubprocVecEnv
 from gymnasium import wrappers
 from gymnasium.envs.classic_control import PendulumEnv, pendulum
+from helpers import wait_until
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.monitor import Monitor
 
@@ -240,5 +241,7 @@ def test_a_users_wrapper_gets_a_process_for_each_env_and_explain_suggests_worker
     env_fns = [lambda: Doubled(swing())] * (cores + 1)
     apart, packed = own(envring.AsyncVectorEnv(env_fns)), own(envring.AsyncVectorEnv(env_fns, workers=cores))
     assert [len(envs.stats()["workers"]) for envs in (apart, packed)] == [cores + 1, cores]
-    assert f"workers={cores}" in apart.explain() and "workers=" not in packed.explain()
+    assert "after some steps" in apart.explain()
     assert play_gymnasium(apart, packed, 9)
+    wait_until(lambda: play_gymnasium(apart, packed, 200) and f"workers={cores}" in apart.explain())
+    assert "workers=" not in packed.explain()

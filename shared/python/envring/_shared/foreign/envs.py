@@ -83,13 +83,13 @@ class _FarObject:
         return super().__getattribute__(name) if name[:2] == "__" else _fetch(self._link, [*self._path, name])
 
     def __setattr__(self, name: str, value: Any) -> None:
-        self._link.ask("set", [*self._path, name], value, True)
+        self._link.set([*self._path, name], value)
 
     def __getitem__(self, key: Any) -> Any:
         return _fetch(self._link, [*self._path, (key,)])
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        self._link.ask("set", [*self._path, (key,)], value, True)
+        self._link.set([*self._path, (key,)], value)
 
     def __reduce_ex__(self, protocol: Any) -> NoReturn:
         name = "".join(f"[{step[0]!r}]" if type(step) is tuple else f".{step}" for step in self._path)
@@ -98,7 +98,7 @@ class _FarObject:
 
 class _FarFunction(_FarObject):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        return self._link.ask("call", self._path, args, kwargs)
+        return self._link.call(self._path, args, kwargs)
 
 
 class ForeignEnv(_StandIn):
@@ -141,7 +141,7 @@ class ForeignEnv(_StandIn):
         if hasattr(type(self), name) or name in ("observation_space", "action_space"):
             super().__setattr__(name, value)
             return True
-        return self._link.ask("set", [name], value, force)
+        return self._link.set([name], value, force)
 
     @property
     def np_random(self) -> Any:
@@ -152,7 +152,7 @@ class ForeignEnv(_StandIn):
 
     @np_random.setter
     def np_random(self, value: Any) -> None:
-        self._link.ask("set", ["np_random"], value, True)
+        self._link.set(["np_random"], value)
 
     @contextlib.contextmanager
     def envring_noting(self) -> Iterator[list[tuple[Any, ...]]]:

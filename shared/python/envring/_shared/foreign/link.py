@@ -118,6 +118,18 @@ class Link:
             if not self.is_waiting and self._end.alive:
                 self.loans.refresh(*self._ask(("held",)))
 
+    def set(self, path: list[Any], value: Any, force: bool = True) -> bool:
+        is_set = self.ask("set", path, value, force, True)
+        self.loans.link(1, value, path)
+        return is_set
+
+    def call(self, path: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = self.ask("call", path, args, kwargs)
+        _, *linked = (self.loans.link(*pair, None) for pair in enumerate((result, *args, *kwargs.values()), 1))
+        if any(linked):  # it may have written to an argument
+            self.loans.refresh(*self._ask(("held",)))
+        return result
+
     def _ask(self, request: tuple[Any, ...], copies: bool = True) -> Any:
         if not self._end.alive:
             raise errors.Error("this env is closed")
@@ -136,8 +148,9 @@ class Link:
             raise
         self.is_waiting, self.has_answered = False, True
         if answer[0]:
-            if self.noted is not None and request[0] in ("set", "remove", "refill"):
-                self.noted.append(copy.deepcopy((request[0], self.loans.origin_of(request[1]), *request[2:])))
+            is_noted = self.noted is not None and request[0] in ("set", "remove", "refill")
+            if is_noted and (origin := self.loans.origin_of(request[1])):
+                self.noted.append(copy.deepcopy((request[0], origin, *request[2:4])))  # type: ignore[union-attr]
             return answer[1] if answer[0] is True else answer[1:]
         raise self._exception_of(*answer[1]) from errors.WorkerTraceback(f"in {self.python}:\n{answer[1][2].rstrip()}")
 

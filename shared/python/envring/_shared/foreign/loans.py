@@ -1,4 +1,4 @@
-"""Copies of an env's mutable attributes, which stand for the objects in the env's own Python.
+"""Mutable attributes, arguments and results, which stand for the objects in the env's own Python.
 
 A change in place goes there before the next request. A copy that somebody keeps follows its object, as long as the env
 has that.
@@ -58,6 +58,14 @@ def _changes(path: list[Any], value: Any, before: Any) -> Iterator[tuple[Any, ..
         yield "refill", path, value
 
 
+def _crosses_as_it_is(value: Any) -> bool:
+    if type(value) in (dict, list, tuple, set):
+        return all(map(_crosses_as_it_is, value.values() if type(value) is dict else value))
+    if type(value) is np.ndarray:
+        return value.flags.writeable
+    return isinstance(value, (np.generic, *wire.GENERATORS)) or type(value) in wire.SCALARS
+
+
 def _references(holder: Any, key: Any) -> int:
     return sys.getrefcount(holder[key])
 
@@ -76,15 +84,16 @@ class _Loan:
     path: list[Any]
     box: list[Any]  # holds the copy
     parts: list[_Part] = dataclasses.field(default_factory=list)
+    bits: Any = None  # as both sides last had it
 
     def look(self) -> None:
-        self.parts = list(_parts(self.path, self.box[0]))
+        self.parts, self.bits = list(_parts(self.path, self.box[0])), _bits(self.box[0])
 
 
 class Loans:
     def __init__(self) -> None:
         self.open: list[_Loan] = []
-        self._origins: dict[int, list[Any]] = {}  # where each held object was read
+        self._origins: dict[int, list[Any] | None] = {}  # where each held object is in the env, if that is known
 
     def lend(self, path: list[Any], value: Any, number: int) -> Any:
         """Returns `value`, or the copy that was lent before if it is still the same."""
@@ -97,8 +106,19 @@ class Loans:
         self.open[-1].look()
         return value
 
-    def origin_of(self, path: list[Any]) -> list[Any]:
-        return [*self._origins[path[0]], *path[1:]] if type(path[0]) is int else path
+    def link(self, number: int, value: Any, origin: list[Any] | None) -> bool:
+        """Has a value that has just crossed stand for the held object. Returns whether it can."""
+        if not (isinstance(value, (tuple, *_MUTABLE)) and _crosses_as_it_is(value)):
+            return False
+        self._origins[number] = origin and self.origin_of(origin)
+        self.open.append(_Loan([number], [value]))
+        self.open[-1].look()
+        return True
+
+    def origin_of(self, path: list[Any]) -> list[Any] | None:
+        if type(path[0]) is not int:
+            return path
+        return (origin := self._origins.get(path[0])) and [*origin, *path[1:]]
 
     def take_changes(self) -> list[tuple[Any, ...]]:
         """Returns requests."""
@@ -111,18 +131,18 @@ class Loans:
         """Before the env may change: ends the loans of the copies that nobody keeps. Returns whether any are left."""
         for loan in self.open:
             loan.parts.clear()
-        found = {id(value): (path, value) for loan in self.open for path, value in _kept(loan.path, loan.box, 0)}
-        kept, self.open = list(found.values()), []
+        kept, self.open = [pair for loan in self.open for pair in _kept(loan.path, loan.box, 0)], []
         numbers = hold([path for path, _ in kept]) if kept else []
         self._origins = {number: self.origin_of(path) for number, (path, _) in zip(numbers, kept, strict=True)}
-        self.open = [_Loan([number], [value]) for number, (_, value) in zip(numbers, kept, strict=True)]
+        distinct = {(number, id(value)): value for number, (_, value) in zip(numbers, kept, strict=True)}
+        self.open = [_Loan([number], [value]) for (number, _), value in distinct.items()]
         for loan in self.open:
             loan.look()
         return bool(kept)
 
     def refresh(self, values: dict[int, Any], let_go: list[int]) -> None:
         for loan in self.open:
-            if _bits(loan.box[0]) != _bits(values[loan.path[0]]):
+            if isinstance(loan.box[0], _MUTABLE) and loan.bits != _bits(values[loan.path[0]]):
                 wire.refill(loan.box[0], copy.deepcopy(values[loan.path[0]]))
                 loan.look()
         self.open = [loan for loan in self.open if loan.path[0] not in let_go]

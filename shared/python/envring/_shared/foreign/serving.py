@@ -97,9 +97,14 @@ class Served:
         return self._held, [number for number in alone if _owns_its_contents(self._held[number])]
 
     def call(self, path: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        return self._find(path)(*args, **kwargs)
+        """Holds the result and the arguments, under the numbers from 1."""
+        result = self._find(path)(*args, **kwargs)
+        self._held.update(enumerate((result, *args, *kwargs.values()), 1))
+        return result
 
-    def set(self, path: list[Any], value: Any, force: bool) -> bool:
+    def set(self, path: list[Any], value: Any, force: bool, holds: bool = False) -> bool:
+        if holds:
+            self._held[1] = value
         holder = self._find(path[:-1]) if path[:-1] else self._holder_of(path[0])
         if holder is None and not force:
             return False

@@ -20,7 +20,7 @@ import numpy as np
 
 _HEAD = struct.Struct("<QQ")
 _SAME = _HEAD.pack(1, 0) + b"="
-_SCALARS = frozenset({type(None), bool, int, float, str})
+SCALARS = frozenset({type(None), bool, int, float, str})
 GENERATORS = (np.random.Generator, np.random.RandomState)
 _CONTAINERS = {"l": list, "t": tuple, "s": set}
 _dumps, _loads = json.JSONEncoder(check_circular=False, separators=(",", ":")).encode, json.JSONDecoder().raw_decode
@@ -121,7 +121,7 @@ class Sender:
 
     def _tree(self, value: Any) -> Any:
         kind = type(value)
-        if kind in _SCALARS:
+        if kind in SCALARS:
             return value
         if kind is np.ndarray or isinstance(value, np.generic):
             if value.dtype.kind in "OV":
@@ -150,7 +150,7 @@ class Sender:
             try:
                 if has_keys:
                     tree.append(key if type(key) is str else self._tree(key))
-                tree.append(item if type(item) in _SCALARS else self._tree(item))
+                tree.append(item if type(item) in SCALARS else self._tree(item))
             except CannotCross as error:
                 error.path = f"[{key!r}]{error.path}"
                 raise
