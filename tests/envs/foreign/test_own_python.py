@@ -179,6 +179,18 @@ class Tabled(HopperEnv):
     assert play_gymnasium(ours, own(gym.vector.SyncVectorEnv([lambda: Keeping(tabled())] * 2)), 60)
 
 
+def test_an_assigned_array_stays_the_envs_own_or_a_row_of_the_wrappers():
+    with envring.make("Hopper-v5", python=sys.prefix) as env:
+        env.reset(seed=0)
+        table, env.alias = np.zeros((3, 2)), env.data.qpos
+        env.goal = table[1]
+        env.step(np.ones(3))
+        table += 1
+        assert env.goal.tolist() == [1, 1]
+        assert_same(env.alias, env.data.qpos)
+        assert env.unwrapped.envring_ask("get", ["alias"])[1].tolist() == env.data.qpos.tolist()
+
+
 def test_copies_that_the_env_has_let_go_of_cost_no_later_step():
     with envring.make("Pendulum-v1", python=sys.prefix) as env:
         env.reset(seed=0)

@@ -12,6 +12,7 @@ import signal
 import subprocess
 import sys
 import weakref
+from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from envring import _core
@@ -102,15 +103,15 @@ class Link:
         self.noted: list[tuple[Any, ...]] | None = None  # while it is a list, it gets the requests that set something
         _open.add(self)
 
-    def ask(self, *request: Any, copies: bool = True) -> Any:
-        """Raises the env's exception, as the nearest built-in class."""
-        if not self.loans.open:
-            return self._ask(request, copies)
-        for change in self.loans.take_changes():
-            self._ask(change)
-        if request[0] == "get":
-            return self._ask(request)
-        if not self.loans.renew(lambda paths: self._ask(("hold", paths))):
+    def ask(self, *request: Any, copies: bool = True, given: Sequence[Any] | None = None) -> Any:
+        """Raises the env's exception, as the nearest built-in class. The numbers of `given` end the request."""
+        if self.loans.open:
+            for change in self.loans.take_changes():
+                self._ask(change)
+        follows = self.loans.open and request[0] != "get" and self.loans.renew(lambda paths: self._ask(("hold", paths)))
+        if given is not None:
+            request = (*request, list(map(self.loans.number_of, given)))
+        if not follows:
             return self._ask(request, copies)
         try:
             return self._ask(request)
@@ -119,13 +120,13 @@ class Link:
                 self.loans.refresh(*self._ask(("held",)))
 
     def set(self, path: list[Any], value: Any, force: bool = True) -> bool:
-        is_set = self.ask("set", path, value, force, True)
+        is_set = self.ask("set", path, value, force, given=[value])
         self.loans.link(1, value, path)
         return is_set
 
     def call(self, path: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        result = self.ask("call", path, args, kwargs)
-        _, *linked = (self.loans.link(*pair, None) for pair in enumerate((result, *args, *kwargs.values()), 1))
+        result = self.ask("call", path, args, kwargs, given=(given := (*args, *kwargs.values())))
+        _, *linked = (self.loans.link(*pair, None) for pair in enumerate((result, *given), 1))
         if any(linked):  # it may have written to an argument
             self.loans.refresh(*self._ask(("held",)))
         return result

@@ -70,9 +70,15 @@ def _references(holder: Any, key: Any) -> int:
     return sys.getrefcount(holder[key])
 
 
+def _is_a_view_of_a_kept_array(holder: Any, key: Any) -> bool:
+    base = [holder[key].base if isinstance(holder[key], np.ndarray) else None]
+    return isinstance(base[0], np.ndarray) and _references(base, 0) > _references([object()], 0) + 1
+
+
 def _kept(path: list[Any], holder: Any, key: Any, in_a_kept_tuple: bool = False) -> Iterator[tuple[list[Any], Any]]:
     """The parts of holder[key] that something refers to besides their holders."""
     is_kept = in_a_kept_tuple or _references(holder, key) > _references([object()], 0)
+    is_kept = is_kept or _is_a_view_of_a_kept_array(holder, key)
     if is_kept and isinstance(holder[key], _MUTABLE):
         yield path, holder[key]
     for inner in _keys(holder[key]):
@@ -106,9 +112,13 @@ class Loans:
         self.open[-1].look()
         return value
 
+    def number_of(self, value: Any) -> int:
+        """After renew(): the number of the held object that `value` stands for, or 0."""
+        return next((loan.path[0] for loan in self.open if loan.box[0] is value), 0)
+
     def link(self, number: int, value: Any, origin: list[Any] | None) -> bool:
         """Has a value that has just crossed stand for the held object. Returns whether it can."""
-        if not (isinstance(value, (tuple, *_MUTABLE)) and _crosses_as_it_is(value)):
+        if not (isinstance(value, (tuple, *_MUTABLE)) and _crosses_as_it_is(value)) or self.number_of(value):
             return False
         self._origins[number] = origin and self.origin_of(origin)
         self.open.append(_Loan([number], [value]))

@@ -96,15 +96,16 @@ class Served:
         alone = (number for number in self._held if counts[number] == counts[0])
         return self._held, [number for number in alone if _owns_its_contents(self._held[number])]
 
-    def call(self, path: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        """Holds the result and the arguments, under the numbers from 1."""
-        result = self._find(path)(*args, **kwargs)
-        self._held.update(enumerate((result, *args, *kwargs.values()), 1))
+    def call(self, path: list[Any], args: tuple[Any, ...], kwargs: dict[str, Any], numbers: list[int]) -> Any:
+        """Each argument's number is that of the held object which it stands for, or 0. Holds all under 1 and on."""
+        values = [self._held.get(*pair) for pair in zip(numbers, (*args, *kwargs.values()))]
+        result = self._find(path)(*values[: len(args)], **dict(zip(kwargs, values[len(args) :])))
+        self._held.update(enumerate((result, *values), 1))
         return result
 
-    def set(self, path: list[Any], value: Any, force: bool, holds: bool = False) -> bool:
-        if holds:
-            self._held[1] = value
+    def set(self, path: list[Any], value: Any, force: bool, numbers: list[int] | None = None) -> bool:
+        if numbers:  # as in call()
+            value = self._held[1] = self._held.get(numbers[0], value)
         holder = self._find(path[:-1]) if path[:-1] else self._holder_of(path[0])
         if holder is None and not force:
             return False
