@@ -28,7 +28,8 @@ def _ppo(cls: str, **settings: object) -> Contender:
     return Contender(cls, "trainers:sb3", {"cls": cls, "trainer": "ppo", **settings})
 
 
-def _results(rounds: int, arguments: argparse.Namespace) -> Iterator[tuple[str, Result]]:
+def _results(arguments: argparse.Namespace) -> Iterator[tuple[str, Result]]:
+    rounds = arguments.rounds
     field = [_ppo(OURS, ahead=True, batch_size=512), _ppo(_WORKERS, batch_size=512)]
     yield "SB3's PPO, 16 slow envs of your own", checked(compare("workloads:Sleepy", 16, field, max(3, rounds // 3), 0))
     for title, (env, n) in _UNDER_SB3.items():
@@ -60,7 +61,7 @@ def runs(arguments: argparse.Namespace) -> None:
     """whole runs of SB3's PPO and of examples/ppo_jax.py, beside the peers, with a chart"""
     rows = {}
     print(f"\n| Run | steps/s | {' | '.join(_COLOURS)} |\n|---|{'--:|' * (1 + len(_COLOURS))}")
-    for title, result in _results(arguments.rounds, arguments):
+    for title, result in _results(arguments):
         rows[title] = {peer: result.ratio(OURS, peer) for peer in _COLOURS if peer in result.rates}
         cells = " | ".join(str(rows[title].get(peer, "")) for peer in _COLOURS)
         print(f"| {title} | {result.rate(OURS).median:,.0f} | {cells} |", flush=True)

@@ -122,10 +122,6 @@ def walker_from_pixels() -> gym.Env:
     return shimmy.DmControlCompatibilityV0(env)
 
 
-def door_key() -> gym.Env:
-    return gym.make("minigrid:MiniGrid-DoorKey-8x8-v0")
-
-
 def meta_world() -> gym.Env:
     return gym.make("metaworld:Meta-World/MT1", env_name="assembly-v3", seed=0, disable_env_checker=True)
 
@@ -136,10 +132,6 @@ def grey_images() -> gym.Env:
 
 def small_images() -> gym.Env:
     return Images((84, 84, 4))
-
-
-def large_images() -> gym.Env:
-    return Images((480, 640, 3))
 
 
 def lunar_lander() -> gym.Env:
@@ -155,20 +147,8 @@ def breakout() -> gym.Env:
     return AtariWrapper(Monitor(gym.make("ale_py:BreakoutNoFrameskip-v4")))
 
 
-def pong() -> gym.Env:
-    return gym.wrappers.FrameStackObservation(gym.wrappers.AtariPreprocessing(gym.make("ale_py:PongNoFrameskip-v4")), 4)
-
-
 def recorded_cheetah() -> gym.Env:
     return gym.wrappers.RecordEpisodeStatistics(gym.make("HalfCheetah-v5"))
-
-
-def timed_cheetah() -> gym.Env:
-    """As several of rl-zoo's settings have it."""
-    from sb3_contrib.common.wrappers import TimeFeatureWrapper
-    from stable_baselines3.common.monitor import Monitor
-
-    return TimeFeatureWrapper(Monitor(gym.make("HalfCheetah-v5")))
 
 
 def normalized_cheetah() -> gym.Env:

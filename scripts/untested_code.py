@@ -37,15 +37,13 @@ def classes_of_envs() -> list[Any]:
     return found
 
 
-def known_classes() -> list[Any]:
-    every = classes_of_envs()
-    return [
-        cls for cls in every if recognition.full_name(cls) in known.KNOWN or registry.family_of(object.__new__(cls))
-    ]
+def is_known(cls: Any) -> bool:
+    return recognition.full_name(cls) in known.KNOWN or registry.family_of(object.__new__(cls)) is not None
 
 
 def functions_relied_on() -> list[Any]:
-    classes, functions = known_classes(), []
+    every = classes_of_envs()
+    classes, functions = list(filter(is_known, every)), []
     for cls in classes:
         if issubclass(cls, gym.Wrapper) and len(list(codes_in(cls.__init__.__code__))) > 1:
             functions.append(cls.__init__)  # it makes functions that a step calls
@@ -53,7 +51,7 @@ def functions_relied_on() -> list[Any]:
             functions += [listener.BeginContact, listener.EndContact]
     methods = [(RunningMeanStd, "update"), *itertools.product(classes, ("step", "reset"))]
     with mock.patch.object(recognition, "check_tested", functions.append):
-        for cls in classes_of_envs():
+        for cls in every:
             if found := registry.part_of(core := object.__new__(cls)):
                 found[0].plan_for(core)
         for cls, method in methods:

@@ -33,8 +33,9 @@ class MiniGrid(Family):
 
     def plan_for(self, core: Any) -> Plan:
         cls, plan = type(core), Plan("MiniGrid", [])
-        for name in (name for name in _BYPASSED if getattr(cls, name) is not getattr(_base_of(core), name)):
-            raise StaysInPython(f"all of it, since {cls.__name__} has its own {name}", False)
+        for name in _BYPASSED:
+            if getattr(cls, name) is not getattr(_base_of(core), name):
+                raise StaysInPython(f"all of it, since {cls.__name__} has its own {name}", False)
         named = [(vars(sys.modules[home]), name) for home, names in _GLOBALS.items() for name in names]
         plan.settings = {name: home[name] for home, name in named}
         base, grid, wall = map(object.__new__, (_base_of(core), plan.settings["Grid"], plan.settings["Wall"]))

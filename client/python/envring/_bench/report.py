@@ -70,29 +70,26 @@ def as_data(result: Result) -> dict[str, Any]:
     return {"env": result.env, "num_envs": result.num_envs, "contenders": contenders, "not_run": result.missing}
 
 
-def draw(results: Sequence[Result], path: str) -> None:
-    """One panel of bars for each result. The whiskers are the quartiles."""
+def draw(result: Result, path: str) -> None:
+    """A bar for each contender. The whiskers are the quartiles."""
     from matplotlib.figure import Figure
     from matplotlib.ticker import EngFormatter
 
-    tallest = max(len(result.rates) for result in results)
-    figure = Figure((1.5 + 4 * len(results), 1.2 + 0.32 * tallest), layout="constrained")
-    for axes, result in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
-        labels = sorted(result.rates, key=lambda label: result.rate(label).median)
-        rates = [result.rate(label) for label in labels]
-        whiskers = [[r.median - r.low for r in rates], [r.high - r.median for r in rates]]
-        colours = [
-            "#1f6feb" if label.startswith(OURS) else "#d0d7de" if label == LIMIT else "#8c959f" for label in labels
-        ]
-        bars = axes.barh(
-            [*map(_shown, labels)], [r.median for r in rates], xerr=whiskers, color=colours, error_kw={"lw": 0.8}
-        )
-        axes.bar_label(bars, [f"{r.median:,.0f}" for r in rates], padding=3, fontsize=8)
-        axes.set(title=f"{result.num_envs} x {result.env} ({result.notes[OURS]})", xlabel="env steps/s")
-        if rates[-1].median > 30 * rates[0].median:
-            axes.set(xscale="log", xlim=(rates[0].low / 3, 12 * rates[-1].high), xlabel="env steps/s, on a log scale")
-        else:
-            axes.set_xlim(0, 1.3 * max(r.high for r in rates))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.spines[["top", "right"]].set_visible(False)
+    figure = Figure((5.5, 1.2 + 0.32 * len(result.rates)), layout="constrained")
+    axes = figure.subplots()
+    labels = sorted(result.rates, key=lambda label: result.rate(label).median)
+    rates = [result.rate(label) for label in labels]
+    whiskers = [[r.median - r.low for r in rates], [r.high - r.median for r in rates]]
+    colours = ["#1f6feb" if label.startswith(OURS) else "#d0d7de" if label == LIMIT else "#8c959f" for label in labels]
+    bars = axes.barh(
+        [*map(_shown, labels)], [r.median for r in rates], xerr=whiskers, color=colours, error_kw={"lw": 0.8}
+    )
+    axes.bar_label(bars, [f"{r.median:,.0f}" for r in rates], padding=3, fontsize=8)
+    axes.set(title=f"{result.num_envs} x {result.env} ({result.notes[OURS]})", xlabel="env steps/s")
+    if rates[-1].median > 30 * rates[0].median:
+        axes.set(xscale="log", xlim=(rates[0].low / 3, 12 * rates[-1].high), xlabel="env steps/s, on a log scale")
+    else:
+        axes.set_xlim(0, 1.3 * max(r.high for r in rates))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.spines[["top", "right"]].set_visible(False)
     figure.savefig(path, dpi=100)

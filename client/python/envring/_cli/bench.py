@@ -73,7 +73,7 @@ def bench(arguments: argparse.Namespace) -> None:
 
     stem = _write(arguments, {"machine": machine, **report.as_data(result), "recommended": dataclasses.asdict(advice)})
     try:
-        report.draw([result], f"{stem}.png")
+        report.draw(result, f"{stem}.png")
     except ImportError:
         print(f"Wrote {stem}.json. For a chart, install matplotlib.")
     else:

@@ -6,27 +6,11 @@ import signal
 import time
 
 from envring import _client
+from envring._shared.process_ids import ProcessId
 
 
-def _start_time(pid: int) -> str | None:
-    """The process's start time, or None if it is gone. Together with the pid, it identifies a process for good."""
-    try:
-        with open(f"/proc/{pid}/stat") as file:
-            fields = file.read().rpartition(")")[2].split()
-    except OSError:
-        return None
-    return None if fields[0] == "Z" else fields[19]
-
-
-class WorkerProcess:
+class WorkerProcess(ProcessId):
     """The part of multiprocessing.Process that makes sense for a process that is not our child."""
-
-    def __init__(self, pid: int) -> None:
-        self.pid = pid
-        self._started = _start_time(pid)
-
-    def is_alive(self) -> bool:
-        return self._started is not None and _start_time(self.pid) == self._started
 
     def terminate(self) -> None:
         """Ends the worker. A plain SIGTERM would not, since workers ignore the one that a scheduler sends to a job."""

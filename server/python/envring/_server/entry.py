@@ -20,6 +20,7 @@ from envring._server.inheritance import Inheritance
 from envring._server.parcels import Packer
 from envring._shared import errors, threads
 from envring._shared.pickling import Courier
+from envring._shared.process_ids import ProcessId
 from envring._shared.source import Source
 from envring._shared.start import Start
 
@@ -27,32 +28,24 @@ from envring._shared.start import Start
 _lingering: list["TemplateProcess"] = []
 
 
-def _start_time(pid: int) -> str | None:
-    """Tells a process from a later one with its pid. None if it has ended."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
-        fields = file.read().rpartition(b")")[2].decode().split()
-        return None if fields[0] in "ZX" else fields[19]
-    return None
-
-
 class TemplateProcess:
     def __init__(self, pid: int | None, server: fork_server.ForkServer | None = None, kept: Any = None) -> None:
         """`kept` holds the shared objects that workers use, which end with the trainer's last reference."""
-        self._pid, self._server, self._parent, self._kept = pid, server, os.getpid(), kept
-        self._born = pid and _start_time(pid)
+        self._process = ProcessId(pid) if pid else None
+        self._server, self._parent, self._kept = server, os.getpid(), kept
 
     @property
     def pid(self) -> int:
         """That of the fork server's interpreter, until that has forked."""
-        if self._pid is None and self._server and (pid := self._server.first_template()):
-            self._pid, self._born = pid, _start_time(pid)
-        return self._pid or self._server.process.pid  # type: ignore[union-attr]
+        if self._process is None and self._server and (pid := self._server.first_template()):
+            self._process = ProcessId(pid)
+        return (self._process or self._server.process).pid  # type: ignore[union-attr]
 
     def _has_ended(self) -> bool:
         if self._server is not None:
             if self.pid == self._server.process.pid:
                 return self._server.process.poll() is not None
-            return self._born is None or _start_time(self.pid) != self._born
+            return not (self._process and self._process.is_alive())
         try:
             return os.waitpid(self.pid, os.WNOHANG)[0] != 0
         except ChildProcessError:

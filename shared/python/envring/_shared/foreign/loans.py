@@ -92,6 +92,9 @@ class _Loan:
     parts: list[_Part] = dataclasses.field(default_factory=list)
     bits: Any = None  # as both sides last had it
 
+    def __post_init__(self) -> None:
+        self.look()
+
     def look(self) -> None:
         self.parts, self.bits = list(_parts(self.path, self.box[0])), _bits(self.box[0])
 
@@ -109,7 +112,6 @@ class Loans:
             if earlier.path in (path, [number]) and _bits(earlier.box[0]) == _bits(value):
                 return earlier.box[0]
         self.open.append(_Loan(path, [value]))
-        self.open[-1].look()
         return value
 
     def number_of(self, value: Any) -> int:
@@ -122,7 +124,6 @@ class Loans:
             return False
         self._origins[number] = origin and self.origin_of(origin)
         self.open.append(_Loan([number], [value]))
-        self.open[-1].look()
         return True
 
     def origin_of(self, path: list[Any]) -> list[Any] | None:
@@ -146,8 +147,6 @@ class Loans:
         self._origins = {number: self.origin_of(path) for number, (path, _) in zip(numbers, kept, strict=True)}
         distinct = {(number, id(value)): value for number, (_, value) in zip(numbers, kept, strict=True)}
         self.open = [_Loan([number], [value]) for (number, _), value in distinct.items()]
-        for loan in self.open:
-            loan.look()
         return bool(kept)
 
     def refresh(self, values: dict[int, Any], let_go: list[int]) -> None:

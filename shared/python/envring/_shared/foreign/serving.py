@@ -32,7 +32,7 @@ def _is_small_and_plain(value: Any, depth: int = 0) -> bool:
         return depth < 8 and len(value) <= _MOST_ITEMS and all(_is_small_and_plain(one, depth + 1) for one in items)
     if type(value) is np.ndarray or isinstance(value, np.generic):
         return value.dtype.kind not in "OV" and value.size <= _MOST_ITEMS
-    return type(value) in (type(None), bool, int, float, str)
+    return type(value) in wire.SCALARS
 
 
 def _owns_its_contents(value: Any) -> bool:
